@@ -1,0 +1,48 @@
+"""PocketSphinx's cepstral mean normalisation, batch and live."""
+
+import numpy as np
+
+from sphinx_confidence.arrays import Floats, Ints
+
+WINDOW = 500  # frames that the live mean weighs after an update
+HIGH_WATER = 800  # and the count that triggers one
+
+
+class CepstralMean:
+    """Frames with a negative c0 (digital silence) count for nothing."""
+
+    def __init__(self, mean: Floats) -> None:
+        self.reset(mean)
+
+    def reset(self, mean: Floats) -> None:
+        self.mean, self._sum, self._count = mean, mean * WINDOW, WINDOW
+
+    def batch(self, cepstra: Floats, unit_variance: bool = False) -> Floats:
+        audible = cepstra[cepstra[:, 0] >= 0]
+        self._sum, self._count = audible.sum(axis=0), len(audible)
+        if self._count:  # else the decoder divides 0 by 0, and any finite mean is better than its NaN
+            self.mean = self._sum / self._count
+        centred = cepstra - self.mean
+        return centred / np.sqrt(np.mean(centred**2, axis=0) + 1e-12) if unit_variance else centred
+
+    def live(self, cepstra: Floats, block_ends: Ints) -> Floats:
+        """The decoder can only update its mean between blocks; the last block ends with `cepstra`."""
+        audible = cepstra[:, 0] >= 0
+        seen = np.concatenate([[0], np.cumsum(audible)])
+        seen_by_block, result, start = seen[block_ends], cepstra.copy(), 0
+        while start < len(cepstra):
+            block = np.searchsorted(seen_by_block, seen[start] + max(HIGH_WATER - self._count, 0), side="right")
+            end = block_ends[min(block, len(block_ends) - 1)]
+            part, keep = result[start:end], audible[start:end]
+            self._sum, self._count = self._sum + part[keep].sum(axis=0), self._count + int(keep.sum())
+            part[keep] -= self.mean
+            if self._count > HIGH_WATER:
+                self.update()
+            start = end
+        return result
+
+    def update(self) -> None:
+        if self._count > HIGH_WATER:
+            self.reset(self._sum / self._count)
+        elif self._count:
+            self.mean = self._sum / self._count

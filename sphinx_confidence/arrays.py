@@ -1,0 +1,34 @@
+"""Names for the arrays that pass between the layers, and the small operations that all of them need."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[Any]
+Ints = NDArray[Any]
+Bools = NDArray[np.bool_]
+Samples = NDArray[np.int16]
+
+
+def sigmoid(log_odds: Floats) -> Floats:
+    return 0.5 + 0.5 * np.tanh(0.5 * log_odds)
+
+
+def logit(probability: Floats, margin: float = 1e-4) -> Floats:
+    clipped = np.minimum(np.maximum(probability, margin), 1 - margin)
+    return np.log(clipped / (1 - clipped))
+
+
+def group_means(values: Floats, groups: Ints, count: int) -> Floats:
+    """The mean of `values` in each of `count` groups; 0 for an empty group."""
+    return np.bincount(groups, values, count) / np.maximum(np.bincount(groups, minlength=count), 1)
+
+
+def spans(starts: Ints, lengths: Ints) -> Ints:
+    """The ranges `start : start + length`, joined."""
+    return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+
+
+def to_samples(signal: Floats) -> Samples:
+    return signal.round().clip(-32768, 32767).astype(np.int16)

@@ -1,0 +1,1 @@
+"""Measuring confidences against transcripts. Never imported by the decoding path."""

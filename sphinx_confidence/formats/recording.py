@@ -1,0 +1,24 @@
+"""One row of a manifest, whatever its format."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Recording:
+    path: Path
+    text: str  # as written; empty if nothing is said
+    speaker: str | None = None
+    offset: float = 0.0  # seconds; with `duration`, a part of the file
+    duration: float | None = None  # None: to the end of the file
+    source: str = ""  # "manifest:line", for messages
+
+    @property
+    def name(self) -> str:
+        """The same on every machine."""
+        return f"{self.path.name}@{self.offset}" if self.offset else self.path.name
+
+    @property
+    def group(self) -> str:
+        """What splits and bootstraps keep together: the speaker, or the file when that is unknown."""
+        return self.speaker or self.path.name

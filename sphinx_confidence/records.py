@@ -1,0 +1,154 @@
+"""What a user gets back: frozen records that stay valid whatever the decoder does next."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Literal, TypeVar
+
+
+class Verdict(StrEnum):
+    ACCEPT = "accept"
+    CONFIRM = "confirm"  # ask the speaker
+    REJECT = "reject"
+
+
+class Mode(StrEnum):
+    """The kind of search. Each makes its own kind of errors, and has its own fusions."""
+
+    DICTATION = "dictation"
+    GRAMMAR = "grammar"
+    KEYWORD = "keyword"
+    ALIGN = "align"
+    ALLPHONE = "allphone"
+
+
+@dataclass(frozen=True)
+class Phone:
+    """Frames count from the start of the utterance, and `end_frame` is inclusive, as in PocketSphinx."""
+
+    name: str
+    start: float
+    end: float
+    start_frame: int
+    end_frame: int
+    confidence: float | None
+    acoustic_cm: float
+    duration_cm: float
+    hybrid_cm: float
+    states: tuple[int, ...] = field(repr=False)  # the senone at each frame
+    frame_cm: tuple[float, ...] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class FiredRule:
+    condition: str
+    strength: float  # the strengths of a word's rules add up to 1
+    output: float  # the confidence that this rule alone would give
+
+
+@dataclass(frozen=True)
+class Reason:
+    measure: str
+    meaning: str
+    value: float
+    effect: float | None  # log odds added, against an average word; None for the paper's constant rules
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Strongest rules and largest effects first."""
+
+    rules: tuple[FiredRule, ...]
+    reasons: tuple[Reason, ...]
+
+
+@dataclass(frozen=True)
+class Word:
+    """Times are in seconds. A value that could not be computed is None."""
+
+    word: str
+    start: float
+    end: float
+    prob: float | None = None  # PocketSphinx's own
+    confidence: float | None = None
+    verdict: Verdict | None = None
+    acoustic_cm: float | None = None
+    duration_cm: float | None = None
+    hybrid_cm: float | None = None
+    lsr: float | None = None
+    oov: bool | None = None
+    oov_score: float | None = None
+    mark: Literal["skipped", "unknown"] | None = None  # from `align`: not spoken, or not in the dictionary
+    phones: tuple[Phone, ...] = field(default=(), repr=False)
+    explanation: Explanation | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class OovRegion:
+    """Neighbouring flagged words, `words[first : last + 1]`, and the phones heard there."""
+
+    start: float
+    end: float
+    first: int
+    last: int
+    phones: tuple[str, ...]
+    score: float
+
+
+@dataclass(frozen=True)
+class SpanModel:
+    """Errors come in runs, so a span is right more often than the product of its confidences says.
+
+    The confidences are sorted, lowest first, and the i-th counts with the power `(i + 1) ** -discount`.
+    """
+
+    discount: float = 0.0
+    joint: float = 1.0  # the chance that no word was missed between two right ones
+
+    def __call__(self, confidences: Sequence[float]) -> float:
+        product = math.prod(value ** (i + 1) ** -self.discount for i, value in enumerate(sorted(confidences)))
+        return product * self.joint ** (len(confidences) - 1)
+
+
+@dataclass(frozen=True)
+class Result:
+    """One utterance, without fillers. With nothing heard it is empty and rejected."""
+
+    words: tuple[Word, ...] = ()
+    start: float = 0.0
+    end: float = 0.0
+    mode: Mode = Mode.DICTATION
+    prob: float | None = None  # PocketSphinx's own
+    confidence: float | None = 0.0
+    expected_accuracy: float | None = 0.0
+    verdict: Verdict | None = Verdict.REJECT
+    out_of_domain: float | None = None
+    oov_regions: tuple[OovRegion, ...] = ()
+    provisional: bool = False
+    span_model: SpanModel = field(default=SpanModel(), repr=False)
+
+    @property
+    def text(self) -> str:
+        return " ".join(word.word for word in self.words)
+
+    def span_confidence(self, first: int, last: int) -> float | None:
+        """The probability that `words[first]` to `words[last]`, inclusive, are all right."""
+        count = len(self.words)
+        if not (-count <= first < count and -count <= last < count and first % count <= last % count):
+            raise IndexError(f"no span from word {first} to word {last} among {count} words")
+        span = self.words[first % count : last % count + 1]
+        confidences = [word.confidence for word in span if word.confidence is not None]
+        return self.span_model(confidences) if len(confidences) == len(span) else None
+
+    def shifted(self, seconds: float) -> "Result":
+        """The same result for audio that starts this much later."""
+
+        def move(record: "Timed") -> "Timed":
+            return replace(record, start=round(record.start + seconds, 6), end=round(record.end + seconds, 6))
+
+        words = tuple(replace(move(word), phones=tuple(map(move, word.phones))) for word in self.words)
+        return replace(move(self), words=words, oov_regions=tuple(map(move, self.oov_regions)))
+
+
+Timed = TypeVar("Timed", Phone, Word, OovRegion, Result)

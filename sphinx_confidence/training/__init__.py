@@ -1,0 +1,1 @@
+"""Fitting a confidence model. Never imported by the decoding path."""
