@@ -1,0 +1,97 @@
+"""Worker processes that hold one job each, so that a crash is charged to the job that caused it.
+
+The standard library's pools fail every pending job, or hang, when a worker dies, and PocketSphinx can segfault.
+"""
+
+import ctypes
+import multiprocessing
+import os
+import signal
+import sys
+from collections.abc import Callable, Generator, Iterable
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from sphinx_confidence.batch.outcome import Outcome, attempt
+
+LEAD = 32  # how many jobs each worker may run ahead of the oldest unfinished one
+PR_SET_PDEATHSIG = 1
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run_locally(function: Callable[[Any], Any], jobs: Iterable[Any], count: int) -> Generator[Outcome, None, None]:
+    queue = enumerate(jobs)
+    idle: list[Worker] = []
+    busy: dict[Any, tuple[Worker, int, Any]] = {}  # by pipe: the worker, the job's number, the job
+    finished: dict[int, Outcome] = {}
+    due = 0
+    try:
+        while True:
+            while len(busy) < count and len(busy) + len(finished) < LEAD * count and (item := next(queue, None)):
+                worker = idle.pop() if idle else Worker(function)
+                busy[worker.pipe] = (worker, *item)
+                worker.give(item[1])
+            if not busy and not finished:
+                return
+            ready = wait(list(busy), timeout=0 if due in finished else None)
+            for pipe in ready:
+                worker, number, job = busy[pipe]
+                finished[number] = Outcome(job, *worker.take())
+                del busy[pipe]
+                if not worker.pipe.closed:
+                    idle.append(worker)
+            if not ready:  # free workers get their next job before the caller gets an outcome
+                yield finished.pop(due)
+                due += 1
+    finally:
+        for worker, _, _ in busy.values():
+            worker.process.kill()
+        for worker in [*idle, *(worker for worker, _, _ in busy.values())]:
+            worker.close()
+
+
+class Worker:
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        context = multiprocessing.get_context("spawn")  # a fork would copy the progress bar's locks
+        self.pipe, far_end = context.Pipe()
+        self.process = context.Process(target=_serve, args=(function, far_end, os.getpid()), daemon=True)
+        self.process.start()
+        far_end.close()
+
+    def give(self, job: Any) -> None:
+        with suppress(ConnectionError):  # `take` reports the death
+            self.pipe.send(job)
+
+    def take(self) -> tuple[Any, str | None]:
+        try:
+            return self.pipe.recv()
+        except (EOFError, OSError):
+            self.close()
+            code = self.process.exitcode or 0
+            return None, f"the worker died ({signal.strsignal(-code) if code < 0 else f'exit status {code}'})"
+
+    def close(self) -> None:
+        self.pipe.close()  # an idle worker takes this as the sign to leave
+        self.process.join(timeout=2)
+        self.process.kill()
+        self.process.join()
+
+
+def _serve(function: Callable[[Any], Any], pipe: Connection, parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the parent decides
+    if sys.platform == "linux":
+        # A watchdog thread would not run, as PocketSphinx holds the GIL. Elsewhere the closed pipe ends the worker.
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() != parent:
+            return
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")  # for libraries yet to load
+    threadpool_limits(1)
+    with suppress(EOFError, ConnectionError):
+        while True:
+            pipe.send(attempt(function, pipe.recv()))

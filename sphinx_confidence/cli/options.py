@@ -1,0 +1,96 @@
+"""Options that several commands share."""
+
+import difflib
+import functools
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+import pocketsphinx
+
+from sphinx_confidence.batch.decoders import MODEL_PATHS, decoder_for
+
+Command = Callable[..., Any]
+
+FILE = click.Path(exists=True, dir_okay=False)
+FOLDER = click.Path(exists=True, file_okay=False)
+PROBABILITY = click.FloatRange(0, 1)
+PATHS = MODEL_PATHS | {"logfn", "mfclogdir", "rawlogdir", "senlogdir"}
+SEARCHES = ("lm", "jsgf", "fsg", "keyphrase", "kws", "allphone", "lmctl")
+
+# By the keyword argument of `Decoder` that each one sets.
+DECODER_OPTIONS = {
+    "hmm": click.option("--hmm", "--model", "hmm", type=FOLDER, help="Acoustic model (default: en-us)."),
+    "dict": click.option("--dict", type=FILE, help="Pronunciation dictionary."),
+    "lm": click.option("--lm", type=FILE, help="N-gram language model."),
+    "jsgf": click.option("--jsgf", "--grammar", "jsgf", type=FILE, help="JSGF grammar."),
+    "fsg": click.option("--fsg", type=FILE, help="Finite-state grammar."),
+    "keyphrase": click.option("--keyphrase", help="One phrase to spot."),
+    "kws": click.option("--kws", type=FILE, help="Phrases to spot, one a line."),
+    "fusion": click.option(
+        "--fusion", type=click.Choice(["learned", "paper"]), help="Learned rules (default), or the paper's eight."
+    ),
+    "confidence_model": click.option("--confidence-model", type=FILE, help="A model from `train` or `calibrate`."),
+    "accept": click.option("--accept", type=PROBABILITY, help="Accept at this confidence or more."),
+    "reject": click.option("--reject", type=PROBABILITY, help="Reject below this confidence."),
+    "flag_oov": click.option("--flag-oov", is_flag=True, help="Flag words that stand for an unknown word."),
+    "generic_oov": click.option("--generic-oov", is_flag=True, help="Add a generic unknown word to the search."),
+}
+
+
+def decoder_options(command: Command) -> Command:
+    """Gives the command `options`: the keyword arguments for `Decoder` that the user set, known to start one."""
+
+    @functools.wraps(command)
+    def with_options(*args: Any, settings: tuple[str, ...], **kwargs: Any) -> Any:
+        named = {key: value for key in DECODER_OPTIONS if (value := kwargs.pop(key)) is not None and value is not False}
+        options = _parse_settings(settings) | named
+        options |= {key: str(Path(value).absolute()) for key, value in options.items() if key in PATHS and value}
+        _check(options)
+        return command(*args, options=options, **kwargs)
+
+    setting = click.option(
+        "-c", "settings", multiple=True, metavar="KEY=VALUE", help="Any PocketSphinx setting. May be repeated."
+    )
+    for option in reversed([*DECODER_OPTIONS.values(), setting]):
+        with_options = option(with_options)
+    return with_options
+
+
+def pool_options(command: Command) -> Command:
+    """Gives the command `workers` and `scheduler`, for `run_jobs`."""
+    workers = click.option("--workers", type=click.IntRange(min=1), help="Processes (default: one for each core).")
+    scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead.")
+    return workers(scheduler(command))
+
+
+def _parse_settings(settings: Iterable[str]) -> dict[str, Any]:
+    types = {argument.name: argument.type for argument in pocketsphinx.Config().describe()}
+    parsed = {}
+    for setting in settings:
+        key, equals, text = (part.strip() for part in setting.partition("="))
+        key = key.lstrip("-").lower()
+        if not equals:
+            raise click.UsageError(f"-c {setting}: write KEY=VALUE, as in -c beam=1e-60.")
+        if key not in types:
+            hint = "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(key, types, n=1))
+            raise click.UsageError(f"-c {setting}: PocketSphinx has no setting {key!r}.{hint}")
+        try:
+            # Left as text, "no" would count as true.
+            parsed[key] = click.types.convert_type(types[key])(text) if text or types[key] is not str else None
+        except click.BadParameter as error:
+            raise click.UsageError(f"-c {setting}: {error.message}") from None
+    return parsed
+
+
+def _check(options: dict[str, Any]) -> None:
+    """Fails now, once, and not in every job."""
+    if len(searches := [key for key in SEARCHES if options.get(key)]) > 1:
+        raise click.UsageError(f"the decoder runs one search. Give only one of {' and '.join(searches)}.")
+    if not options:
+        return
+    config = decoder_for(options).config
+    for key, value in options.items():
+        if key not in DECODER_OPTIONS and value is not None and config[key] != value:
+            click.echo(f"Warning: the acoustic model sets {key} to {config[key]}, so {value} is ignored.", err=True)
