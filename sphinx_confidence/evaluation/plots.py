@@ -1,0 +1,76 @@
+"""ROC and reliability plots. Each score has its own marker and dashes, so that colour is never the only clue."""
+
+from io import BytesIO
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from sphinx_confidence.evaluation.report import Table
+
+COLOURS = ("#000000", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's
+MARKERS = "os^Dv*PX<>ph1+x"
+DASHES = ("-", "--", "-.", ":")
+MARKER_SPACING = 0.12  # of the plot's diagonal
+FEW_WORDS = 5  # a bin with fewer says nothing about calibration
+
+
+def roc_plot(table: Table) -> Figure | None:
+    curves = [(index, row.name, row.roc) for index, row in enumerate(table.rows) if row.roc]
+    if not curves:
+        return None
+    axes = _square(table, "False acceptance: share of wrong words accepted", "Detection: share of right words accepted")
+    lines = []
+    for index, name, roc in curves:
+        stagger = MARKER_SPACING * (index + 1) / len(table.rows)  # close curves must not hide each other's markers
+        style = _style(index) | {"label": name, "markevery": (stagger, MARKER_SPACING)}
+        lines += axes.plot(roc.false_acceptance, roc.detection, **style)
+    return _with_legend(axes, lines)
+
+
+def reliability_plot(table: Table) -> Figure | None:
+    curves = [(index, row.name, row.reliability) for index, row in enumerate(table.rows) if row.reliability]
+    if not any(bins.words.max() >= FEW_WORDS for _, _, bins in curves):
+        return None
+    axes = _square(table, f"Mean confidence, in bins of {FEW_WORDS} words or more", "Share of words that are right")
+    lines = []
+    for index, name, bins in curves:
+        shown = bins.words >= FEW_WORDS
+        lines += axes.plot(bins.confidence[shown], bins.accuracy[shown], label=name, **_style(index))
+    return _with_legend(axes, lines)
+
+
+def to_png(figure: Figure) -> bytes:
+    buffer = BytesIO()
+    figure.savefig(buffer, format="png", dpi=130, bbox_inches="tight")
+    return buffer.getvalue()
+
+
+def _style(index: int) -> dict[str, Any]:
+    return {
+        "color": COLOURS[index % len(COLOURS)],
+        "marker": MARKERS[index % len(MARKERS)],
+        "linestyle": DASHES[index % len(DASHES)],
+        "linewidth": 1.3,
+        "markersize": 6,
+        "clip_on": False,
+    }
+
+
+def _square(table: Table, x_label: str, y_label: str) -> Axes:
+    axes = Figure(figsize=(5.5, 5.5)).add_subplot()
+    ticks = np.linspace(0, 1, 11)
+    axes.set(xlim=(0, 1), ylim=(0, 1), xticks=ticks, yticks=ticks, xlabel=x_label, ylabel=y_label, aspect="equal")
+    axes.set_title(table.title, parse_math=False)
+    axes.grid(color="0.92")
+    axes.plot([0, 1], [0, 1], color="0.65", linewidth=0.8)
+    return axes
+
+
+def _with_legend(axes: Axes, lines: list[Line2D]) -> Figure:
+    legend = axes.legend(handles=lines, loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False, handlelength=3.5)
+    for text in legend.get_texts():
+        text.set_parse_math(False)  # a name with dollar signs is no formula
+    return axes.figure

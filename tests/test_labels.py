@@ -1,0 +1,53 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from rapidfuzz.distance import Levenshtein
+
+from sphinx_confidence.evaluation.labels import label_words
+
+
+@pytest.mark.parametrize(
+    ("transcript", "hypothesis", "right", "errors"),
+    [
+        ("go forward ten meters", "go forward ten meters", [1, 1, 1, 1], 0),
+        ("go forward ten meters", "go backward ten meters", [1, 0, 1, 1], 1),
+        ("go ten meters", "go on ten meters", [1, 0, 1, 1], 1),
+        ("go forward ten meters", "go meters", [1, 1], 2),
+        ('"Go, FORWARD!"', "go forward", [1, 1], 0),
+        ("Mr. Smith didn’t", "mister smith didn't", [1, 1, 1], 0),
+        ("a brand new car", "a brand-new car", [1, 1, 1], 0),
+        ("a brand-new car", "a brand new car", [1, 1, 1, 1], 0),
+        ("a grand new car", "a brand-new car", [1, 0, 1], 1),
+        ("go forward", "", [], 2),
+        ("", "go forward", [0, 0], 2),
+        ("", "", [], 0),
+    ],
+)
+def test_right_words_and_errors(transcript, hypothesis, right, errors):
+    labels = label_words(transcript, hypothesis.split())
+    assert labels.right.tolist() == right
+    assert labels.errors == errors
+
+
+def test_only_a_short_error_over_an_unknown_word_is_oov():
+    def oov(transcript, hypothesis):
+        return label_words(transcript, hypothesis.split(), lambda word: word != "zork").oov.tolist()
+
+    assert oov("the zork sat on mats", "the sore cat sat on hats") == [0, 1, 1, 0, 0, 0]
+    assert oov("the zork ran far away", "the sore can bar today") == [0, 0, 0, 0, 0]
+    assert not label_words("the zork", ["the", "sore"]).oov.any()
+
+
+def test_a_missed_word_parts_its_neighbours():
+    assert label_words("go forward ten meters", ["go", "ten", "meters"]).joined.tolist() == [True, False, True]
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(*[st.lists(st.sampled_from("abc"), max_size=8)] * 2)
+def test_errors_are_the_edit_distance(reference, hypothesis):
+    labels = label_words(" ".join(reference), hypothesis)
+    assert labels.errors == Levenshtein.distance(reference, hypothesis)
+    assert labels.spoken == len(reference)
+    assert len(labels.right) == len(hypothesis)
+    remaining = iter(reference)
+    assert all(word in remaining for word, right in zip(hypothesis, labels.right, strict=True) if right)
