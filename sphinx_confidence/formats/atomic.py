@@ -1,0 +1,43 @@
+"""Output files that appear whole or not at all."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from sphinx_confidence.errors import InputError
+
+
+@contextmanager
+def atomic_write(path: Path, mode: Literal["w", "wb"] = "w") -> Iterator[Any]:
+    """Like `open`, but `path` is replaced only when the block ends well. Text is UTF-8. Missing folders are made."""
+    if path.exists() and not path.is_file():  # a pipe or a device such as /dev/null must not be replaced
+        with _open(path, mode, path) as file:
+            yield file
+        return
+    target = path.resolve()  # write through a link
+    temporary = target.with_name(f".{secrets.token_hex(8)}.part")
+    file = _open(temporary, mode, path)
+    try:
+        with file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, temporary)
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _open(path: Path, mode: str, name: Path) -> Any:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if mode == "wb":
+            return path.open(mode)
+        return path.open(mode, encoding="utf-8", errors="backslashreplace", newline="")  # file names can be any bytes
+    except OSError as error:
+        raise InputError(f"{name}: cannot be written ({error.strerror}). Choose another place.") from None

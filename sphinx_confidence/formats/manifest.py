@@ -1,0 +1,48 @@
+"""Lists of recordings with their text, in any of the formats under `corpora`."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from sphinx_confidence.errors import InputError
+from sphinx_confidence.formats.corpora import delimited, kaldi, librispeech, nemo, sphinxtrain
+from sphinx_confidence.formats.recording import Recording
+
+Reader = Callable[[Path, bool], Iterator[Recording]]
+
+# By how the file's name ends; the first match counts.
+FILE_READERS: tuple[tuple[tuple[str, ...], Reader], ...] = (
+    ((".jsonl", ".json", ".ndjson", ".manifest"), nemo.read),
+    ((librispeech.SUFFIX,), librispeech.read),
+    ((".csv", ".tsv", ".txt"), delimited.read),  # Excel saves tab-separated text as .txt
+    ((kaldi.AUDIO_LIST,), kaldi.read),
+    ((sphinxtrain.IDS, sphinxtrain.TEXTS), sphinxtrain.read),
+)
+
+
+def read_manifest(path: Path, require_text: bool = True) -> list[Recording]:
+    """The rows in order. Audio is not opened, so that a missing file need not stop the others."""
+    if not path.exists():
+        raise InputError(f"{path}: No such file or directory. Check the path.")
+    reader = _reader(path)
+    if reader is None:
+        raise InputError(
+            f"{path}: not a manifest. Give a .jsonl, .csv, .tsv or .fileids file, "
+            "a Kaldi data directory or a LibriSpeech folder."
+        )
+    recordings = list(reader(path, require_text))
+    if not recordings:
+        raise InputError(f"{path}: lists no recordings. Add a row for each audio file.")
+    return recordings
+
+
+def is_manifest(path: Path) -> bool:
+    """Judged by names alone. False for an audio file or a plain folder of them."""
+    return _reader(path) is not None
+
+
+def _reader(path: Path) -> Reader | None:
+    if not path.is_dir():
+        return next((reader for endings, reader in FILE_READERS if path.name.lower().endswith(endings)), None)
+    if (path / kaldi.AUDIO_LIST).is_file():
+        return kaldi.read
+    return librispeech.read if librispeech.is_corpus(path) else None

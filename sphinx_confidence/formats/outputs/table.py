@@ -1,0 +1,80 @@
+"""A table to read: coloured on a terminal, plain in a pipe. Columns have fixed widths, so it can stream."""
+
+from collections.abc import Iterator
+from typing import TextIO
+
+from sphinx_confidence.formats.outputs.values import effect_label, event_label, printable, shown
+from sphinx_confidence.formats.transcript import Transcript
+from sphinx_confidence.records import Explanation, Result, Verdict, Word
+
+Line = tuple[str, str]  # text and rich style
+
+STYLES: dict[Verdict | None, str] = {Verdict.ACCEPT: "green", Verdict.CONFIRM: "yellow", Verdict.REJECT: "bold red"}
+MARKS = {"skipped": "skipped", "unknown": "not in the dictionary", None: ""}
+WORD_WIDTH = 18
+INDENT = " " * 18
+RULES_SHOWN, REASONS_SHOWN = 2, 4
+
+
+def write(transcript: Transcript, out: TextIO) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(file=out, soft_wrap=True)
+    for text, style in _lines(transcript):
+        line = printable(text.rstrip())
+        if console.is_terminal:
+            console.print(Text(line, style))
+        else:  # rich would take most of a batch's writing time, and exits when a pipe closes
+            print(line, file=out, flush=True)
+
+
+def _lines(transcript: Transcript) -> Iterator[Line]:
+    heading = [
+        (transcript.name, "bold"),
+        (f"{'start':>8}{'end':>8}  {'word':<{WORD_WIDTH}} confidence  verdict", "dim"),
+    ]
+    for result in transcript.results:
+        if result.words:
+            yield from heading  # not before the first result, so that a file that fails leaves no empty table
+            heading = []
+            yield from _result(result)
+    if heading:
+        yield heading[0]
+        yield f"{INDENT}(no words)", "dim"
+    for event in transcript.events:
+        yield _row(event.start, event.end, event_label(event), event.confidence), "magenta"
+    for key, value in transcript.summary.items():
+        yield f"{INDENT}{key.replace('_', ' ')}: {shown(value)}", ""
+    yield "", ""
+
+
+def _result(result: Result) -> Iterator[Line]:
+    regions = {region.last: region for region in result.oov_regions}
+    for index, word in enumerate(result.words):
+        yield _word(word)
+        if word.explanation:
+            yield from _explanation(word.explanation)
+        if region := regions.get(index):
+            heard = f"OOV region ({shown(region.score)}), sounds like {' '.join(region.phones)}"
+            yield f"{region.start:8.2f}{region.end:8.2f}  {heard}", "magenta"
+    whole = f"all correct {shown(result.confidence)}, expected accuracy {shown(result.expected_accuracy)}"
+    yield f"{INDENT}utterance: {whole}{f', {result.verdict}' if result.verdict else ''}", "dim"
+
+
+def _word(word: Word) -> Line:
+    notes = filter(None, [MARKS[word.mark], f"OOV {shown(word.oov_score)}" if word.oov else ""])
+    row = _row(word.start, word.end, word.word, word.confidence)
+    return f"{row}  {word.verdict or '-':<7}  {', '.join(notes)}", STYLES.get(word.verdict, "")
+
+
+def _row(start: float, end: float, label: str, confidence: float | None) -> str:
+    return f"{start:8.2f}{end:8.2f}  {label:<{WORD_WIDTH}} {shown(confidence):>10}"
+
+
+def _explanation(explanation: Explanation) -> Iterator[Line]:
+    for rule in explanation.rules[:RULES_SHOWN]:
+        yield f"{INDENT}  if {rule.condition} then {shown(rule.output)} (strength {shown(rule.strength)})", "dim"
+    for reason in explanation.reasons[:REASONS_SHOWN]:
+        effect = f"{effect_label(reason)} ".lstrip()
+        yield f"{INDENT}  {effect}{reason.meaning} ({reason.measure} = {shown(reason.value)})", "dim"

@@ -1,0 +1,70 @@
+"""Praat's TextGrid, with tiers for words, confidence, phones, OOV regions and events."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, TextIO
+
+from sphinx_confidence.formats.outputs.values import event_label, printable, seconds, shown
+from sphinx_confidence.formats.transcript import Transcript
+
+Interval = tuple[float, float, str]
+ALWAYS = ("words", "confidence", "phones")
+
+
+def write(transcript: Transcript, out: TextIO) -> None:
+    from praatio.utilities.textgrid_io import getTextgridAsStr
+
+    results = list(transcript.results)
+    words = [word for result in results for word in result.words]
+    regions = [region for result in results for region in result.oov_regions]
+    spans = {
+        "words": [(word.start, word.end, word.word) for word in words],
+        "confidence": [(word.start, word.end, shown(word.confidence)) for word in words],
+        "phones": [(phone.start, phone.end, phone.name) for word in words for phone in word.phones],
+        "oov": [(region.start, region.end, " ".join(region.phones) or "?") for region in regions],
+        "events": [(e.start, e.end, f"{event_label(e)} ({shown(e.confidence)})") for e in transcript.events],
+    }
+    tiers: list[dict[str, Any]] = [
+        {"class": "IntervalTier", "name": f"{name} {index}" if index > 1 else name, "entries": lane}
+        for name, intervals in spans.items()
+        if intervals or name in ALWAYS or (name == "events" and transcript.summary)
+        for index, lane in enumerate(_lanes(intervals), 1)
+    ]
+    marks = defaultdict(list)  # a skipped word has no length, so only a point can show it
+    for word in words:
+        if word.mark:
+            marks[seconds(word.start)].append(f"{word.mark}: {printable(word.word)}")
+    if marks:
+        points = [(time, ", ".join(labels)) for time, labels in sorted(marks.items())]
+        tiers.append({"class": "TextTier", "name": "marks", "entries": points})
+    ends = [result.end for result in results] + [end for intervals in spans.values() for _, end, _ in intervals]
+    limits = {"xmin": 0.0, "xmax": max(_audio_seconds(transcript), 0.01, *map(seconds, ends))}
+    grid = {**limits, "tiers": [tier | limits for tier in tiers]}
+    out.write(getTextgridAsStr(grid, "long_textgrid", includeBlankSpaces=True))
+
+
+def _lanes(intervals: Iterable[Interval]) -> list[list[Interval]]:
+    """Intervals on a tier cannot overlap, but events and keyword hits can: those go on a further tier."""
+    lanes: list[list[Interval]] = [[]]
+    for start, end, label in sorted((seconds(start), seconds(end), label) for start, end, label in intervals):
+        if start < end:
+            lane = next((lane for lane in lanes if not lane or lane[-1][1] <= start), None)
+            if lane is None:
+                lanes.append(lane := [])
+            lane.append((start, end, printable(label)))
+    return lanes
+
+
+def _audio_seconds(transcript: Transcript) -> float:
+    """Praat expects the grid to be as long as the sound."""
+    import soundfile
+
+    if transcript.path and transcript.path.is_file():
+        with (
+            suppress(soundfile.LibsndfileError),  # raw samples do not say how long they last
+            transcript.path.open("rb") as raw,
+            soundfile.SoundFile(raw.fileno(), closefd=False) as file,
+        ):
+            return float(file.frames / file.samplerate)
+    return transcript.offset + (transcript.duration or 0.0)
