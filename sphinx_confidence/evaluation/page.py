@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sphinx_confidence.evaluation.plots import reliability_plot, roc_plot, to_png
 from sphinx_confidence.evaluation.report import INTERVAL_NOTE, Report, Table, filled_blocks, format_fact, to_json
+from sphinx_confidence.formats.atomic import atomic_write
 
 PLOTS = (
     ("roc", roc_plot, "ROC curves: the nearer the top left corner, the better"),
@@ -33,22 +34,24 @@ PAGE = """<!DOCTYPE html>
 def write_report(report: Report, folder: str | Path) -> Path:
     """Writes report.json, roc-N.png and reliability-N.png for the Nth table, and index.html, which it returns."""
     folder = Path(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "report.json").write_text(to_json(report) + "\n", encoding="utf-8")
+    with atomic_write(folder / "report.json") as out:
+        print(to_json(report), file=out)
     sections = []
     for number, table in enumerate(report.tables, 1):
         images = []
         for name, plot, description in PLOTS:
             if figure := plot(table):
                 png = to_png(figure)
-                (folder / f"{name}-{number}.png").write_bytes(png)
+                with atomic_write(folder / f"{name}-{number}.png", "wb") as out:
+                    out.write(png)
                 images.append(f'<img alt="{description}" src="data:image/png;base64,{b64encode(png).decode()}">')
         sections.append(_section(table, images))
     facts = (f"<dt>{escape(name)}</dt><dd>{escape(format_fact(value))}</dd>" for name, value in report.facts.items())
     style = (files("sphinx_confidence.evaluation") / "page.css").read_text(encoding="utf-8")
     html = PAGE.format(title=escape(report.title), style=style, facts="".join(facts), sections="\n".join(sections))
     page = folder / "index.html"
-    page.write_text(html, encoding="utf-8")
+    with atomic_write(page) as out:
+        out.write(html)
     return page
 
 

@@ -1,7 +1,7 @@
 """ROC and reliability plots. Each score has its own marker and dashes, so that colour is never the only clue."""
 
 from io import BytesIO
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -25,8 +25,8 @@ def roc_plot(table: Table) -> Figure | None:
     lines = []
     for index, name, roc in curves:
         stagger = MARKER_SPACING * (index + 1) / len(table.rows)  # close curves must not hide each other's markers
-        style = _style(index) | {"label": name, "markevery": (stagger, MARKER_SPACING)}
-        lines += axes.plot(roc.false_acceptance, roc.detection, **style)
+        marks = (stagger, MARKER_SPACING)
+        lines += axes.plot(roc.false_acceptance, roc.detection, label=name, markevery=marks, **_style(index))
     return _with_legend(axes, lines)
 
 
@@ -73,4 +73,4 @@ def _with_legend(axes: Axes, lines: list[Line2D]) -> Figure:
     legend = axes.legend(handles=lines, loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False, handlelength=3.5)
     for text in legend.get_texts():
         text.set_parse_math(False)  # a name with dollar signs is no formula
-    return axes.figure
+    return cast(Figure, axes.figure)
