@@ -1,0 +1,74 @@
+"""Choosing one word, or none, in each slot of the network."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from sphinx_confidence.combination.network import Slot
+from sphinx_confidence.errors import InputError
+from sphinx_confidence.records import Word
+from sphinx_confidence.text import base_word
+
+METHODS = ("probability", "average", "maximum", "count")
+
+
+@dataclass(frozen=True)
+class Vote:
+    """A candidate scores `alpha * share of the votes + (1 - alpha) * its confidence`. Its confidence is, by method:
+
+    probability: the mean over all systems of the probability that each gives it. A system gives its own choice
+        its confidence, and the other candidates parts of its doubt. Taking the likeliest minimises word error.
+    average, maximum: ROVER's, over the systems that chose it.
+    count: left out; plain voting.
+    """
+
+    method: str = "probability"
+    alpha: float = 0.2
+    null_confidence: float = 0.6  # of a system that has no word in a slot
+    rival_share: float = 0.3  # of a system's doubt, the part that goes to a rival word
+    null_share: float = 0.2  # and the part that goes to there being no word
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise InputError(f"no voting method {self.method!r}; use one of {', '.join(METHODS)}")
+        for name in ("alpha", "null_confidence", "rival_share", "null_share"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise InputError(f"{name} is {getattr(self, name)}; give a number from 0 to 1")
+
+
+def elect(network: Sequence[Slot], systems: int, vote: Vote) -> list[Word]:
+    """The winners, with their scores as confidences and their voters' mean times. The earlier system wins a tie."""
+    elected: list[Word] = []
+    for slot in network:
+        choices = [slot.keys.get(system) for system in range(systems)]
+        confidences = [_confidence(slot, system, vote) for system in range(systems)]
+        scores = {key: _score(key, choices, confidences, vote) for key in dict.fromkeys(choices)}
+        winner = max(scores, key=scores.__getitem__)
+        if winner is None:
+            continue
+        voters = [slot.words[system] for system, key in slot.keys.items() if key == winner]
+        # Mean times can cross, and sorting by time must not reorder the words.
+        start = max(fmean([word.start for word in voters]), elected[-1].start if elected else 0.0)
+        end = max(fmean([word.end for word in voters]), start)
+        elected.append(Word(base_word(voters[0].word) or voters[0].word, start, end, confidence=scores[winner]))
+    return elected
+
+
+def _confidence(slot: Slot, system: int, vote: Vote) -> float:
+    word = slot.words.get(system)
+    if word is None and vote.method == "probability":
+        word = slot.covers.get(system)  # if that word is right, there is no other here
+    return vote.null_confidence if word is None or word.confidence is None else word.confidence
+
+
+def _score(key: str | None, choices: list[str | None], confidences: list[float], vote: Vote) -> float:
+    share = choices.count(key) / len(choices)
+    if vote.method == "count":
+        return share
+    own = [value for choice, value in zip(choices, confidences, strict=True) if choice == key]
+    if vote.method == "probability":
+        doubt = sum(1 - value for choice, value in zip(choices, confidences, strict=True) if choice != key)
+        confidence = (sum(own) + doubt * (vote.null_share if key is None else vote.rival_share)) / len(choices)
+    else:
+        confidence = max(own) if vote.method == "maximum" else fmean(own)
+    return vote.alpha * share + (1 - vote.alpha) * confidence
