@@ -29,7 +29,8 @@ def run_on_cluster(function: Callable[[Any], Any], jobs: Iterable[Any], address:
                 return Outcome(job, *future.result())
             except distributed.KilledWorker:
                 # Dask blames every job that was queued on a dying worker. Alone, only the culprit fails again.
-                distributed.wait([other for _, other in flying])
+                for _, other in flying:
+                    other.exception()  # waits for it
             try:
                 return Outcome(job, *submit(job).result())
             except distributed.KilledWorker:

@@ -79,7 +79,11 @@ def _check_keyphrases(decoder: "Decoder") -> None:
     source, text = "the keyphrase", decoder.config["keyphrase"] or ""
     if path := decoder.config["kws"]:
         source, text = path, Path(path).read_text(encoding="utf-8", errors="replace")
+        if text.startswith(("\ufeff", "\ufffd")):
+            raise InputError(f"{path}: PocketSphinx cannot read this encoding. Save it as UTF-8 without a BOM.")
         text = re.sub(r"^\s*#.*|/[^/\n]*/\s*$", "", text, flags=re.MULTILINE)  # comments and thresholds
+        if not text.strip():
+            raise InputError(f"{path}: lists no keyphrases. Write one on each line.")
     if unknown := [word for word in dict.fromkeys(text.split()) if decoder.lookup_word(word) is None]:
         raise InputError(
             f"{source}: the dictionary lacks {', '.join(map(repr, unknown[:10]))}. "

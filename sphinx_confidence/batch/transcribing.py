@@ -1,0 +1,67 @@
+"""Many recordings through the pool. A job is one stretch, so a single long file also uses every core."""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from sphinx_confidence.batch.decoders import decoder_for
+from sphinx_confidence.batch.pool import Outcome, outcomes
+from sphinx_confidence.errors import InputError
+from sphinx_confidence.formats.audio import stream_audio
+from sphinx_confidence.formats.recording import Recording
+from sphinx_confidence.records import Result
+from sphinx_confidence.stretches import Stretch, stretches
+from sphinx_confidence.transcription import decode
+
+
+class RecordingFailed(Exception):
+    """One recording's trouble, which need not stop the others."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    content: Stretch | str  # or why the audio could not be read, so that the error keeps its place in the order
+    last: bool
+
+
+def transcribe_all(
+    recordings: Sequence[Recording], options: dict[str, Any], rate: int, workers: int | None, scheduler: str | None
+) -> Generator[tuple[Recording, Iterator[Result]], None, None]:
+    """Each recording with its results, which raise `RecordingFailed`. Read them to the end before taking the next."""
+    pieces = (piece for recording in recordings for piece in _pieces(recording, rate))
+    with closing(outcomes(partial(_decode, options), pieces, workers, scheduler)) as running:
+        for recording in recordings:
+            yield recording, _results(recording, running)
+
+
+def _pieces(recording: Recording, rate: int) -> Iterator[Piece]:
+    held: Stretch | str | None = None
+    try:
+        for stretch in stretches(stream_audio(recording.path, rate, recording.offset, recording.duration), rate):
+            if held:
+                yield Piece(held, last=False)
+            held = replace(stretch, start=stretch.start + recording.offset)
+    except InputError as error:
+        held = str(error)
+    yield Piece(held or "", last=True)
+
+
+def _decode(options: dict[str, Any], piece: Piece) -> Result | None:
+    return decode(decoder_for(options), piece.content) if isinstance(piece.content, Stretch) else None
+
+
+def _results(recording: Recording, running: Iterator[Outcome]) -> Iterator[Result]:
+    failure = None
+    for outcome in running:
+        if isinstance(outcome.job.content, str):
+            failure = outcome.job.content
+        elif outcome.error:
+            failure = failure or f"{recording.path}, from {outcome.job.content.start:.2f} s: {outcome.error}"
+        elif not failure:
+            yield outcome.value
+        if outcome.job.last:
+            break
+    if failure:
+        raise RecordingFailed(f"{recording.source}: {failure}" if recording.source else failure)

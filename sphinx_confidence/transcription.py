@@ -1,0 +1,72 @@
+"""One call from audio to a result."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from sphinx_confidence.batch.decoders import decoder_for
+from sphinx_confidence.formats.audio import Audio, stream_audio
+from sphinx_confidence.records import OovRegion, Result, Verdict, Word
+from sphinx_confidence.stretches import Stretch, stretches
+
+if TYPE_CHECKING:
+    from sphinx_confidence import Decoder
+
+
+def transcribe(audio: Audio, *, sample_rate: int | None = None, **options: Any) -> Result:
+    """The words of a file or an array, with times and confidences.
+
+    `sample_rate` is an array's own rate, if it is not the decoder's. `options` are the keyword arguments of `Decoder`.
+    Audio of more than 30 seconds is split at pauses, and the results are joined.
+    """
+    decoder = decoder_for(options)
+    rate = int(decoder.config["samprate"])
+    blocks = stream_audio(audio, rate, sample_rate=sample_rate)
+    return join([decode(decoder, stretch) for stretch in stretches(blocks, rate)])
+
+
+def decode(decoder: "Decoder", stretch: Stretch) -> Result:
+    decoder.reinit_feat()  # or the noise estimate would carry over from whatever came before
+    decoder.start_utt()
+    try:
+        if len(stretch.samples):
+            decoder.process_raw(stretch.samples.tobytes(), full_utt=True)
+    finally:
+        decoder.end_utt()  # the decoder is used again, also after Ctrl-C
+    result = decoder.result()
+    return result.shifted(stretch.start) if stretch.start else result
+
+
+def join(results: Sequence[Result]) -> Result:
+    """Consecutive stretches as one utterance. Stretches in which nothing was heard count only towards its length."""
+    heard = [result for result in results if result.words] or results[:1]
+    whole = replace(heard[0], start=results[0].start, end=results[-1].end)
+    if len(heard) == 1:
+        return whole
+    words: list[Word] = []
+    regions: list[OovRegion] = []
+    for result in heard:
+        regions += (replace(r, first=r.first + len(words), last=r.last + len(words)) for r in result.oov_regions)
+        words += result.words
+    verdicts = {result.verdict for result in heard}
+    return replace(
+        whole,
+        words=tuple(words),
+        oov_regions=tuple(regions),
+        prob=_product([result.prob for result in heard]),
+        confidence=_product([result.confidence for result in heard]),
+        expected_accuracy=_mean((result.expected_accuracy, len(result.words)) for result in heard),
+        out_of_domain=_mean((result.out_of_domain, result.end - result.start) for result in heard),
+        verdict=None if None in verdicts else whole.verdict if len(verdicts) == 1 else Verdict.CONFIRM,
+    )
+
+
+def _product(values: list[float | None]) -> float | None:
+    return None if None in values else math.prod(value for value in values if value is not None)
+
+
+def _mean(weighted: Iterable[tuple[float | None, float]]) -> float | None:
+    known = [(value, weight) for value, weight in weighted if value is not None]
+    total = sum(weight for _, weight in known)
+    return sum(value * weight for value, weight in known) / total if total else None
