@@ -32,3 +32,8 @@ def spans(starts: Ints, lengths: Ints) -> Ints:
 
 def to_samples(signal: Floats) -> Samples:
     return signal.round().clip(-32768, 32767).astype(np.int16)
+
+
+def squash(values: Floats) -> Floats:
+    """Keeps the order and the sign, but draws in a long tail, which suits linear consequents."""
+    return np.sign(values) * np.log1p(np.abs(values))

@@ -93,7 +93,7 @@ class OovRegion:
     first: int
     last: int
     phones: tuple[str, ...]
-    score: float
+    score: float | None  # the highest `oov_score`; None without `flag_oov`
 
 
 @dataclass(frozen=True)

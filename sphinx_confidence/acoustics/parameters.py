@@ -85,3 +85,22 @@ def read_mllr(path: Path, lengths: list[int]) -> list[tuple[Floats, Floats, Floa
     except (ValueError, IndexError, OverflowError):
         raise InputError(f"{path}: not an MLLR transform for this acoustic model. Estimate it again.") from None
     return transforms
+
+
+def check_transitions(path: Path) -> None:
+    """PocketSphinx ends the whole process on any fault in this one file."""
+    try:
+        cursor = _open(path)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path of the acoustic model.") from None
+    start, counts = cursor.position, _values(cursor, *cursor.ints(3))
+    if counts.shape[2] != counts.shape[1] + 1 or np.tril(counts, -1).any() or np.triu(counts, 3).any():
+        raise cursor.damaged("the transitions do not run from left to right")
+    if b"chksum0" in cursor.data[:start]:
+        cursor.position, checksum = start, 0
+        for word in cursor.array("u4", 4 + counts.size).tolist():
+            checksum = ((checksum << 20 | checksum >> 12) + word) & 0xFFFFFFFF
+        if cursor.array("u4", 1)[0] != checksum:
+            raise cursor.damaged("the checksum is wrong")
+    if cursor.position != len(cursor.data):
+        raise cursor.damaged("there is more data than the dimensions allow")

@@ -1,0 +1,1 @@
+"""The hook: the only code that touches a live PocketSphinx decoder."""

@@ -1,0 +1,1 @@
+"""Sugeno inference, the paper's rules, verdicts, and the model file."""

@@ -1,0 +1,63 @@
+"""Fuzzy rules in words, and one word's confidence in terms of them."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from sphinx_confidence.arrays import Floats, sigmoid
+from sphinx_confidence.fusion.paper import CONDITIONS, OUTPUTS, PaperFis
+from sphinx_confidence.fusion.sugeno import Sugeno
+from sphinx_confidence.measures.catalogue import MEASURES
+from sphinx_confidence.records import Explanation, FiredRule, Reason
+
+TERMS = ("very low", "low", "medium", "high", "very high")
+TERM_EDGES = (-1.2, -0.4, 0.4, 1.2)  # in standard deviations from the mean
+WEAKEST_RULE = 0.01
+
+
+def conditions(system: Sugeno) -> list[str]:
+    return [
+        " and ".join(
+            f"{MEASURES[name].meaning} is {TERMS[np.searchsorted(TERM_EDGES, centre)]}"
+            for name, centre in zip(system.inputs, centres, strict=False)
+        )
+        or "always"
+        for centres in system.centres
+    ]
+
+
+def describe(system: Sugeno | PaperFis) -> list[str]:
+    if isinstance(system, PaperFis):
+        return [f"IF {condition} THEN {output:.2f}" for condition, output in zip(CONDITIONS, OUTPUTS, strict=True)]
+    lines = []
+    for condition, offset, slopes in zip(conditions(system), system.offsets, system.slopes, strict=True):
+        lines += [f"IF {condition}", f"THEN log odds = {offset:+.2f}"]
+        lines += [f"    {slopes[i]:+.2f} x {MEASURES[system.inputs[i]].meaning}" for i in np.argsort(-np.abs(slopes))]
+    return lines
+
+
+def explain(system: Sugeno | PaperFis, measures: Mapping[str, Floats]) -> list[Explanation]:
+    """One for each word."""
+    if isinstance(system, PaperFis):
+        return [
+            Explanation(_fired(CONDITIONS, strengths, OUTPUTS), _reasons(measures, i, {"lsr": None, "hybrid_cm": None}))
+            for i, strengths in enumerate(system.strengths(measures))
+        ]
+    values, names = system.standardise(measures), conditions(system)
+    strengths, outputs = system.strengths(values), sigmoid(system.consequents(values))
+    return [
+        Explanation(
+            _fired(names, strengths[i], outputs[i]),
+            _reasons(measures, i, {system.inputs[j]: float(effects[j]) for j in np.argsort(-np.abs(effects))}),
+        )
+        for i, effects in enumerate(strengths @ system.slopes * values)
+    ]
+
+
+def _fired(names: list[str] | tuple[str, ...], strengths: Floats, outputs: Floats) -> tuple[FiredRule, ...]:
+    order = [i for i in np.argsort(-strengths) if strengths[i] >= WEAKEST_RULE]
+    return tuple(FiredRule(names[i], float(strengths[i]), float(outputs[i])) for i in order)
+
+
+def _reasons(measures: Mapping[str, Floats], word: int, effects: Mapping[str, float | None]) -> tuple[Reason, ...]:
+    return tuple(Reason(name, MEASURES[name].meaning, float(measures[name][word]), by) for name, by in effects.items())

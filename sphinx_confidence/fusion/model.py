@@ -1,0 +1,90 @@
+"""A confidence model: what was fitted, and the acoustic model that it was fitted for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from sphinx_confidence.acoustics.filterbank import Filterbank
+from sphinx_confidence.acoustics.model import AcousticModel
+from sphinx_confidence.fusion.paper import PaperFis
+from sphinx_confidence.fusion.sugeno import Sugeno
+from sphinx_confidence.measures.acoustic import Measures
+from sphinx_confidence.measures.catalogue import MEASURES
+from sphinx_confidence.measures.evidence import Instruments
+from sphinx_confidence.measures.tables import drawn_durations, drawn_likelihoods
+from sphinx_confidence.records import Mode, SpanModel, Verdict
+
+FRAME_RATE_RANGE = 1.3  # within this factor, another frame rate is just faster or slower speech
+
+
+class Target(StrEnum):
+    """What a fusion gives the probability of."""
+
+    WORD = "word"  # the word is right
+    PHONE = "phone"  # the phone is right
+    COMPLETE = "complete"  # if all words are right, nothing else was said
+    OOV = "oov"  # if the word is wrong, the speaker said one that the decoder cannot output
+    OUT_OF_DOMAIN = "out_of_domain"  # the utterance is noise or another language
+
+
+@dataclass(frozen=True)
+class Identity:
+    definition: int  # digest of the phones and their senones
+    gaussians: int
+    front_end: str
+    frame_rate: int
+
+    @classmethod
+    def of(cls, model: AcousticModel, bank: Filterbank) -> "Identity":
+        front_end = f"{bank.nfilt} bands, {bank.lowerf:.0f}-{bank.upperf:.0f} Hz, {bank.transform}, {bank.ncep} cepstra"
+        return cls(model.mdef.digest, model.gaussians_digest, front_end, bank.frate)
+
+    def is_related(self, other: "Identity") -> bool:
+        """The same model, or an adapted copy of it."""
+        similar_rate = 1 / FRAME_RATE_RANGE < self.frame_rate / other.frame_rate < FRAME_RATE_RANGE
+        return (self.definition, self.front_end) == (other.definition, other.front_end) and similar_rate
+
+
+@dataclass(frozen=True, eq=False)
+class ModeModel:
+    fusions: Mapping[Target, tuple[Sugeno, ...]]  # for each target, from most evidence to least
+    accept: float
+    reject: float
+    oov: float  # flags an `oov_score` of this or more
+    span: SpanModel
+
+    def fusion(self, target: Target, measures: Measures) -> Sugeno | None:
+        """The first one that has all its inputs."""
+        return next((system for system in self.fusions.get(target, ()) if measures.keys() >= set(system.inputs)), None)
+
+    def verdict(self, confidence: float) -> Verdict:
+        if confidence >= self.accept:
+            return Verdict.ACCEPT
+        return Verdict.REJECT if confidence < self.reject else Verdict.CONFIRM
+
+    def portable(self) -> "ModeModel":
+        fusions = {target: tuple(filter(_is_portable, systems)) for target, systems in self.fusions.items()}
+        return replace(self, fusions=fusions)
+
+
+@dataclass(frozen=True, eq=False)
+class ConfidenceModel:
+    identity: Identity
+    instruments: Instruments
+    paper: PaperFis
+    modes: Mapping[Mode, ModeModel]
+
+    def carried_over(self, model: AcousticModel, identity: Identity) -> "ConfidenceModel":
+        """What still applies to the given acoustic model, with the rest drawn from that model itself."""
+        if not self.identity.is_related(identity):
+            instruments = Instruments(drawn_likelihoods(model), drawn_durations(model), None, ())
+            modes = {mode: fitted.portable() for mode, fitted in self.modes.items()}
+            return ConfidenceModel(identity, instruments, self.paper, modes)
+        if identity.gaussians == self.identity.gaussians:
+            return self
+        instruments = replace(self.instruments, likelihoods=drawn_likelihoods(model))
+        return replace(self, identity=identity, instruments=instruments)
+
+
+def _is_portable(system: Sugeno) -> bool:
+    return all(MEASURES[name].portable for name in system.inputs)

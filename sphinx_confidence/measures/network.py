@@ -1,0 +1,88 @@
+"""What the phone network, which had no part in choosing the words, makes of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sphinx_confidence.acoustics.alignment import Lexical
+from sphinx_confidence.acoustics.model import AcousticModel
+from sphinx_confidence.acoustics.network import Posteriors
+from sphinx_confidence.acoustics.phone_loop import phone_loop
+from sphinx_confidence.acoustics.viterbi import Chains, state_durations
+from sphinx_confidence.arrays import Floats, Ints, group_means, squash
+from sphinx_confidence.measures.acoustic import Measures
+
+SURE = 0.05  # nats; log posteriors are compared on a log scale down to about this
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkMeasures:
+    words: Measures
+    phones: Measures
+    heard: Ints  # [word frame], the base state of a phone loop on the network's scores
+    speech: Floats  # [frame], the probability that it is no filler
+
+
+def network_measures(model: AcousticModel, posteriors: Posteriors, words: Lexical) -> NetworkMeasures:
+    mdef, n_words, n_phones = model.mdef, len(words.starts), len(words.units)
+    per_state, frames = mdef.states_per_phone, np.arange(len(words.frames))
+    chains = Chains(words.starts, words.lengths, words.sizes * per_state, words.base_states(per_state))
+    durations = state_durations(posteriors.states, chains)
+    phone_of_frame = np.arange(n_phones).repeat(durations.reshape(-1, per_state).sum(axis=1))
+
+    def per_phone(values: Floats) -> Floats:
+        return group_means(values, phone_of_frame, n_phones)
+
+    def per_word(values: Floats) -> Floats:
+        return np.add.reduceat(values, words.first_phones) / words.sizes
+
+    def worst(values: Floats) -> Floats:
+        return np.minimum.reduceat(values, words.first_phones)
+
+    probabilities = np.exp(posteriors.states)
+    phone_probabilities = probabilities @ np.eye(len(mdef.names), dtype=np.float32).repeat(per_state, axis=0)
+    speech = phone_probabilities @ ~mdef.fillers
+    states, log_phones = posteriors.states[words.frames], np.log(phone_probabilities[words.frames])
+    on_path = states[frames, chains.columns.repeat(durations)]
+    heard = phone_loop(states, model.stay)
+    ratios = on_path - states[frames, heard]
+    own_phone = log_phones[frames, words.phones[phone_of_frame]]
+    state, identity, ratio = per_phone(on_path), per_phone(own_phone), per_phone(ratios)
+    peak = np.full(n_phones, -20.0)
+    np.maximum.at(peak, phone_of_frame, own_phone)
+    left = per_phone(posteriors.left[words.frames, words.neighbours[phone_of_frame, 0]])
+    right = per_phone(posteriors.right[words.frames, words.neighbours[phone_of_frame, 1]])
+    context = (left + right) / 2
+    last_phones = words.first_phones + words.sizes - 1
+    entropy = -(np.exp(log_phones) * log_phones).sum(axis=1)
+    phones = {
+        "net_state": squash(state),
+        "net_phone": _doubt(identity),
+        "net_peak": _doubt(peak),
+        "net_ratio": squash(ratio),
+        "net_context": _doubt(context),
+    }
+    measures = {
+        "net_state": squash(per_word(state)),
+        "net_phone": _doubt(per_word(identity)),
+        "net_frame": _doubt(group_means(own_phone, words.word_of_frame, n_words)),
+        "net_worst": _doubt(worst(identity)),
+        "net_peak": _doubt(per_word(peak)),
+        "net_worst_peak": _doubt(worst(peak)),
+        "net_ratio": _doubt(per_word(ratio)),
+        "net_worst_ratio": squash(worst(ratio)),
+        "net_total_ratio": squash(np.bincount(words.word_of_frame, ratios, n_words)),
+        "net_context": _doubt(per_word(context)),
+        "net_worst_context": _doubt(worst(context)),
+        "net_edges": _doubt((left[words.first_phones] + right[last_phones]) / 2),
+        "net_first": _doubt(identity[words.first_phones]),
+        "net_last": _doubt(identity[last_phones]),
+        "net_entropy": group_means(entropy, words.word_of_frame, n_words),
+        "net_speech": group_means(speech[words.frames], words.word_of_frame, n_words),
+    }
+    return NetworkMeasures(measures, phones, heard, speech)
+
+
+def _doubt(log_posteriors: Floats) -> Floats:
+    """Close to the log odds for a likely phone, and drawn in for an unlikely one."""
+    return -np.log(SURE + np.maximum(-log_posteriors, 0))

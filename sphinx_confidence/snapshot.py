@@ -1,0 +1,56 @@
+"""What the hook hands on: a decoder's result and features, detached from the decoder."""
+
+from dataclasses import dataclass
+
+from sphinx_confidence.arrays import Floats, Ints
+from sphinx_confidence.records import Mode
+
+Pronunciation = tuple[str, ...]
+GENERIC_OOV = "<oov>"  # its pieces are the dictionary entries "<oov>AA", "<oov>AE" and so on
+
+
+@dataclass(frozen=True)
+class Token:
+    """One stock segment."""
+
+    word: str
+    start_frame: int
+    end_frame: int  # inclusive
+    prob: float
+    pronunciations: tuple[Pronunciation, ...]  # one for each word of a keyphrase; none for "(NULL)"
+    filler: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Lattice:
+    """A link stands for its source node's word, which ends where the target node starts."""
+
+    words: tuple[str, ...]  # [entry]; empty for fillers
+    pronunciations: tuple[Pronunciation, ...]  # [entry]
+    entries: Ints  # [node]
+    frames: Ints  # [node], rising; the first node starts every path and the last ends it
+    sources: Ints  # [link], rising
+    targets: Ints
+    acoustic: Floats  # nats
+    posteriors: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class LanguageScores:
+    signature: tuple[int, ...]  # tells language models apart
+    log_probs: Floats  # [word, then the sentence end; (unigram, bigram, trigram)], in nats
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    mode: Mode
+    tokens: tuple[Token, ...]
+    first_frame: int  # of the features; above 0 for a window around a keyword
+    log_mel: Floats  # [frame, band]
+    cepstra: Floats  # [frame, coefficient], less the mean that the decoder used
+    lattice: Lattice | None = None
+    language: LanguageScores | None = None
+
+    @property
+    def words(self) -> list[Token]:
+        return [token for token in self.tokens if not token.filler]
