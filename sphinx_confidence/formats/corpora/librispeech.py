@@ -14,7 +14,7 @@ SUFFIX = ".trans.txt"
 def is_corpus(folder: Path) -> bool:
     """A folder that also holds audio away from any transcript is a plain folder, or that audio would be lost."""
     found = False
-    for _, _, names in os.walk(folder, followlinks=True):
+    for _, names in _walk(folder):
         if any(name.endswith(SUFFIX) for name in names):
             found = True
         elif any(name.lower().endswith(AUDIO_SUFFIXES) for name in names):
@@ -24,12 +24,22 @@ def is_corpus(folder: Path) -> bool:
 
 def read(path: Path, require_text: bool) -> Iterator[Recording]:
     """Every line has its text, so `require_text` is always met."""
-    walk = os.walk(path, followlinks=True)
-    chapters = sorted(Path(folder, name) for folder, _, names in walk for name in names if name.endswith(SUFFIX))
+    chapters = sorted(folder / name for folder, names in _walk(path) for name in names if name.endswith(SUFFIX))
     for chapter in chapters or [path]:
-        if chapter.name.startswith("._"):  # left by macOS in archives
-            continue
         for source, line in read_lines(chapter):
             key, text = split_id(line)
             audio = audio_path(key, [chapter.parent], source, (".flac", *AUDIO_SUFFIXES))
             yield Recording(audio, text, key.partition("-")[0] or None, source=source)
+
+
+def _walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder once, through links too, without the hidden files that macOS leaves in archives."""
+    seen = set()
+    for name, folders, files in os.walk(root, followlinks=True):
+        folder = Path(name)
+        if (real := folder.resolve()) in seen:
+            folders.clear()
+        else:
+            seen.add(real)
+            folders.sort()
+            yield folder, [file for file in files if not file.startswith(".")]

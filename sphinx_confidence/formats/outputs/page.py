@@ -5,7 +5,7 @@ import io
 import json
 import logging
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from html import escape
 from importlib.resources import files
 from string import Template
@@ -79,7 +79,7 @@ def _times(start: float, end: float) -> str:
     return f'data-start="{seconds(start)}" data-end="{seconds(end)}"'
 
 
-def _item(kind: str, label: str, record: Word | Event | OovRegion, details: dict[str, object]) -> str:
+def _item(kind: str, label: str, record: Word | Event | OovRegion, details: Mapping[str, object]) -> str:
     """Something to select and hear. The details sit in single quotes, so JSON's own need no escaping."""
     data = escape(json.dumps(details, separators=(",", ":")), quote=False).replace("'", "&#39;")
     attributes = f"{_times(record.start, record.end)} data-details='{data}'"
@@ -88,13 +88,14 @@ def _item(kind: str, label: str, record: Word | Event | OovRegion, details: dict
 
 def _word(word: Word) -> str:
     notes = {
+        str(word.verdict): word.verdict is not None,
         "skipped: not spoken": word.mark == "skipped",
         "not in the dictionary": word.mark == "unknown",
         f"out of vocabulary {shown(word.oov_score)}": word.oov,
     }
     details: dict[str, object] = {
         "confidence": number(word.confidence),
-        "notes": [note for note, applies in {word.verdict: word.verdict, **notes}.items() if applies],
+        "notes": [note for note, applies in notes.items() if applies],
         "phones": [[p.name, number(p.confidence), seconds(p.start), seconds(p.end)] for p in word.phones],
     }
     if word.explanation:
@@ -117,7 +118,7 @@ def _word(word: Word) -> str:
 
 def _region(region: OovRegion) -> str:
     details = {"confidence": number(region.score), "notes": ["probably a word that the decoder cannot output"]}
-    return _item("tag", f"OOV: {' '.join(region.phones)}", region, dict(details))
+    return _item("tag", f"OOV: {' '.join(region.phones)}", region, details)
 
 
 def _event(event: Event) -> str:

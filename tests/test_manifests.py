@@ -1,0 +1,205 @@
+import csv
+import io
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from sphinx_confidence.errors import InputError
+from sphinx_confidence.formats import textfile
+from sphinx_confidence.formats.manifest import is_manifest, read_manifest
+from sphinx_confidence.formats.recording import Recording
+
+CARDS = Path("/usr/share/pocketsphinx/test/data/cards/cards.fileids")
+QUICK = settings(derandomize=True, max_examples=60, deadline=None, suppress_health_check=list(HealthCheck))
+CSV = 'path,text,speaker,offset,duration\nsub/a.wav,"Café, ""yes""",ann,0.5,1.25\nb.wav,,,,2.5\n'
+TSV = 'path\ttext\tspeaker\toffset\tduration\nsub/a.wav\t"Café, ""yes"""\tann\t0.5\t1.25\nb.wav\t\t\t\t2.5\n'
+SEMICOLONS = 'path;text;speaker;offset;duration\nsub/a.wav;"Café, ""yes""";ann;0,5;1,250\nb.wav;;;;2,5\n'
+JSONL = (
+    '{"audio_filepath": "sub/a.wav", "text": "Café, \\"yes\\"", "speaker": "ann", "offset": 0.5, "duration": 1.25}\n'
+    '{"audio_filepath": "b.wav", "text": "", "duration": 2.5}\n'
+)
+KALDI = {
+    "wav.scp": "talk audio/my talk.wav\n",
+    "segments": "u1 talk 0.0 1.1\nu2 talk 1.1 3.3\nu3 talk 4 -1\n",
+    "text": "u2 [noise] second <unk> one\nu1 first\nu3\n",
+    "utt2spk": "u1 ann\nu2 bob\n",
+}
+SPHINX = {"x.fileids": "ann/a\nbob/b\n", "x.transcription": "<s> go to(3) ++UM++ bed </s> (a)\n<s> </s> (bob/b)\n"}
+
+
+def save(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder / next(iter(files))
+
+
+def rows(path, **options):
+    return [replace(row, source="") for row in read_manifest(path, **options)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(("name", "text"), [("m.csv", CSV), ("m.txt", TSV), ("M.CSV", SEMICOLONS), ("m.jsonl", JSONL)])
+def test_every_way_of_saving_gives_the_same_rows(tmp_path, name, text, encoding, line_end):
+    path = save(tmp_path, {name: text.replace("\n", line_end).encode(encoding)})
+    assert rows(path) == [
+        Recording(tmp_path / "sub/a.wav", 'Café, "yes"', "ann", 0.5, 1.25),
+        Recording(tmp_path / "b.wav", ""),  # a duration without an offset cuts nothing
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Audio\n,,\n" + CSV,
+        "sep=,\n" + CSV,
+        CSV.replace("\n", ",,\n") + "\n,,,,\n",
+        CSV.replace("path,text,speaker,offset", "File Name, Transcript , SPEAKER_ID,Start (s)"),
+        CSV.replace("sub/", "sub\\"),
+        CSV.replace("duration", "end").replace("1.25", "1.75").replace("2.5", ""),
+        CSV + "# a note\n\ufeff" + CSV.partition("\n")[0],
+    ],
+)
+def test_untidy_tables_read_like_clean_ones(tmp_path, text):
+    assert rows(save(tmp_path, {"untidy.csv": text})) == rows(save(tmp_path, {"clean.csv": CSV}))
+
+
+def test_common_voice_has_clips_and_unbalanced_quotes(tmp_path):
+    text = 'client_id\tpath\tsentence\tage\nc1\ta.mp3\t"Come, he said\t\nc2\tb.mp3\tand left."\t\n'
+    assert rows(save(tmp_path, {"test.tsv": text, "clips/a.mp3": ""})) == [
+        Recording(tmp_path / "clips/a.mp3", '"Come, he said', "c1"),
+        Recording(tmp_path / "clips/b.mp3", 'and left."', "c2"),
+    ]
+
+
+def test_kaldi_directory_with_paths_from_the_recipe(tmp_path):
+    folder = save(tmp_path / "data/train", KALDI).parent
+    audio = save(tmp_path, {"audio/my talk.wav": ""})
+    assert rows(folder) == [
+        Recording(audio, "first", "ann", 0.0, 1.1),
+        Recording(audio, "second one", "bob", 1.1, 2.2),
+        Recording(audio, "", None, 4.0, None),
+    ]
+
+
+def test_a_command_in_wav_scp_is_refused_and_not_run(tmp_path):
+    save(tmp_path, {"wav.scp": f"a a.wav\nb touch {tmp_path}/ran |\n", "text": "a one\nb two\n"})
+    with pytest.raises(InputError, match=r"wav.scp:2: a command"):
+        read_manifest(tmp_path)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("name", SPHINX)
+def test_sphinxtrain_project(tmp_path, name):
+    save(tmp_path / "etc", SPHINX)
+    save(tmp_path, {"wav/ann/a.sph": "", "wav/bob/b.wav": ""})
+    assert rows(tmp_path / "etc" / name) == [
+        Recording(tmp_path / "wav/ann/a.sph", "go to bed", "ann"),
+        Recording(tmp_path / "wav/bob/b.wav", "", "bob"),
+    ]
+
+
+@pytest.mark.skipif(not CARDS.exists(), reason="needs Debian's pocketsphinx-testdata")
+def test_pocketsphinx_own_fileids():
+    recordings = read_manifest(CARDS)
+    assert [row.text for row in recordings[:2]] == ["ten of clubs", "four queen of clubs"]
+    assert [row.path for row in recordings] == sorted(CARDS.parent.glob("*.wav"))
+
+
+def test_librispeech_folder(tmp_path):
+    chapter = save(tmp_path / "dev/84/12", {"84-12.trans.txt": "84-12-0 GO ON\n", "84-12-0.flac": ""})
+    (tmp_path / "dev/loop").symlink_to(tmp_path)
+    assert rows(tmp_path) == rows(chapter) == [Recording(chapter.with_name("84-12-0.flac"), "GO ON", "84")]
+    assert is_manifest(tmp_path)
+    other = save(tmp_path, {"mine/other.wav": ""})
+    assert not any(map(is_manifest, [tmp_path, other, other.parent]))
+
+
+@pytest.mark.parametrize(
+    "files",
+    [{"m.csv": "path\na.wav\n"}, {"m.jsonl": '{"audio_filepath": "a.wav"}'}, {"wav.scp": "a a.wav"}, {"fileids": "a"}],
+)
+def test_text_is_needed_unless_the_caller_says_not(tmp_path, files):
+    path = save(tmp_path, files)
+    assert is_manifest(path)
+    assert rows(path, require_text=False) == [Recording(tmp_path / "a.wav", "")]
+    with pytest.raises(InputError, match=r"text|transcription"):
+        read_manifest(path)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"m.csv": "Title\npath,text\n\na.wav,one, two\n"}, "m.csv:4: 3 cells"),
+        ({"m.csv": 'path,text\na.wav,"two\nlines"\nb.wav\n'}, "m.csv:4: 1 cells"),
+        ({"m.csv": 'path,text\na.wav,"open\nb.wav,two\n'}, "m.csv:2: .*quoted"),
+        ({"m.csv": "path,text\n,one\n"}, "m.csv:2: the audio path"),
+        ({"m.csv": "path,text,Text\na.wav,one,two\n"}, "m.csv:1: two columns"),
+        ({"m.csv": "a.wav,one\n"}, "no header"),
+        ({"m.csv": "path,text\n"}, "no recordings"),
+        ({"m.csv": "path,text\na.wav,café\n".encode("cp1252")}, "m.csv:2: not UTF-8"),
+        ({"m.tsv": "path\ttext\toffset\na.wav\tone\t1,250\n"}, "m.tsv:2: .*two ways"),
+        ({"m.jsonl": JSONL + "\n{oops\n"}, "m.jsonl:4: not JSON"),
+        ({"m.jsonl": "[" * 100_000}, "m.jsonl:1: not"),
+        ({"m.jsonl": JSONL.replace("0.5", "-1")}, "m.jsonl:1: the offset"),
+        ({"m.jsonl": JSONL.replace("0.5", "NaN")}, "m.jsonl:1: .*offset"),
+        ({"m.jsonl": JSONL.replace("1.25", "0")}, "m.jsonl:1: .*empty"),
+        ({"m.jsonl": JSONL.replace("b.wav", "\\u0000")}, "m.jsonl:2: the audio path"),
+        (KALDI | {"text": "u1 first\nu3\n"}, "segments:2: no transcript"),
+        (KALDI | {"text": KALDI["text"] + "u4 more\n"}, "text:4: no audio"),
+        (KALDI | {"text": KALDI["text"] + "u1 again\n"}, "text:4: .*text:2"),
+        (KALDI | {"wav.scp": "other a.wav\n"}, "segments:1: no audio"),
+        (SPHINX | {"x.fileids": "bob/b\nann/a\n"}, "x.transcription:1: .*same order"),
+        (SPHINX | {"x.fileids": "ann/a\n"}, "x.transcription:2: .*1 lines"),
+        ({"m.xlsx": b"PK"}, "not a manifest"),
+    ],
+)
+def test_bad_input_is_named(tmp_path, files, message):
+    with pytest.raises(InputError, match=message):
+        read_manifest(save(tmp_path, files))
+
+
+def test_a_file_past_the_limit_is_refused(tmp_path):
+    path = save(tmp_path, {"m.csv": CSV})
+    os.truncate(path, textfile.MAX_BYTES + 1)
+    with pytest.raises(InputError, match="limit of 1024 MB"):
+        read_manifest(path)
+
+
+@QUICK
+@given(st.lists(st.text('ab é,;|"\n#\u2028').map(str.strip), min_size=1, max_size=4), st.sampled_from(",;\t"))
+def test_text_survives_the_standard_writers(tmp_path, texts, separator):
+    table = io.StringIO()
+    csv.writer(table, delimiter=separator).writerows([("text", "path"), *((text, "a.wav") for text in texts)])
+    lines = "\n".join(json.dumps({"audio_filepath": "a.wav", "text": text}, ensure_ascii=False) for text in texts)
+    for files in {"m.csv": table.getvalue()}, {"m.jsonl": lines}:
+        assert [row.text for row in read_manifest(save(tmp_path, files))] == texts
+
+
+PIECES = [b"", b"\n", b'"', b",", b"\t", b" ", b"\0", b"\xff", b"-", b"1e999", b"9" * 5000, b"[", b"(", b"/", b"null"]
+
+
+@pytest.mark.parametrize(
+    "files", [{"m.csv": CSV}, {"m.tsv": TSV}, {"m.jsonl": JSONL}, KALDI, SPHINX, {"1-2.trans.txt": "1-2-3 GO ON\n"}]
+)
+@QUICK
+@given(data=st.data())
+def test_damage_ends_in_rows_or_a_clear_error(tmp_path, files, data):
+    name = data.draw(st.sampled_from(list(files)))
+    content = bytearray(files[name].encode())
+    for _ in range(data.draw(st.integers(1, 3))):
+        at = data.draw(st.integers(0, len(content)))
+        content[at : at + data.draw(st.integers(0, 6))] = data.draw(st.sampled_from(PIECES) | st.binary(max_size=3))
+    try:
+        recordings = read_manifest(save(tmp_path, files | {name: bytes(content)}))
+    except InputError as error:
+        assert str(error).startswith(str(tmp_path))
+    else:
+        assert recordings
+        assert all(0 <= row.offset <= 1e7 and (row.duration is None or 0 < row.duration <= 1e7) for row in recordings)
