@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from sphinx_confidence.batch.decoders import decoder_for
 from sphinx_confidence.formats.audio import Audio, stream_audio
-from sphinx_confidence.records import OovRegion, Result, Verdict, Word
+from sphinx_confidence.records import Mode, OovRegion, Result, Verdict, Word
 from sphinx_confidence.stretches import Stretch, stretches
 
 if TYPE_CHECKING:
@@ -49,7 +49,6 @@ def join(results: Sequence[Result]) -> Result:
     for result in heard:
         regions += (replace(r, first=r.first + len(words), last=r.last + len(words)) for r in result.oov_regions)
         words += result.words
-    verdicts = {result.verdict for result in heard}
     return replace(
         whole,
         words=tuple(words),
@@ -58,8 +57,16 @@ def join(results: Sequence[Result]) -> Result:
         confidence=_product([result.confidence for result in heard]),
         expected_accuracy=_mean((result.expected_accuracy, len(result.words)) for result in heard),
         out_of_domain=_mean((result.out_of_domain, result.end - result.start) for result in heard),
-        verdict=None if None in verdicts else whole.verdict if len(verdicts) == 1 else Verdict.CONFIRM,
+        verdict=_verdict({result.verdict for result in heard}, whole.mode),
     )
+
+
+def _verdict(verdicts: set[Verdict | None], mode: Mode) -> Verdict | None:
+    if None in verdicts:
+        return None
+    if mode == Mode.KEYWORD and Verdict.ACCEPT in verdicts:  # one true hit is enough, as within an utterance
+        return Verdict.ACCEPT
+    return verdicts.pop() if len(verdicts) == 1 else Verdict.CONFIRM
 
 
 def _product(values: list[float | None]) -> float | None:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import islice, pairwise, repeat
 
 import numpy as np
@@ -7,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from robot_task import RATE, SAMPLES, hush
 
-from sphinx_confidence.records import OovRegion, Result, Verdict, Word
+from sphinx_confidence.records import Mode, OovRegion, Result, Verdict, Word
 from sphinx_confidence.stretches import split_at_pauses, stretches
 from sphinx_confidence.transcription import join
 
@@ -99,5 +100,6 @@ def test_joining_shifts_regions_and_pools_the_figures():
     assert [whole.words[region.first].word for region in whole.oov_regions] == ["a", "d"]
     assert (whole.confidence, whole.expected_accuracy) == pytest.approx((0.09, 0.7))
     assert join([first, first.shifted(5)]).verdict == "accept"
+    assert join([replace(part, mode=Mode.KEYWORD) for part in (first, second)]).verdict == "accept"
     assert join([first]) == first
     assert join([Result(end=1), Result(start=2, end=3)]) == Result(end=3)

@@ -11,7 +11,8 @@ from sphinx_confidence.batch.outcome import Outcome, attempt
 from sphinx_confidence.errors import InputError
 
 LEAD = 8  # jobs in flight for each thread of the cluster
-WAIT = 30  # seconds for a first worker to join
+CONNECT_WAIT = 10  # seconds
+WORKER_WAIT = 60  # seconds for a first worker to join
 
 
 def run_on_cluster(function: Callable[[Any], Any], jobs: Iterable[Any], address: str) -> Generator[Outcome, None, None]:
@@ -46,11 +47,12 @@ def run_on_cluster(function: Callable[[Any], Any], jobs: Iterable[Any], address:
 
 def _connect(address: str) -> Any:
     try:
-        client = distributed.Client(address, set_as_default=False)
+        distributed.comm.get_address_host_port(address)  # a client with a malformed address hangs at exit
+        client = distributed.Client(address, timeout=CONNECT_WAIT, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler at {address} ({error}). Start one with `dask scheduler`.") from None
     try:
-        client.wait_for_workers(1, timeout=WAIT)
+        client.wait_for_workers(1, timeout=WORKER_WAIT)
     except TimeoutError:
         client.close()
         raise InputError(f"the Dask scheduler has no workers. Start some with `dask worker {address}`.") from None

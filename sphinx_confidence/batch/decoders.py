@@ -78,9 +78,11 @@ def _check_keyphrases(decoder: "Decoder") -> None:
     """PocketSphinx drops a keyphrase with an unknown word, and then listens for nothing."""
     source, text = "the keyphrase", decoder.config["keyphrase"] or ""
     if path := decoder.config["kws"]:
-        source, text = path, Path(path).read_text(encoding="utf-8", errors="replace")
+        source, text = path, Path(path).read_bytes().decode(errors="replace")
         if text.startswith(("\ufeff", "\ufffd")):
             raise InputError(f"{path}: PocketSphinx cannot read this encoding. Save it as UTF-8 without a BOM.")
+        if re.search(r"\r[^\r\n]", text):
+            raise InputError(f"{path}: PocketSphinx cannot read these line ends. Save it with LF or CRLF.")
         text = re.sub(r"^\s*#.*|/[^/\n]*/\s*$", "", text, flags=re.MULTILINE)  # comments and thresholds
         if not text.strip():
             raise InputError(f"{path}: lists no keyphrases. Write one on each line.")

@@ -35,9 +35,9 @@ def sightings(result: Result) -> list[Sighting]:
 def recurring(seen: Iterable[Sighting]) -> list[UnknownWord]:
     """Groups of two or more, the largest first. The order of `seen` makes no difference."""
     written: dict[Phones, Counter[str]] = defaultdict(Counter)
-    for phones, words in seen:
+    for phones, text in seen:
         if FEWEST_PHONES <= len(phones) <= MOST_PHONES:
-            written[phones][words] += 1
+            written[phones][text] += 1
     counts = {phones: words.total() for phones, words in written.items()}
     found = []
     for group in _groups(sorted(counts, key=lambda phones: (-counts[phones], phones))):

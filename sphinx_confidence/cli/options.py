@@ -88,6 +88,8 @@ def _check(options: dict[str, Any]) -> None:
     """Fails now, once, and not in every job."""
     if len(searches := [key for key in SEARCHES if options.get(key)]) > 1:
         raise click.UsageError(f"the decoder runs one search. Give only one of {' and '.join(searches)}.")
+    if not searches and (empty := [key for key in SEARCHES if key in options]):
+        raise click.UsageError(f"{empty[0]} is empty, which leaves nothing to search for. Give it a value.")
     if not options:
         return
     config = decoder_for(options).config

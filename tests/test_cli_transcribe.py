@@ -1,0 +1,253 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import soundfile
+import soxr
+from click.testing import CliRunner
+from robot_task import CLIP, DICT, GRAMMAR, LM, RATE, SAID, SAMPLES, decode, hush
+
+from sphinx_confidence import Decoder, transcribe
+from sphinx_confidence.batch import transcribing
+from sphinx_confidence.batch.outcome import Outcome, attempt
+from sphinx_confidence.cli.main import main
+from sphinx_confidence.errors import InputError
+from sphinx_confidence.records import OovRegion
+
+TASK = ("--dict", DICT, "--grammar", GRAMMAR)
+OPTIONS = {"dict": DICT, "jsgf": GRAMMAR}
+TURN = SAMPLES[len(SAMPLES) // 2 :]
+
+
+@pytest.fixture(autouse=True)
+def clips(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, samples in {"a/x.wav": SAMPLES, "b/x.wav": TURN, "b/x.flac": SAMPLES // 8}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        soundfile.write(name, samples, RATE)
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """Runs the jobs in this process, which saves starting workers, and lists them."""
+    jobs_seen = []
+
+    def outcomes(function, jobs, *_):
+        for job in jobs:
+            jobs_seen.append(job)
+            yield Outcome(job, *attempt(function, job))
+
+    monkeypatch.setattr(transcribing, "outcomes", outcomes)
+    return jobs_seen
+
+
+def run(*arguments, status=0, task=TASK, **keywords):
+    done = CliRunner().invoke(main, ["transcribe", *task, *map(str, arguments)], catch_exceptions=False, **keywords)
+    assert done.exit_code == status, done.output
+    return done
+
+
+def rows(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def outputs(folder):
+    return {p.relative_to(folder).as_posix(): p.read_text() for p in folder.rglob("[!.]*") if p.is_file()}
+
+
+def test_transcribe_equals_the_decoder_whatever_came_before():
+    expected = decode(Decoder(**OPTIONS)).result()
+    transcribe("b/x.flac", **OPTIONS)
+    assert transcribe(CLIP, **OPTIONS) == transcribe(SAMPLES, **OPTIONS) == expected
+    assert expected.text == SAID
+
+
+def test_transcribe_takes_any_rate_and_no_audio():
+    stereo = np.stack([soxr.resample(SAMPLES / 32768, RATE, 44100)] * 2, axis=1)
+    assert transcribe(stereo, sample_rate=44100, **OPTIONS).text == SAID
+    assert transcribe(SAMPLES[:0], **OPTIONS).verdict == "reject"
+    with pytest.raises(InputError, match="beem"):
+        transcribe(CLIP, beem=1)
+
+
+def test_an_edited_grammar_is_read_again(tmp_path):
+    for said in (SAID, SAID.replace("left", "right")):
+        (tmp_path / "g.gram").write_text(f"#JSGF V1.0; grammar g; public <g> = {said};")
+        assert transcribe(CLIP, dict=DICT, jsgf=tmp_path / "g.gram", beam=1e-90, wbeam=1e-90).text == said
+
+
+def test_long_audio_is_timed_from_the_start_of_the_file(decoded):
+    soundfile.write("long.wav", np.concatenate([hush(5), SAMPLES, hush(30), SAMPLES]), RATE)
+    ends = [word.end for word in transcribe(CLIP, **OPTIONS).words][:-1]
+    lines = rows(run("long.wav", "--format", "json").stdout)
+    assert [line["t"] for line in lines] == [SAID, SAID]
+    for line, offset in zip(lines, (5, 35 + len(SAMPLES) / RATE), strict=True):
+        assert [word["b"] + word["d"] - offset for word in line["w"]][:-1] == pytest.approx(ends, abs=0.06)
+    joined = transcribe("long.wav", **OPTIONS)
+    assert [word.start for word in joined.words] == pytest.approx([w["b"] for line in lines for w in line["w"]])
+
+
+def test_results_do_not_depend_on_order_or_workers_and_a_bad_file_fails_alone(tmp_path):
+    (tmp_path / "b" / "bad.wav").write_text("not audio")
+    one = run("a", "b", "--format", "json", "--workers", 1, status=1)
+    two = run("b/x.wav", "b", "gone.wav", "a/x.wav", "--format", "json", "--workers", 2, status=1)
+    assert [row["file"] for row in rows(one.stdout)] == ["a/x.wav", "b/x.flac", "b/x.wav"]
+    assert sorted(one.stdout.splitlines()) == sorted(two.stdout.splitlines())
+    assert all(text in two.stderr for text in ("b/bad.wav: cannot be read", "gone.wav: No such file", "2 of 5"))
+
+
+def test_the_same_results_on_dask():
+    distributed = pytest.importorskip("distributed")
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None) as local:
+        remote = run("a", "b", "--format", "json", "--scheduler", local.scheduler_address)
+    assert remote.stdout == run("a", "b", "--format", "json", "--workers", 1).stdout
+
+
+def test_a_part_of_a_file_keeps_the_files_times(tmp_path, decoded):
+    soundfile.write("late.wav", np.concatenate([hush(7), SAMPLES, SAMPLES]), RATE)
+    row = {"audio_filepath": "late.wav", "offset": 7, "duration": len(SAMPLES) / RATE}
+    (tmp_path / "list.jsonl").write_text(json.dumps(row))
+    (line,) = rows(run("list.jsonl", "--format", "json").stdout)
+    assert (line["t"], line["b"]) == (SAID, 7)
+
+
+@pytest.mark.parametrize(
+    ("name", "mark"),
+    [("o.csv", "file,start"), ("o.ctm", "x 1 "), ("o.TextGrid", "ooTextFile"), ("o.html", '"rules"'), ("o.txt", "ten")],
+)
+def test_the_output_files_suffix_picks_the_format(name, mark, tmp_path, decoded):
+    run("a", "-o", name)
+    assert mark in (tmp_path / name).read_text()
+
+
+def test_ctm_tells_same_named_files_apart(decoded):
+    assert {line.split()[0] for line in run("a", "b/x.flac", "--format", "ctm").stdout.splitlines()} == {"a/x", "b/x"}
+
+
+def test_a_rerun_does_only_what_is_missing_or_stale(tmp_path, decoded):
+    def redone(*arguments):
+        decoded.clear()
+        run("a", "b", "-o", "out", *arguments)
+        return len(decoded)
+
+    assert redone() == 3
+    first = outputs(tmp_path / "out")
+    assert sorted(rows(text)[0]["file"] for text in first.values()) == ["a/x.wav", "b/x.flac", "b/x.wav"]
+    assert redone() == 0
+    (tmp_path / "out/a/x.jsonl").unlink()
+    with (tmp_path / "out/.sphinx-confidence-ledger").open("a") as ledger:
+        ledger.write('\n{"source": "cut sh')
+    assert redone() == 1
+    assert outputs(tmp_path / "out") == first
+    soundfile.write("b/x.wav", SAMPLES, RATE)
+    assert redone() == 1
+    assert redone("--accept", 0.99) == 3
+    assert outputs(tmp_path / "out").keys() == first.keys()
+
+
+def test_a_folder_never_loses_another_recordings_output_or_the_users_file(tmp_path, decoded):
+    (tmp_path / "a/x.txt").write_text("my notes")
+    for audio in ("a/x.wav", "b/x.flac", "a/x.wav"):
+        run(audio, "-o", "a", "--format", "text")
+    assert (tmp_path / "a/x.txt").read_text() == "my notes"
+    assert len(list(tmp_path.glob("a/x-*.txt"))) == 2
+
+
+def test_a_recording_that_fails_halfway_leaves_nothing(tmp_path, decoded, monkeypatch):
+    def failing(decoder, stretch):
+        if stretch.start > 20:
+            raise RuntimeError("no luck")
+        return real(decoder, stretch)
+
+    real = transcribing.decode
+    monkeypatch.setattr(transcribing, "decode", failing)
+    soundfile.write("long.wav", np.concatenate([SAMPLES, hush(30), SAMPLES, hush(2), SAMPLES]), RATE)
+    assert "long.wav, from 3" in run("long.wav", "a", "-o", "all.jsonl", status=1).stderr
+    assert [row["file"] for row in rows((tmp_path / "all.jsonl").read_text())] == ["a/x.wav"]
+    run("gone.wav", "-o", "all.jsonl", status=1)
+    assert (tmp_path / "all.jsonl").stat().st_size
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a named pipe")
+def test_a_killed_batch_resumes(tmp_path, decoded):
+    os.mkfifo("z.wav")  # nobody writes to it, so the batch cannot finish
+    for number in range(3):
+        shutil.copy(CLIP, f"b/y{number}.wav")
+    command = [sys.executable, "-m", "sphinx_confidence", "transcribe", *TASK, "a", "b", "z.wav", "-o", "out/"]
+    with subprocess.Popen([*command, "--workers", "1"]) as batch, open("z.wav", "wb"):  # noqa: PTH123
+        batch.kill()
+    survivors = outputs(tmp_path / "out")
+    assert 0 < len(survivors) < 6
+    run("a", "b", "-o", "out/")
+    assert len(decoded) == 6 - len(survivors)
+    assert len(outputs(tmp_path / "out")) == 6
+    assert survivors.items() <= outputs(tmp_path / "out").items()
+
+
+def test_recurring_unknown_words_survive_a_resume(tmp_path, decoded, monkeypatch):
+    real, region = transcribing.decode, OovRegion(0, 1, 0, 1, ("G", "OW", "F", "ER"), 0.9)
+    monkeypatch.setattr(transcribing, "decode", lambda *job: replace(real(*job), oov_regions=(region,)))
+    run("a", "-o", "out/", "--flag-oov")
+    done = run("a", "b/x.flac", "-o", "out/", "--flag-oov", "--oov-list", "new.dict")
+    assert len(decoded) == 2
+    assert (tmp_path / "new.dict").read_text() == '## 2 times, written as "go forward"\nunknown1 G OW F ER\n'
+    assert done.stderr.endswith((tmp_path / "new.dict").read_text())
+
+
+def test_standard_input_gives_results_before_it_ends():
+    pcm = soxr.resample(np.concatenate([SAMPLES, hush(1.5)]), RATE, 48000).tobytes()
+    command = [sys.executable, "-m", "sphinx_confidence", "transcribe", *TASK, "-", "--rate=48000", "--format=json"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdin.write(pcm + pcm[:1])
+        process.stdin.flush()
+        first = json.loads(process.stdout.readline())
+        second = json.loads(process.communicate(pcm[1:], timeout=60)[0])
+    assert first["t"] == second["t"] == SAID
+    assert second["w"][1]["b"] - first["w"][1]["b"] == pytest.approx(len(pcm) / 96000, abs=0.05)
+
+
+def test_settings_reach_the_decoder_with_their_types(decoded):
+    task = ("--dict", DICT, "--lm", LM, "-c", "bestpath=no", "-c", "-lw=7", "-c", "remove_noise=false")
+    done = run("a", "--format", "json", task=task)
+    assert {word["p"] for word in rows(done.stdout)[0]["w"]} == {1}  # no lattice, so no posteriors
+    assert "sets remove_noise to True" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("a -c beem=1", "Did you mean beam?"),
+        ("a -c beam=wide", "not a valid float"),
+        ("a -c lm=", "nothing to search for"),
+        ("a -c beam", "KEY=VALUE"),
+        ("a --keyphrase go --grammar odd.gram", "only one of jsgf and keyphrase"),
+        ("a --keyphrase zorp", "lacks 'zorp'"),
+        ("a --kws odd.kws", "odd.kws: the dictionary lacks 'zorp'."),
+        ("a --kws mac.kws", "line ends"),
+        ("a --grammar odd.gram", "'zorp' is missing in the dictionary"),
+        ("a --grammar odd.kws", "syntax error"),
+        ("a --model b", "does not contain acoustic model"),
+        ("a --keyphrase go -c samprate=8000", "samprate/2"),
+        ("a --keyphrase go --rate 8000", "standard input"),
+        ("a - --keyphrase go", "goes alone"),
+        ("- --keyphrase go", "not raw samples"),
+        ("empty --keyphrase go", "holds no audio"),
+        ("a b --keyphrase go --format html", "Add -o FOLDER/"),
+        ("--keyphrase go -o a/x.wav b/x.wav", "named like an audio file"),
+        ("list.csv --keyphrase go -o b/../list.csv", "is an input"),
+    ],
+)
+def test_bad_input_names_its_cause(arguments, message, tmp_path):
+    (tmp_path / "odd.gram").write_text("#JSGF V1.0; grammar odd; public <odd> = go zorp;")
+    (tmp_path / "odd.kws").write_text("# a comment\ngo forward /1e-20/\r\nzorp /1e-5/\n")
+    (tmp_path / "list.csv").write_text("path,text\na/x.wav,go\n")
+    (tmp_path / "mac.kws").write_bytes(b"go\rforward\r")
+    (tmp_path / "empty").mkdir()
+    done = CliRunner().invoke(main, ["transcribe", "--dict", DICT, *arguments.split()], input=CLIP.read_bytes())
+    assert done.exit_code
+    assert message in done.stderr

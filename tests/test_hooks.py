@@ -1,0 +1,69 @@
+import runpy
+import sys
+from types import ModuleType, SimpleNamespace
+
+import numpy as np
+import pocketsphinx
+import pytest
+import soundfile
+from robot_task import CLIP, DICT, GRAMMAR, LM, RATE, ROOT, SAID, SAMPLES, FakeMicrophone
+
+from sphinx_confidence import transcribe
+
+pytestmark = pytest.mark.filterwarnings("ignore:get_in_speech")  # the stock LiveSpeech calls it
+
+
+@pytest.fixture
+def hook(monkeypatch, capsys, tmp_path):
+    """Runs a script with the small task as PocketSphinx's default model, and returns the lines that it prints."""
+    defaults = {"en-us/en-us.lm.bin": LM, "en-us/cmudict-en-us.dict": DICT}
+    stock = pocketsphinx.get_model_path
+    monkeypatch.setattr(pocketsphinx, "get_model_path", lambda name=None: defaults.get(name) or stock(name))
+    monkeypatch.setattr("sphinx_confidence.batch.decoders._local", SimpleNamespace())
+    monkeypatch.setitem(sys.modules, "sounddevice", SimpleNamespace(RawInputStream=FakeMicrophone))
+
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_path(str(ROOT / "hooks" / name), run_name="__main__")
+        return capsys.readouterr().out.splitlines()
+
+    yield run
+    pocketsphinx.__class__ = pocketsphinx.pocketsphinx.__class__ = ModuleType  # undoes install()
+
+
+def test_file(hook):
+    rows = [line.split() for line in hook("audio_file.py", CLIP)]
+    assert [row[1] for row in rows] == SAID.split()
+    assert all(0 <= float(row[2]) <= 1 and row[3] in ("accept", "confirm", "reject") for row in rows)
+
+
+def test_microphone(hook):
+    (line,) = hook("microphone.py")
+    assert [word.strip("[]") for word in line.split()][-6:] == SAID.split()[-6:]
+
+
+def test_grammar_with_rejection(hook, tmp_path):
+    soundfile.write(tmp_path / "noise.wav", np.random.default_rng(0).normal(0, 0.1, 2 * RATE), RATE)
+    command, noise = hook("grammar_rejection.py", GRAMMAR, CLIP, tmp_path / "noise.wav")
+    answers = {"accept": SAID, "confirm": f'did you say "{SAID}"?', "reject": "not a command"}
+    assert command == f"{CLIP}: {answers[transcribe(CLIP, jsgf=GRAMMAR).verdict]}"
+    assert noise.endswith("noise.wav: not a command")
+
+
+def test_wake_word(hook):
+    assert hook("wake_word.py", "Turn left") in (["awake: turn left"], ["ignored: turn left"])
+
+
+def test_oov_run(hook, tmp_path):
+    soundfile.write(tmp_path / "backwards.wav", SAMPLES[::-1], RATE)
+    lines = hook("oov_run.py", CLIP, tmp_path / "backwards.wav")
+    assert lines[0] == f"{CLIP}: {SAID}"
+    assert "sounds like" in lines[-1]
+
+
+def test_speech_recognition(hook, tmp_path):
+    pytest.importorskip("speech_recognition")
+    soundfile.write(tmp_path / "start.wav", SAMPLES[: RATE * 3 // 2], RATE)  # it brings its own, large, model
+    rows = [line.split() for line in hook("with_speech_recognition.py", tmp_path / "start.wav")]
+    assert [row[0] for row in rows[:2]] == ["go", "forward"]
+    assert all(0 <= float(row[1]) <= 1 for row in rows)
