@@ -7,11 +7,11 @@ from typing import Any
 
 import pocketsphinx
 
-from sphinx_confidence.acoustics.model import load_acoustic_model
 from sphinx_confidence.decoding.generic_oov import add_generic_oov
 from sphinx_confidence.decoding.guarded import STATE_SEARCH, Phase
 from sphinx_confidence.decoding.hook import Hook, scoring_units
 from sphinx_confidence.errors import InputError
+from sphinx_confidence.fusion.model import ModeModel
 from sphinx_confidence.options import Options, split_options
 from sphinx_confidence.records import Mode, Result, Word
 from sphinx_confidence.scoring import Scored, Scorer, bare_word
@@ -71,16 +71,17 @@ class Decoder(Hook):
         outcome = self._score() if self._phase == Phase.OPEN else self._outcome()
         return outcome.result if outcome else Result()
 
+    def mode_model(self, mode: Mode) -> ModeModel | None:
+        """The fusions and thresholds in use for a kind of search; None if this decoder cannot score."""
+        return self._scorer.modes[mode] if self._scorer else None
+
     def _set_up(self, initialise: Callable[..., None], config: pocketsphinx.Config) -> None:
         self._outcomes: dict[str | None, Outcome] = {}  # like the stock result, each stays with its search
         self._unscored = False
         self._scorer_settings: tuple[Any, ...] = ()
         super()._set_up(initialise, config)
         if self._options.generic_oov:
-            if self._search is None or self.get_lm() is None:
-                raise InputError("generic_oov works in dictation. Give a language model, or use flag_oov.")
-            mdef = load_acoustic_model(self.config).mdef
-            add_generic_oov(self, [name for name, filler in zip(mdef.names, mdef.fillers, strict=True) if not filler])
+            add_generic_oov(self)
 
     def _read_feature_settings(self) -> None:
         super()._read_feature_settings()

@@ -133,7 +133,9 @@ class Scorer:
 
 def bare_word(token: Token, frame_rate: float) -> Word:
     """Frames become seconds here."""
-    return Word(base_word(token.word), token.start_frame / frame_rate, (token.end_frame + 1) / frame_rate, token.prob)
+    return Word(
+        base_word(token.word.strip()), token.start_frame / frame_rate, (token.end_frame + 1) / frame_rate, token.prob
+    )
 
 
 @lru_cache(maxsize=2)

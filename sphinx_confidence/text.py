@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 
 VARIANT = re.compile(r"\(\d+\)$")
 SHORT_FORMS = {"mister": "mr", "missus": "mrs", "doctor": "dr", "saint": "st", "okay": "ok"}
@@ -22,3 +23,8 @@ def split_words(text: str) -> list[str]:
 def comparable(text: str) -> list[str]:
     """The words with one spelling for each short form, so that "Mr." equals "mister"."""
     return [SHORT_FORMS.get(word, word) for word in split_words(text)]
+
+
+def dictionary_form(lookup: Callable[[str], str | None], word: str) -> str | None:
+    """A lower-case word as the dictionary spells it; older dictionaries are in capitals."""
+    return next(filter(lookup, (word, word.upper(), word.capitalize())), None)

@@ -10,6 +10,7 @@ import click
 import pocketsphinx
 
 from sphinx_confidence.batch.decoders import MODEL_PATHS, decoder_for
+from sphinx_confidence.errors import InputError
 
 Command = Callable[..., Any]
 
@@ -63,6 +64,11 @@ def pool_options(command: Command) -> Command:
     workers = click.option("--workers", type=click.IntRange(min=1), help="Processes (default: one for each core).")
     scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead.")
     return workers(scheduler(command))
+
+
+def check_output(output: Path, inputs: Iterable[Path]) -> None:
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise InputError(f"{output}: is an input, so it is not overwritten. Choose another output.")
 
 
 def _parse_settings(settings: Iterable[str]) -> dict[str, Any]:

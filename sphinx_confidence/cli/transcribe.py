@@ -25,7 +25,7 @@ from sphinx_confidence.formats.corpora.fields import AUDIO_SUFFIXES
 from sphinx_confidence.formats.outputs.values import printable
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.formats.transcript import Transcript
-from sphinx_confidence.formats.writers import WRITERS
+from sphinx_confidence.formats.writers import WRITERS, format_for
 from sphinx_confidence.records import Result
 from sphinx_confidence.stretches import split_at_pauses
 from sphinx_confidence.transcription import decode
@@ -69,7 +69,7 @@ def command(
         raise click.UsageError("standard input (-) goes alone, and to one output.")
     if rate and not live:
         raise click.UsageError("--rate is for standard input (-). A file states its own rate.")
-    form = form or _format_for(file, folder)
+    form = form or (format_for(file) if file else "json" if folder else "table")
     writer = WRITERS[form]
     recordings = [STDIN] if live else gather(map(Path, audio))
     if len(recordings) > 1 and not writer.shared and not folder:
@@ -105,12 +105,6 @@ def command(
 def _is_folder(output: str) -> bool:
     path = Path(output)
     return output != "-" and (output.endswith(("/", os.sep)) or path.is_dir() or not (path.suffix or path.exists()))
-
-
-def _format_for(file: Path | None, folder: Path | None) -> str:
-    if not file:
-        return "json" if folder else "table"
-    return next((name for name, writer in WRITERS.items() if file.name.lower().endswith(writer.suffix.lower())), "json")
 
 
 def _refuse_input(target: Path, audio: Iterable[str], recordings: list[Recording], options: dict[str, Any]) -> None:

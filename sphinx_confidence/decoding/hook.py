@@ -26,7 +26,7 @@ class Hook(GuardedDecoder):
 
     def start_utt(self) -> None:
         super().start_utt()
-        self._mode = self._active_mode()
+        self._mode = self.search_mode()
         self._utterance_tracker = self._tracker  # stays with the result when reinit_feat() makes a new one
         self._tracker.start()
 
@@ -70,7 +70,8 @@ class Hook(GuardedDecoder):
     def _mean(self) -> Floats | None:
         return np.array(super().get_cmn().split(","), dtype=float) if self._has_mean else None
 
-    def _active_mode(self) -> Mode:
+    def search_mode(self) -> Mode:
+        """The kind of the active search."""
         if self._search in (TEXT_SEARCH, STATE_SEARCH):
             return Mode.ALIGN
         if self.get_lm(self._search):

@@ -40,5 +40,9 @@ def label_words(transcript: str, hypothesis: Sequence[str], is_known: Callable[[
     firsts = np.cumsum([0, *map(len, parts)])[:-1]
     errors = output.substitutions + output.insertions + output.deletions
     return Labels(
-        np.logical_and.reduceat(right, firsts), np.logical_or.reduceat(oov, firsts), joined[firsts], errors, len(reference)
+        np.logical_and.reduceat(right, firsts),
+        np.logical_or.reduceat(oov, firsts),
+        joined[firsts],
+        errors,
+        len(reference),
     )

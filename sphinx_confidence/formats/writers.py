@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TextIO
 
 from sphinx_confidence.formats.outputs import json_lines, page, plain, spreadsheet, table, textgrid, timed_words
@@ -25,3 +26,8 @@ WRITERS: dict[str, Writer] = {
     "text": Writer(".txt", plain.write),
     "html": Writer(".html", page.write, shared=False),
 }
+
+
+def format_for(path: Path) -> str:
+    """By the file's suffix; JSON for any other."""
+    return next((name for name, writer in WRITERS.items() if path.name.lower().endswith(writer.suffix.lower())), "json")

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from sphinx_confidence.acoustics.filterbank import Filterbank
 from sphinx_confidence.acoustics.model import AcousticModel
+from sphinx_confidence.fusion.baseline import Baseline
 from sphinx_confidence.fusion.paper import PaperFis
 from sphinx_confidence.fusion.sugeno import Sugeno
 from sphinx_confidence.measures.acoustic import Measures
@@ -73,13 +74,14 @@ class ConfidenceModel:
     instruments: Instruments
     paper: PaperFis
     modes: Mapping[Mode, ModeModel]
+    baselines: Mapping[str, Baseline]
 
     def carried_over(self, model: AcousticModel, identity: Identity) -> "ConfidenceModel":
         """What still applies to the given acoustic model, with the rest drawn from that model itself."""
         if not self.identity.is_related(identity):
             instruments = Instruments(drawn_likelihoods(model), drawn_durations(model), None, ())
             modes = {mode: fitted.portable() for mode, fitted in self.modes.items()}
-            return ConfidenceModel(identity, instruments, self.paper, modes)
+            return ConfidenceModel(identity, instruments, self.paper, modes, {})
         if identity.gaussians == self.identity.gaussians:
             return self
         instruments = replace(self.instruments, likelihoods=drawn_likelihoods(model))

@@ -13,6 +13,7 @@ import numpy as np
 from sphinx_confidence.acoustics.network import DILATIONS, INPUT_FRAMES, STRIDE, PhoneNetwork
 from sphinx_confidence.arrays import Floats
 from sphinx_confidence.errors import InputError
+from sphinx_confidence.fusion.baseline import Baseline
 from sphinx_confidence.fusion.model import ConfidenceModel, Identity, ModeModel, Target
 from sphinx_confidence.fusion.paper import HCM_TERMS, LSR_TERMS, PaperFis
 from sphinx_confidence.fusion.sugeno import Sugeno
@@ -42,6 +43,10 @@ def write_model(model: ConfidenceModel, file: BinaryIO) -> None:
         "language_signature": instruments.language_signature,
         "paper": asdict(model.paper),
         "modes": {mode: _describe_mode(fitted) for mode, fitted in model.modes.items()},
+        "baselines": {
+            name: {"inputs": baseline.inputs, "layers": [layer.round(6).tolist() for layer in baseline.layers]}
+            for name, baseline in model.baselines.items()
+        },
     }
     arrays: dict[str, Any] = {
         "description": np.frombuffer(json.dumps(description).encode(), dtype=np.uint8),
@@ -93,7 +98,15 @@ def _model(description: dict[str, Any], archive: Any) -> ConfidenceModel:
         _require(len(peaks) == len(terms) and (np.diff(peaks) > 0).all(), "bad breakpoints")
     network = _network(archive) if "network_log_priors" in archive else None
     instruments = Instruments(likelihoods, durations, network, tuple(description["language_signature"]))
-    return ConfidenceModel(identity, instruments, paper, {mode: _mode(description["modes"][mode]) for mode in Mode})
+    modes = {mode: _mode(description["modes"][mode]) for mode in Mode}
+    baselines = {name: _baseline(**fitted) for name, fitted in description.get("baselines",{}).items()}
+    return ConfidenceModel(identity, instruments, paper, modes, baselines)
+
+
+def _baseline(inputs: list[str], layers: list[Any]) -> Baseline:
+    baseline = Baseline(tuple(inputs), tuple(map(_finite, layers)))
+    baseline(dict.fromkeys(MEASURES, np.zeros(1)))  # fails if an input is unknown or the layers do not fit
+    return baseline
 
 
 def _network(archive: Any) -> PhoneNetwork:

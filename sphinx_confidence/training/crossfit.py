@@ -1,6 +1,8 @@
 """Two phone networks: one that has not heard the held-out speakers, and its continuation on everybody."""
 
-from collections.abc import Callable, Sequence
+import hashlib
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -8,46 +10,58 @@ import torch
 from sphinx_confidence.acoustics.filterbank import Filterbank
 from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.acoustics.network import PhoneNetwork
-from sphinx_confidence.arrays import Floats
+from sphinx_confidence.batch.progress import progress
+from sphinx_confidence.evaluation.cache import Arrays, Cache
+from sphinx_confidence.evaluation.split import is_held_out
 from sphinx_confidence.training.augment import UNLABELLED, Augmenter, LabelledFrames
+from sphinx_confidence.training.forced import Utterance
 from sphinx_confidence.training.network import Trainable, fit, steps_per_epoch
 
+WIDTH = 256
 FINAL_EPOCHS = 0.25  # as a share of the first stage's
 FINAL_RATE = 0.35
 
 
-def stage_steps(seen: Sequence[LabelledFrames], held: Sequence[LabelledFrames], epochs: float) -> tuple[int, int]:
-    first, second = steps_per_epoch(seen) * epochs, steps_per_epoch([*seen, *held]) * epochs * FINAL_EPOCHS
-    return max(round(first), 1), max(round(second), 1)
-
-
-def noise_clip(mdef: ModelDefinition, energies: Floats) -> LabelledFrames:
-    """A recording without speech, labelled as silence."""
-    labels = np.full((len(energies), 3), UNLABELLED, dtype=np.int16)
-    labels[:, 0] = mdef.silence * mdef.states_per_phone + mdef.states_per_phone // 2
-    return LabelledFrames(energies, labels)
-
-
-def train_stage(
-    mdef: ModelDefinition,
-    bank: Filterbank,
-    clips: Sequence[LabelledFrames],
-    noises: Sequence[Floats],
-    width: int,
-    steps: int,
-    start: dict[str, Floats] | None,
-    report: Callable[[float], None],
-) -> tuple[PhoneNetwork, dict[str, Floats]]:
-    """The network, and the state from which the next stage can start."""
-    states = len(mdef.base_senones)
+def train_networks(
+    mdef: ModelDefinition, bank: Filterbank, utterances: Sequence[Utterance], epochs: float, cache: Cache
+) -> tuple[PhoneNetwork, PhoneNetwork]:
+    """Each stage is cached when it ends. Utterances without words are noise."""
+    seen = [utterance for utterance in utterances if not is_held_out(utterance.recording.group)]
+    held = [utterance for utterance in utterances if is_held_out(utterance.recording.group)]
     with torch.random.fork_rng():
         torch.manual_seed(0)
-        model = Trainable(bank.nfilt, states, len(mdef.names), width)
-    if start:
-        model.load_state_dict({name: torch.tensor(values) for name, values in start.items()})
-    augmenter = Augmenter(bank, noises, np.random.default_rng(1 if start else 0))
-    fit(model, clips, augmenter, steps, FINAL_RATE if start else 1.0, report)
-    labels = np.concatenate([clip.labels[:, 0] for clip in clips])
-    counts = np.bincount(labels[labels != UNLABELLED], minlength=states) + len(labels) / states / 20
-    state = {name: values.numpy().copy() for name, values in model.state_dict().items()}
-    return model.export(np.log(counts / counts.sum()).astype(np.float32)), state
+        model = Trainable(bank.nfilt, len(mdef.base_senones), len(mdef.names), WIDTH)
+    networks = []
+    for stage, (part, share, rate) in enumerate([(seen, 1.0, 1.0), (seen + held, FINAL_EPOCHS, FINAL_RATE)]):
+        clips = [_clip(mdef, utterance) for utterance in part]
+        noises = [utterance.energies for utterance in part if not utterance.words]
+        augmenter = Augmenter(bank, noises, np.random.default_rng(stage))
+        steps = max(round(steps_per_epoch(clips) * epochs * share), 1)
+        state = cache.get(stage_key(clips, stage, epochs), partial(_train, model, clips, augmenter, steps, rate))
+        model.load_state_dict({name: torch.tensor(values) for name, values in state.items()})
+        labels, states = np.concatenate([clip.labels[:, 0] for clip in clips]), len(mdef.base_senones)
+        counts = np.bincount(labels[labels != UNLABELLED], minlength=states) + len(labels) / states / 20
+        networks.append(model.export(np.log(counts / counts.sum()).astype(np.float32)))
+    return networks[0], networks[1]
+
+
+def stage_key(clips: Sequence[LabelledFrames], stage: int, epochs: float) -> list[object]:
+    digest = hashlib.sha256()
+    for clip in clips:
+        digest.update(clip.energies.tobytes() + clip.labels.tobytes())
+    return ["network", stage, float(epochs), WIDTH, digest.hexdigest()]
+
+
+def _train(model: Trainable, clips: Sequence[LabelledFrames], augmenter: Augmenter, steps: int, rate: float) -> Arrays:
+    with progress("Training the network", steps) as report:
+        for step, loss in enumerate(fit(model, clips, augmenter, steps, rate), 1):
+            report(step, f"loss {loss:.2f}")
+    return {name: values.numpy().copy() for name, values in model.state_dict().items()}
+
+
+def _clip(mdef: ModelDefinition, utterance: Utterance) -> LabelledFrames:
+    if utterance.alignment:
+        return LabelledFrames(utterance.energies, utterance.alignment.labels)
+    labels = np.full((len(utterance.energies), 3), UNLABELLED, dtype=np.int16)
+    labels[:, 0] = mdef.silence * mdef.states_per_phone + mdef.states_per_phone // 2
+    return LabelledFrames(utterance.energies, labels)

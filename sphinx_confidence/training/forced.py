@@ -1,71 +1,91 @@
-"""Forced alignments of transcripts: the data for the likelihood and duration tables, and for the phone network."""
+"""Forced alignments of transcripts: the data for the tables and the phone network, and the truth about phones."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import pocketsphinx
 
 from sphinx_confidence.acoustics.alignment import align_states, lexical
 from sphinx_confidence.acoustics.filterbank import Filterbank
-from sphinx_confidence.acoustics.frontend import MelEnergies, log_energy
+from sphinx_confidence.acoustics.frontend import MelEnergies
 from sphinx_confidence.acoustics.model import load_acoustic_model
-from sphinx_confidence.acoustics.noise import NoiseRemover
-from sphinx_confidence.acoustics.normalisation import CepstralMean
-from sphinx_confidence.arrays import Floats, Ints, Samples
+from sphinx_confidence.arrays import Floats, Ints
+from sphinx_confidence.evaluation.cache import Arrays, Cache
+from sphinx_confidence.evaluation.decodes import without_search
+from sphinx_confidence.evaluation.trials import Trial, decode, hook_for
+from sphinx_confidence.formats.recording import Recording
+from sphinx_confidence.records import Mode
+from sphinx_confidence.snapshot import Token
+from sphinx_confidence.text import base_word, dictionary_form, split_words
 from sphinx_confidence.training.augment import UNLABELLED
 
-FORCING = {"lm": None, "bestpath": False, "beam": 1e-80, "pbeam": 1e-80, "wbeam": 1e-60}
+WIDE_BEAMS = {"bestpath": False, "beam": 1e-80, "pbeam": 1e-80, "wbeam": 1e-60}
 UNKNOWN_WORD = "[SPEECH]"  # the filler that stands in for a word which the dictionary lacks
 
 
 @dataclass(frozen=True, eq=False)
 class ForcedAlignment:
-    energies: Floats  # [frame, band]
+    word_spans: Ints  # [transcript word, (first frame, one past the last)]
     labels: Ints  # [frame, (base state, left phone, right phone)]
-    senones: Ints  # [word frame]
-    likelihoods: Floats  # [word frame]
+    senones: Ints  # [aligned frame]
+    likelihoods: Floats  # [aligned frame]
     units: Ints  # [phone]
     phone_lengths: Ints  # [phone]
 
 
-def force_align(decoder: pocketsphinx.Decoder, samples: Samples, words: Sequence[str]) -> ForcedAlignment | None:
-    """None if the transcript cannot be aligned."""
-    words = [word if decoder.lookup_word(word) else UNKNOWN_WORD for word in words]
-    if not len(samples) or not all(map(decoder.lookup_word, words)):
-        return None
-    decoder.set_align_text(" ".join(words))
-    decoder.reinit_feat()
-    decoder.start_utt()
-    decoder.process_raw(samples.tobytes(), full_utt=True)
-    decoder.end_utt()
-    segments = [(seg.word, seg.start_frame, seg.end_frame) for seg in decoder.seg()] if decoder.hyp() else []
-    return align_segments(decoder, samples, segments)
+@dataclass(frozen=True, eq=False)
+class Utterance:
+    recording: Recording
+    words: tuple[str, ...]  # as the dictionary spells them
+    seconds: float
+    energies: Floats  # [frame, band]
+    alignment: ForcedAlignment | None  # None without a transcript, or if it cannot be aligned
 
 
-def align_segments(
-    decoder: pocketsphinx.Decoder, samples: Samples, segments: Sequence[tuple[str, int, int]]
-) -> ForcedAlignment | None:
-    model, bank = load_acoustic_model(decoder.config), Filterbank.from_config(decoder.config)
-    energies = MelEnergies(bank).feed(samples, last=True)
-    spoken = [
-        (phones.split(), (start, min(end + 1, len(energies))))
-        for word, start, end in segments
-        if (phones := decoder.lookup_word(word)) and start < min(end + 1, len(energies))
-    ]
-    if not spoken:
-        return None
-    cepstra = log_energy(NoiseRemover()(energies) if bank.remove_noise else energies) @ bank.to_cepstra
-    if decoder.config["cmn"] != "none":
-        cepstra = CepstralMean(cepstra[0]).batch(cepstra, decoder.config["varnorm"])
-    words = lexical(model, [[phones] for phones, _ in spoken], [span for _, span in spoken])
-    path = align_states(model, cepstra, words)
+def forced_trial(recording: Recording, options: Mapping[str, Any]) -> Trial:
+    options = without_search(options) | WIDE_BEAMS
+    lookup = hook_for(options).lookup_word
+    words = [dictionary_form(lookup, word) or UNKNOWN_WORD for word in split_words(recording.text)]
+    return Trial(recording, options, (Mode.ALIGN, " ".join(words)))
+
+
+def force_align(trial: Trial, cache: Cache) -> Utterance:
+    words = tuple(trial.search[1].split() if trial.search else ())
+    arrays = cache.get(["forced", trial.key()], lambda: _align(trial, words))
+    seconds, energies = float(arrays.pop("seconds")), arrays.pop("energies")
+    return Utterance(trial.recording, words, seconds, energies, ForcedAlignment(**arrays) if arrays else None)
+
+
+def _align(trial: Trial, words: tuple[str, ...]) -> Arrays:
+    hook = hook_for(trial.options)
+    bank, model = Filterbank.from_config(hook.config), load_acoustic_model(hook.config)
+    samples = trial.samples(int(bank.samprate))
+    energies = MelEnergies(bank).feed(samples, last=True).astype(np.float32)
+    arrays = {"seconds": len(samples) / bank.samprate, "energies": energies}
+    if not words or not all(map(hook.lookup_word, words)) or not (taken := decode(trial).snapshots()):
+        return arrays
+    cepstra = taken[0].cepstra
+    tokens = [token for token in taken[0].tokens if token.pronunciations and token.start_frame < len(cepstra)]
+    if len(spans := word_spans(words, tokens)) < len(words):
+        return arrays
+    bounds = [(token.start_frame, min(token.end_frame + 1, len(cepstra))) for token in tokens]
+    spoken = lexical(model, [token.pronunciations for token in tokens], bounds)
+    path, mdef = align_states(model, cepstra, spoken), model.mdef
     labels = np.full((len(energies), 3), UNLABELLED, dtype=np.int16)
-    labels[words.frames, 0] = model.mdef.base_states[path.senones]
-    labels[words.frames, 1:] = words.neighbours[path.phone_of_frame]
-    phones = words.phones[path.phone_of_frame]
-    labels[words.frames[model.mdef.fillers[phones]], 1:] = UNLABELLED
-    labels[words.frames[model.mdef.fillers[phones] & (phones != model.mdef.silence)]] = UNLABELLED
-    return ForcedAlignment(
-        energies.astype(np.float32), labels, path.senones, path.likelihoods, words.units, path.phone_lengths
+    labels[spoken.frames, 0] = mdef.base_states[path.senones]
+    labels[spoken.frames, 1:] = spoken.neighbours[path.phone_of_frame]
+    phones = spoken.phones[path.phone_of_frame]
+    labels[spoken.frames[mdef.fillers[phones]], 1:] = UNLABELLED
+    labels[spoken.frames[mdef.fillers[phones] & (phones != mdef.silence)]] = UNLABELLED
+    return arrays | vars(
+        ForcedAlignment(spans, labels, path.senones, path.likelihoods, spoken.units, path.phone_lengths)
     )
+
+
+def word_spans(words: Sequence[str], tokens: Sequence[Token]) -> Ints:
+    spans: list[tuple[int, int]] = []
+    for token in tokens:
+        if len(spans) < len(words) and base_word(token.word) == words[len(spans)]:
+            spans.append((token.start_frame, token.end_frame + 1))
+    return np.array(spans)

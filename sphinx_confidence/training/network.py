@@ -1,6 +1,6 @@
 """Train the phone network with PyTorch, and export it for numpy."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -57,14 +57,9 @@ def steps_per_epoch(clips: Sequence[LabelledFrames]) -> float:
 
 
 def fit(
-    model: Trainable,
-    clips: Sequence[LabelledFrames],
-    augmenter: Augmenter,
-    steps: int,
-    rate: float,
-    report: Callable[[float], None],
-) -> None:
-    """Hidden matrices take orthogonalised momentum steps (Muon), which suit a budget of few steps; the rest Adam."""
+    model: Trainable, clips: Sequence[LabelledFrames], augmenter: Augmenter, steps: int, rate: float
+) -> Iterator[float]:
+    """Yields each step's loss. Hidden matrices take orthogonalised steps (Muon), which suit few steps; the rest Adam."""
     matrices = list(model.layers.parameters())
     momenta = [torch.zeros_like(matrix) for matrix in matrices]
     adam = torch.optim.AdamW([*model.norms.parameters(), *model.output.parameters()], betas=(0.9, 0.98))
@@ -86,7 +81,7 @@ def fit(
                 assert matrix.grad is not None
                 direction = _orthogonalise(matrix.grad + 0.9 * momentum.mul_(0.9).add_(matrix.grad))
                 matrix.mul_(1 - pace * MATRIX_RATE * WEIGHT_DECAY).sub_(direction, alpha=pace * MATRIX_RATE)
-        report(state.item())
+        yield state.item()
     model.eval()
 
 

@@ -1,0 +1,45 @@
+"""`sphinx-confidence align`"""
+
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sphinx_confidence.aligning import align
+from sphinx_confidence.cli.options import check_output, decoder_options
+from sphinx_confidence.errors import InputError
+from sphinx_confidence.formats.atomic import atomic_write
+from sphinx_confidence.formats.textfile import read_text
+from sphinx_confidence.formats.transcript import Transcript
+from sphinx_confidence.formats.writers import WRITERS, format_for
+
+LONGEST_NAME = 255
+
+
+@click.command("align")
+@click.argument("audio", type=click.Path(path_type=Path))
+@click.argument("text")
+@click.option(
+    "--format", "form", type=click.Choice(list(WRITERS), case_sensitive=False), help="Default: table, or by -o."
+)
+@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Default: standard output.")
+@click.option("--explain", is_flag=True, help="Give the rules and measures behind each confidence.")
+@decoder_options
+def command(
+    audio: Path, text: str, form: str | None, output: Path | None, explain: bool, options: dict[str, Any]
+) -> None:
+    """Show where a recording and its text differ. TEXT is the words themselves, or a file that holds them."""
+    source = Path(text) if len(text.encode(errors="replace")) <= LONGEST_NAME else None
+    if source and source.is_file():
+        text = read_text(source)
+    elif source and source.suffix.lower() == ".txt":
+        raise InputError(f"{source}: no such file. Check the path.")
+    form = form or (format_for(output) if output else "table")
+    if output:
+        check_output(output, [audio, *filter(None, [source])])
+    result, writer = align(audio, text, **options, explain=explain or form == "html"), WRITERS[form]
+    with atomic_write(output) if output else nullcontext(sys.stdout) as out:
+        out.write(writer.header)
+        writer.write(Transcript(audio, audio.stem if form == "ctm" else str(audio), [result]), out)

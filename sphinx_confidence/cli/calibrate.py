@@ -1,0 +1,89 @@
+"""`sphinx-confidence calibrate`"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sphinx_confidence.cli.caching import OUTPUT, chunk_option, manifests_argument, read_manifests, runner_options
+from sphinx_confidence.cli.options import check_output, decoder_options
+from sphinx_confidence.decoding.hook import Hook
+from sphinx_confidence.errors import InputError
+from sphinx_confidence.evaluation.assessment import Judged, judge
+from sphinx_confidence.evaluation.decodes import Runner, score_trial, scorer_for, shared_model
+from sphinx_confidence.evaluation.trials import Trial, hook_for
+from sphinx_confidence.formats.atomic import atomic_write
+from sphinx_confidence.formats.recording import Recording
+from sphinx_confidence.fusion.modelfile import write_model
+from sphinx_confidence.text import dictionary_form, split_words
+from sphinx_confidence.training import calibration
+from sphinx_confidence.training.calibration import FEWEST, Rate, decisions, is_said
+
+
+@click.command("calibrate", context_settings={"show_default": True})
+@manifests_argument
+@click.option("-o", "--output", type=OUTPUT, default="calibrated.npz", help="The model file to write.")
+@click.option(
+    "--false-accept",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.02,
+    help="The share of wrong inputs that may be accepted.",
+)
+@chunk_option
+@decoder_options
+@runner_options
+def command(
+    manifests: tuple[Path, ...], output: Path, false_accept: float, chunk: int, options: dict[str, Any], runner: Runner
+) -> None:
+    """Adapt the confidences and the accept threshold to your own recordings and grammar, keyphrase or language model.
+
+    The recordings must hold both what should be accepted and what should not.
+    """
+    if options.get("fusion") == "paper" or options.keys() & {"accept", "reject", "allphone"}:
+        raise click.UsageError("calibrate sets the thresholds of the learned fusion, for words. Leave out that option.")
+    check_output(output, manifests)
+    recordings, model = read_manifests(manifests), scorer_for(options).model
+    hook = hook_for(Trial(recordings[0], options).search_options)
+    mode, wanted = hook.search_mode(), [_is_wanted(hook, recording) for recording in recordings]
+
+    def run(more: dict[str, Any]) -> list[Judged]:
+        trials = [Trial(recording, options | more, chunk=chunk) for recording in recordings]
+        scored = runner.map(score_trial, trials, "Decoding")
+        return [judge(recording, trial, lambda _: True) for recording, trial in zip(recordings, scored, strict=True)]
+
+    rows = run({})
+    _require_enough(decisions(mode, rows, wanted), manifests)
+    fitted = calibration.rescaled(model.modes[mode], mode, rows)
+    with shared_model(replace(model, modes={**model.modes, mode: fitted}), runner.cache) as path:
+        scores = decisions(mode, run({"confidence_model": path}), wanted)
+    accept = calibration.threshold(scores, false_accept)
+    fitted = replace(fitted, accept=accept, reject=min(fitted.reject, accept))
+    with atomic_write(output, "wb") as file:
+        write_model(replace(model, modes={**model.modes, mode: fitted}), file)
+
+    click.echo(f"Wrote {output}. In {mode} search it accepts from {accept:.4g} and rejects below {fitted.reject:.4g}.")
+    for name, values in (("Right", scores.right), ("Wrong", scores.wrong)):
+        click.echo(f"{name} inputs accepted: {Rate(int((values >= accept).sum()), len(values))}")
+    if len(scores.wrong) < (needed := calibration.wrong_inputs_needed(false_accept)):
+        click.echo(
+            f"Too little data for a rate of {false_accept:.2%}: that takes {needed} wrong inputs or more. "
+            f"With {len(scores.wrong)}, expect up to {1 / (len(scores.wrong) + 1):.1%}."
+        )
+
+
+def _is_wanted(hook: Hook, recording: Recording) -> bool:
+    if grammar := hook.get_fsg():
+        words = [dictionary_form(hook.lookup_word, word) or word for word in split_words(recording.text)]
+        return bool(words) and grammar.accept(" ".join(words))
+    return any(is_said(phrase, recording.text) for phrase in (hook.get_kws() or "").splitlines())
+
+
+def _require_enough(scores: calibration.Decisions, manifests: Sequence[Path]) -> None:
+    heard = int((scores.right >= 0).sum())
+    if min(heard, len(scores.wrong)) < FEWEST:
+        raise InputError(
+            f"{manifests[0]}: too little data, with {heard} right and {len(scores.wrong)} wrong inputs. Give at least "
+            f"{FEWEST} of each: recordings that are recognised rightly, and recordings of other words, talk or noise."
+        )

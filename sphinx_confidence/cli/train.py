@@ -1,0 +1,67 @@
+"""`sphinx-confidence train`"""
+
+import logging
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sphinx_confidence.cli.caching import OUTPUT, PATH, manifests_argument, read_manifests, runner_options
+from sphinx_confidence.cli.options import check_output, decoder_options
+from sphinx_confidence.evaluation.decodes import Runner
+from sphinx_confidence.formats.atomic import atomic_write
+from sphinx_confidence.fusion.modelfile import write_model
+from sphinx_confidence.learning.method import CLUSTERINGS, SELECTIONS, VALIDATIONS, Method
+from sphinx_confidence.options import split_options
+from sphinx_confidence.records import Mode
+from sphinx_confidence.training.comparison import compare
+from sphinx_confidence.training.pipeline import Corpus, collect, fit
+
+COUNT = click.IntRange(min=1)
+
+
+@click.command("train", context_settings={"show_default": True})
+@manifests_argument
+@click.option("-o", "--output", type=OUTPUT, required=True, help="The model file to write.")
+@click.option("--foreign", type=PATH, multiple=True, help="A manifest of speech in other languages.")
+@click.option("--minutes", type=click.FloatRange(0, min_open=True), default=80, help="Of audio decoded as dictation.")
+@click.option("--network-epochs", type=click.FloatRange(min=0), default=0, help="Train a new phone network (PyTorch).")
+@click.option("--clustering", type=click.Choice(CLUSTERINGS), default=Method.clustering, help="What seeds the rules.")
+@click.option("--rules", type=COUNT, default=Method.rules, help="At most this many.")
+@click.option("--remove-outliers/--keep-outliers", default=Method.remove_outliers, help="Before clustering.")
+@click.option("--selection", type=click.Choice(SELECTIONS), default=Method.selection, help="How inputs are chosen.")
+@click.option("--random-start", is_flag=True, help="Select from a random subset, not from none or all.")
+@click.option("--inputs", type=COUNT, help="Stop at this many inputs, not when nothing gains.")
+@click.option("--validation", type=click.Choice(VALIDATIONS), default=Method.validation, help="Always by speaker.")
+@click.option("--compare", "comparing", is_flag=True, help="Also print tables of the methods and groups of inputs.")
+@decoder_options
+@runner_options
+def command(
+    manifests: tuple[Path, ...],
+    output: Path,
+    foreign: tuple[Path, ...],
+    minutes: float,
+    network_epochs: float,
+    comparing: bool,
+    options: dict[str, Any],
+    runner: Runner,
+    **settings: Any,
+) -> None:
+    """Fit a confidence model on transcribed recordings. Rows without text are noise. A rerun resumes."""
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    stock = split_options(options)[1]
+    if unused := sorted(options.keys() - stock.keys()):
+        raise click.UsageError(f"--{unused[0].replace('_', '-')} applies to decoding, not to training.")
+    if network_epochs:
+        import_module("torch")  # if it is missing, say so before the alignments
+    check_output(output, [*manifests, *foreign])
+    corpus, method = Corpus(read_manifests(manifests), read_manifests(foreign, require_text=False)), Method(**settings)
+    material = collect(corpus, stock, minutes, network_epochs, runner)
+    model = fit(material, method)
+    with atomic_write(output, "wb") as file:
+        write_model(model, file)
+    click.echo(f"Wrote {output}. Use it with --confidence-model or confidence_model=.", err=True)
+    if comparing and model.baselines:
+        for line in compare(material.examples[Mode.DICTATION], method):
+            click.echo(line)

@@ -1,0 +1,116 @@
+"""A trial is one recording, decoded in one way."""
+
+import json
+import tempfile
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sphinx_confidence.arrays import Samples
+from sphinx_confidence.decoding.generic_oov import add_generic_oov
+from sphinx_confidence.decoding.hook import Hook
+from sphinx_confidence.errors import InputError
+from sphinx_confidence.evaluation import degrade
+from sphinx_confidence.evaluation.cache import Cache, content_key, options_key
+from sphinx_confidence.evaluation.packing import pack, unpack
+from sphinx_confidence.evaluation.split import seed
+from sphinx_confidence.formats.audio import read_audio
+from sphinx_confidence.formats.recording import Recording
+from sphinx_confidence.options import split_options
+from sphinx_confidence.records import Mode
+from sphinx_confidence.snapshot import Snapshot
+
+LONGEST_SECONDS = 600  # each row is one utterance
+CONDITIONS = ("clean", "noisy", "narrowband")
+KEPT_DECODERS = 4
+
+_local = threading.local()
+
+
+@dataclass(frozen=True)
+class Trial:
+    recording: Recording
+    options: Mapping[str, Any] = field(default_factory=dict)  # of `Decoder`
+    search: tuple[Mode, str] | None = None  # for this trial alone: JSGF, a keyphrase list, or a text to align
+    condition: str = "clean"
+    chunk: int = 0  # bytes; 0 passes the whole utterance
+    pieces: tuple[tuple[float, float], ...] = ()  # if any, only these spans of the recording, joined
+
+    @property
+    def search_options(self) -> dict[str, Any]:
+        """Those that change what the decoder outputs."""
+        ours, stock = split_options(dict(self.options))
+        return stock | {"generic_oov": True} if ours.generic_oov else stock
+
+    def key(self) -> list[Any]:
+        recording, options = self.recording, options_key(self.search_options)
+        part = content_key(recording.path), recording.offset, recording.duration, self.pieces
+        return [part, options, self.search, self.condition, self.chunk]
+
+    def samples(self, rate: int) -> Samples:
+        recording = self.recording
+        samples = read_audio(
+            recording.path, rate, recording.offset, min(recording.duration or 1e9, LONGEST_SECONDS + 1)
+        )
+        if len(samples) > LONGEST_SECONDS * rate:
+            raise InputError(f"{recording.path}: over {LONGEST_SECONDS} s. List its parts, with offset and duration.")
+        if self.pieces:
+            samples = np.concatenate([samples[round(start * rate) : round(end * rate)] for start, end in self.pieces])
+        if self.condition == "clean" or not len(samples):
+            return samples
+        if self.condition == "narrowband":
+            return degrade.narrowband(samples, rate)
+        return degrade.noisy(samples, rate, np.random.default_rng(seed(f"noise:{recording.name}")))
+
+
+def hook_for(options: Mapping[str, Any]) -> Hook:
+    """A decoder that takes snapshots and needs no confidence model. It is shared within the thread."""
+    hooks, key = vars(_local).setdefault("hooks", {}), json.dumps(options_key(options), sort_keys=True)
+    if key not in hooks:
+        if len(hooks) == KEPT_DECODERS:
+            del hooks[next(iter(hooks))]
+        ours, stock = split_options(dict(options))
+        hooks[key] = Hook(**{"loglevel": "FATAL", **stock})
+        if ours.generic_oov:
+            add_generic_oov(hooks[key])
+    hooks[key] = hooks.pop(key)
+    return hooks[key]
+
+
+def snapshots(trial: Trial, cache: Cache) -> list[Snapshot]:
+    return unpack(cache.get(trial.key(), lambda: pack(decode(trial).snapshots())))
+
+
+def decode(trial: Trial) -> Hook:
+    """From a reset front end, so that the order of trials cannot matter."""
+    hook = hook_for(trial.search_options)
+    audio = trial.samples(int(hook.config["samprate"])).tobytes()
+    if trial.search:
+        _activate(hook, *trial.search)
+    hook.reinit_feat()
+    hook.start_utt()
+    try:
+        for start in range(0, len(audio), trial.chunk or len(audio) + 1):
+            hook.process_raw(audio[start : start + (trial.chunk or len(audio))], full_utt=not trial.chunk)
+    finally:
+        hook.end_utt()
+    return hook
+
+
+def _activate(hook: Hook, mode: Mode, text: str) -> None:
+    if mode == Mode.ALIGN:
+        hook.set_align_text(text)
+        return
+    if mode == Mode.GRAMMAR:
+        hook.add_jsgf_string("trial", text)
+    elif mode == Mode.ALLPHONE:
+        hook.add_allphone_file("trial")
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "keyphrases").write_text(text, encoding="utf-8")
+            hook.add_kws("trial", str(Path(folder, "keyphrases")))
+    hook.activate_search("trial")

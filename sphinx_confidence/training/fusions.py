@@ -1,0 +1,148 @@
+"""Fit one search mode: a fusion for each target and each set of evidence that a result may come with."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+from scipy.optimize import brentq
+from sklearn.metrics import precision_recall_curve
+
+from sphinx_confidence.arrays import Bools, Floats, logit, sigmoid
+from sphinx_confidence.fusion.model import ModeModel, Target
+from sphinx_confidence.fusion.sugeno import Sugeno
+from sphinx_confidence.learning.method import Method
+from sphinx_confidence.learning.system import learn
+from sphinx_confidence.measures.catalogue import MEASURES, Group
+from sphinx_confidence.measures.evidence import with_confidence
+from sphinx_confidence.records import Mode, SpanModel
+from sphinx_confidence.training.datasets import later_dataset, word_dataset
+from sphinx_confidence.training.examples import Example
+
+PAPER_INPUTS = ("lsr", "hybrid_cm")
+UTTERANCE_INPUTS = ("utterance_", "log_words", "dynamic_range", "mean_offset", "sound_outside", "net_outside")
+THRESHOLDS = {  # accept, reject
+    Mode.DICTATION: (0.7, 0.3),
+    Mode.GRAMMAR: (0.6, 0.2),
+    Mode.KEYWORD: (0.6, 0.2),
+    Mode.ALIGN: (0.7, 0.3),
+    Mode.ALLPHONE: (0.7, 0.3),
+}
+LATER_TARGETS = {
+    Mode.DICTATION: (Target.PHONE, Target.COMPLETE, Target.OOV, Target.OUT_OF_DOMAIN),
+    Mode.GRAMMAR: (Target.PHONE, Target.COMPLETE, Target.OOV, Target.OUT_OF_DOMAIN),
+    Mode.KEYWORD: (Target.PHONE,),
+    Mode.ALIGN: (Target.PHONE, Target.COMPLETE),
+    Mode.ALLPHONE: (),
+}
+LONGEST_SPAN = 6
+
+
+@dataclass(frozen=True)
+class Rung:
+    """One set of evidence."""
+
+    without: frozenset[Group] = frozenset()
+    portable: bool = False
+
+    def inputs(self, names: Collection[str]) -> list[str]:
+        known = ((name, MEASURES[name]) for name in sorted(names))
+        return [name for name, kind in known if not kind.groups & self.without and kind.portable >= self.portable]
+
+
+def ladder(mode: Mode) -> list[Rung]:
+    """From most evidence to least."""
+    if mode != Mode.DICTATION:
+        # Where in the talk a keyword falls says nothing about it, and training would teach otherwise.
+        without = frozenset({Group.CONTEXT} if mode == Mode.KEYWORD else ())
+        return [Rung(without), Rung(without, portable=True)]
+    language, lattice = frozenset({Group.LANGUAGE}), frozenset({Group.LATTICE})
+    fitted = [Rung(), Rung(language), Rung(lattice), Rung(language | lattice)]
+    return [*fitted, Rung(portable=True), Rung(lattice, portable=True)]
+
+
+def examples_for(rung: Rung, examples: Sequence[Example]) -> tuple[list[Example], list[str]]:
+    """The examples that have all of this evidence, and the names of its measures."""
+    names = rung.inputs({name for example in examples for name in example.measured.words})
+    return [example for example in examples if example.measured.words.keys() >= set(names)], names
+
+
+def fit_mode(mode: Mode, examples: Sequence[Example], method: Method) -> ModeModel | None:
+    """None if the examples are too few."""
+    fusions: dict[Target, list[Sugeno]] = {}
+    tried: set[tuple[str, ...]] = set()
+    settings = None
+    for rung in ladder(mode) if examples else ():
+        usable, names = examples_for(rung, examples)
+        if not usable or (Target.WORD, *names) in tried:
+            continue
+        tried.add((Target.WORD, *names))
+        word = learn(word_dataset(usable), names, method, () if rung.portable else PAPER_INPUTS)
+        if word is None:
+            continue
+        fusions.setdefault(Target.WORD, []).append(word)
+        confidences = [word(example.measured.words) for example in usable]
+        for target in LATER_TARGETS[mode]:
+            if system := _fit_later(target, rung, usable, confidences, method, tried):
+                fusions.setdefault(target, []).append(system)
+        settings = settings or (
+            _oov_threshold(fusions.get(Target.OOV), usable, confidences),
+            _span(usable, confidences),
+        )
+    if settings is None:
+        return None
+    return ModeModel({target: tuple(systems) for target, systems in fusions.items()}, *THRESHOLDS[mode], *settings)
+
+
+def _fit_later(
+    target: Target,
+    rung: Rung,
+    examples: Sequence[Example],
+    confidences: Sequence[Floats],
+    method: Method,
+    tried: set[tuple[str, ...]],
+) -> Sugeno | None:
+    if (data := later_dataset(target, examples, confidences)) is None:
+        return None
+    names = rung.inputs(data.columns)
+    if target in (Target.COMPLETE, Target.OUT_OF_DOMAIN):
+        names = [name for name in names if name.startswith(UTTERANCE_INPUTS)]
+    if (target, *names) in tried:
+        return None
+    tried.add((target, *names))
+    system = learn(data, names, replace(method, inputs=None))
+    natural = [(example, sure) for example, sure in zip(examples, confidences, strict=True) if example.natural]
+    if system and target == Target.OOV and natural and (usual := later_dataset(target, *zip(*natural, strict=True))):
+        # Removed words show what an unknown word looks like, but not how often one is said.
+        odds, rate = logit(system(usual.columns)), (usual.labels.sum() + 0.5) / (len(usual.labels) + 1)
+        return system.rescaled(1.0, brentq(lambda shift: sigmoid(odds + shift).mean() - rate, -30, 30))
+    return system
+
+
+def _oov_threshold(systems: list[Sugeno] | None, examples: Sequence[Example], confidences: Sequence[Floats]) -> float:
+    """The one with the best F1."""
+    spoken = [pair for pair in zip(examples, confidences, strict=True) if not pair[0].out_of_domain]
+    if not systems:
+        return 0.5
+    scores = [(1 - sure) * systems[0](with_confidence(example.measured.words, sure)) for example, sure in spoken]
+    labels = np.concatenate([example.oov for example, _ in spoken])
+    precision, recall, thresholds = precision_recall_curve(labels, np.concatenate(scores))
+    return round(float(thresholds[(precision * recall / (precision + recall + 1e-9))[:-1].argmax()]), 3)
+
+
+def _span(examples: Sequence[Example], confidences: Sequence[Floats]) -> SpanModel:
+    rng, rows, right = np.random.default_rng(0), [], []
+    for example, sure in zip(examples, confidences, strict=True):
+        for first in range(len(sure) - 1):
+            span = slice(first, first + rng.integers(2, LONGEST_SPAN + 1))
+            rows.append(sure[span].tolist())
+            right.append(example.right[span].all() and example.joined[span][1:].all())
+    step = len(rows) // 5000 + 1
+    candidates = [SpanModel(*point) for point in product((0, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8), (1.0, 0.995, 0.985, 0.97))]
+    return min(
+        candidates, key=lambda model: _log_loss(np.array(list(map(model, rows[::step]))), np.array(right[::step]))
+    )
+
+
+def _log_loss(chances: Floats, labels: Bools) -> float:
+    return float(-np.log(np.where(labels, chances, 1 - chances).clip(1e-4)).sum())
