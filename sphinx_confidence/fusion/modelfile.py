@@ -3,7 +3,7 @@
 import json
 import zipfile
 import zlib
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any, BinaryIO
@@ -16,6 +16,7 @@ from sphinx_confidence.errors import InputError
 from sphinx_confidence.fusion.baseline import Baseline
 from sphinx_confidence.fusion.model import ConfidenceModel, Identity, ModeModel, Target
 from sphinx_confidence.fusion.paper import HCM_TERMS, LSR_TERMS, PaperFis
+from sphinx_confidence.fusion.serial import describe_sugeno, parse_sugeno
 from sphinx_confidence.fusion.sugeno import Sugeno
 from sphinx_confidence.measures.catalogue import MEASURES
 from sphinx_confidence.measures.evidence import Instruments
@@ -24,7 +25,6 @@ from sphinx_confidence.records import Mode, SpanModel
 
 FORMAT = 1
 MAX_BYTES = 256 << 20  # unpacked
-SUGENO_ARRAYS = [field.name for field in fields(Sugeno)][1:]
 DAMAGE = (ValueError, KeyError, IndexError, TypeError, AttributeError, EOFError, MemoryError, OverflowError, OSError)
 DAMAGE_TO_ARCHIVE = (zipfile.BadZipFile, zlib.error, RuntimeError, SyntaxError, TokenError)
 
@@ -80,10 +80,7 @@ def read_model(path: Path) -> ConfidenceModel:
 
 
 def _describe_mode(fitted: ModeModel) -> dict[str, Any]:
-    def describe(system: Sugeno) -> dict[str, Any]:
-        return {"inputs": system.inputs, **{name: getattr(system, name).round(6).tolist() for name in SUGENO_ARRAYS}}
-
-    fusions = {target: list(map(describe, systems)) for target, systems in fitted.fusions.items()}
+    fusions = {target: list(map(describe_sugeno, systems)) for target, systems in fitted.fusions.items()}
     return {**vars(fitted), "fusions": fusions, "span": asdict(fitted.span)}
 
 
@@ -131,12 +128,8 @@ def _mode(description: dict[str, Any]) -> ModeModel:
 
 
 def _sugeno(description: dict[str, Any]) -> Sugeno:
-    system = Sugeno(tuple(description["inputs"]), *(_finite(description[name]) for name in SUGENO_ARRAYS))
-    (rules, premises), inputs = system.centres.shape, len(system.inputs)
-    shapes = [(2, inputs), (inputs,), (inputs,), (rules, premises), (rules, premises), (rules, inputs), (rules,)]
+    system = parse_sugeno(description)
     _require(MEASURES.keys() >= set(system.inputs), "a fusion has an unknown input")
-    _require([getattr(system, name).shape for name in SUGENO_ARRAYS] == shapes and premises <= inputs, "bad fusion")
-    _require(inputs > 0 and (system.deviation > 0).all() and (system.widths > 0).all(), "bad fusion")
     return system
 
 
