@@ -8,7 +8,7 @@ from sphinx_confidence.arrays import Bools, Floats, sigmoid
 from sphinx_confidence.learning.selection import RIDGE
 
 # Rules are pulled towards one shared consequent, so that a rule with little data stays sensible.
-RULE_PENALTY = 30.0
+RULE_PENALTY = 100.0
 PREMISE_PENALTY = 5.0
 ITERATIONS = 120
 

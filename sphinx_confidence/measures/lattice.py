@@ -11,9 +11,9 @@ from sphinx_confidence.arrays import Floats, logit, spans
 from sphinx_confidence.measures.acoustic import Measures
 from sphinx_confidence.snapshot import Lattice
 
-# Weights of (the decoder's log posterior, its acoustic score, the network's score) in each rescoring.
-RESCORINGS = {"rescored": (0.8, -0.02, 0.2), "heard": (0.3, -0.015, 0.3)}
-PRIOR_WEIGHT = 0.7  # how far the network's posteriors are turned into likelihoods
+# Weights of (the decoder's log posterior, its acoustic score, the network's score) in each rescoring. The second
+# takes the decoder's acoustic score out again, and listens to the network with a weak language model.
+RESCORINGS = {"rescored": (0.8, 0.0, 0.12), "heard": (0.2, -0.01, 0.12)}
 NODES_AT_ONCE = 2000
 TOO_SHORT = -30.0  # the network's score for each frame of a link with fewer frames than states
 
@@ -55,7 +55,7 @@ def lattice_measures(
 def network_link_scores(lattice: Lattice, mdef: ModelDefinition, log_posteriors: Floats, log_priors: Floats) -> Floats:
     """The best alignment of each link's word with the network's scores. A filler is one state."""
     per_phone = mdef.states_per_phone
-    scores = log_posteriors - PRIOR_WEIGHT * log_priors
+    scores = log_posteriors - log_priors
     scores = np.column_stack([scores, scores[:, mdef.fillers.repeat(per_phone)].max(axis=1)])
     states = [
         [mdef.ids[phone] * per_phone + state for phone in phones for state in range(per_phone)] or [len(log_priors)]

@@ -29,6 +29,8 @@ from sphinx_confidence.training.phrases import Phrases
 from sphinx_confidence.training.recipe import Recipe
 from sphinx_confidence.training.tables import fit_durations, fit_likelihoods, fit_paper
 
+FEWEST_FRAMES = 10
+
 logger = logging.getLogger(__name__)
 
 
@@ -70,12 +72,14 @@ def collect(corpus: Corpus, options: Mapping[str, Any], minutes: float, epochs: 
         held = [utterance for utterance in utterances if is_held_out(utterance.recording.group)]
         if not 0 < len(held) < len(utterances):
             raise InputError("a network needs more speakers, since some must be held out. Leave out --network-epochs.")
-        unheard, final = train_networks(acoustic.mdef, bank, utterances, epochs, runner.cache)
+        unheard, final = train_networks(
+            acoustic.mdef, bank, [u for u in utterances if u.alignment or not u.words], epochs, runner.cache
+        )
         modes = {mode: fitted.portable() for mode, fitted in modes.items()}
     model = ConfidenceModel(identity, Instruments(*tables, unheard, signature), shipped.paper, modes, {})
 
     speech, noise = [u for u in held if u.words], [u for u in held if not u.words]
-    phrases = Phrases(utterances, hook.lookup_word)
+    phrases = Phrases([utterance for utterance in utterances if utterance.alignment], hook.lookup_word)
     if not phrases.sentences:
         raise InputError("every transcript has a word that the dictionary lacks. Add the missing words.")
     recipe = Recipe(speech, noise, foreign, phrases, options, bank.frate, minutes, can_stream=not config["varnorm"])
@@ -105,8 +109,8 @@ def _align(recordings: Sequence[Recording], options: Mapping[str, Any], runner: 
     utterances = runner.map(force_align, [forced_trial(row, options) for row in ordered], "Aligning") if ordered else []
     for utterance in utterances:
         if utterance.words and not utterance.alignment:
-            logger.warning("%s: left out, as the transcript does not align with the audio.", utterance.recording.source)
-    return [u for u in utterances if u.alignment or (not u.words and len(u.energies) > 10)]
+            logger.warning("%s: the transcript does not align with the audio.", utterance.recording.source)
+    return [utterance for utterance in utterances if len(utterance.energies) >= FEWEST_FRAMES]
 
 
 def _examples(

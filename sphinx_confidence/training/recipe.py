@@ -26,9 +26,10 @@ OWN_MODELS = ((30, 0.9), (60, 0.5), (200, 0.0), (300, 0.7), (1000, 0.3), (3000, 
 IN_GRAMMAR = 0.55
 NEAR_MISS = 0.3
 ALTERED_WORDS = 0.1
+NO_LATTICE = {"bestpath": False}  # on noise, or with a word loop, PocketSphinx can take minutes over the lattice
 # Audio for each kind of trial, as a share of that for dictation.
 SHARES = {"own": 0.2, "noise": 0.03, "foreign": 0.06, "short": 0.25, "talk": 0.25, "keyword": 0.6, "align": 0.6}
-ALLPHONE_SHARE = 0.05
+ALLPHONE_SHARE, CUT_SHARE = 0.05, 1.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +75,7 @@ class Recipe:
         short = self._first([u for u in self._plain() if len(u.words) <= SHORT_PHRASE], SHARES["short"])
         for turn, utterance in ((turn, utterance) for turn in range(2) for utterance in short):
             yield self._grammar(Trial(utterance.recording), utterance.words, _rng(f"short{turn}", utterance), True)
-        for utterance in self._first(self._sentences(), 1.3):
+        for utterance in self._first([u for u in self._sentences() if u.alignment], CUT_SHARE):
             rng = _rng("cut", utterance)
             if cut := self._cut_out(utterance, rng):
                 yield self._grammar(*cut, rng)
@@ -85,11 +86,15 @@ class Recipe:
             yield self._grammar(Trial(utterance.recording), phrase, rng)
         for turn, utterance in enumerate([*self.noise, *self.noise, *self._first(self.foreign, SHARES["foreign"])]):
             rng = _rng(f"other{turn}", utterance)
-            trial = Trial(utterance.recording, pieces=((0.0, float(rng.choice([1.0, 2.0, 6.0]))),))
+            pieces = ((0.0, float(rng.choice([1.0, 2.0, 6.0]))),)
+            trial = Trial(utterance.recording, NO_LATTICE, pieces=pieces)
             yield self._grammar(trial, self.phrases.phrase(int(rng.integers(1, 3)), rng, True), rng, True)
 
     def keywords(self) -> Iterator[Trial]:
-        for utterance in (*self._first(self.speech, SHARES["keyword"]), *self._first(self.noise, SHARES["noise"])):
+        for utterance in (
+            *self._first([u for u in self.speech if u.alignment], SHARES["keyword"]),
+            *self._first(self.noise, SHARES["noise"]),
+        ):
             rng, words = _rng("keyword", utterance), utterance.words
             starts = rng.permutation(len(words))[:3] if len(words) > SHORT_PHRASE else [0]
             said = [words[i : i + (rng.integers(1, 4) if len(words) > SHORT_PHRASE else len(words))] for i in starts]
@@ -119,7 +124,7 @@ class Recipe:
                 )
 
     def allphone(self) -> Iterator[Trial]:
-        for utterance in self._first(self._sentences(), ALLPHONE_SHARE):
+        for utterance in self._first([u for u in self._sentences() if u.alignment], ALLPHONE_SHARE):
             yield self._vary(self._searching(utterance, Mode.ALLPHONE, ""), _rng("allphone", utterance))
 
     def _alter(self, word: str, rng: np.random.Generator) -> list[str]:
@@ -136,8 +141,11 @@ class Recipe:
         rule = " | ".join(sorted({" ".join(phrase) for phrase in options}))
         if len(said) > 1 and rng.random() < 0.2:  # any sequence of its words, as for digits or spelling
             rule = f"({' | '.join(sorted({word for phrase in options for word in phrase})[:60])})+"
+            trial = replace(trial, options=NO_LATTICE)
         search = Mode.GRAMMAR, f"#JSGF V1.0; grammar trial; public <command> = {rule};"
-        return self._vary(replace(trial, options=without_search(self.options), search=search), rng, streamed=0.4)
+        return self._vary(
+            replace(trial, options={**without_search(self.options), **trial.options}, search=search), rng, streamed=0.4
+        )
 
     def _cut_out(self, utterance: Utterance, rng: np.random.Generator) -> tuple[Trial, Phrase] | None:
         """A phrase between two copies of the recording's first pause. Of a few, the one most set off by pauses."""
@@ -170,7 +178,7 @@ class Recipe:
         return sorted(self.speech, key=lambda u: len(u.words) < SENTENCE_WORDS or u.seconds > SENTENCE_SECONDS)
 
     def _plain(self) -> list[Utterance]:
-        return [utterance for utterance in self.speech if all(map(is_plain, utterance.words))]
+        return [utterance for utterance in self.speech if utterance.alignment and all(map(is_plain, utterance.words))]
 
     def _first(self, utterances: Sequence[Utterance], share: float) -> list[Utterance]:
         before = accumulate((utterance.seconds for utterance in utterances), initial=0.0)

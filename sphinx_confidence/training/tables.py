@@ -66,15 +66,14 @@ def _histograms(keys: Ints, lengths: Ints, wanted: Ints, priors: Floats) -> Floa
 
 
 def fit_paper(measures: Measures, right: Bools) -> PaperFis:
-    """The outer breakpoints lie in the tails of the wrong and the right words, at the depth that ranks them best."""
+    """Breakpoints lie in the tails of the wrong and the right words, at the depths that rank them best."""
 
-    def breakpoints(values: Floats, tail: float, inner: bool) -> tuple[float, ...]:
-        middles = [np.median(values[~right]), np.median(values[right])] if inner else []
-        peaks = np.sort([np.quantile(values[~right], tail), *middles, np.quantile(values[right], 1 - tail)])
+    def breakpoints(values: Floats, *tails: float) -> tuple[float, ...]:
+        peaks = np.sort([*np.quantile(values[~right], tails), *np.quantile(values[right], 1 - np.array(tails))])
         return tuple((peaks + 1e-4 * np.arange(len(peaks))).tolist())
 
     candidates = [
-        PaperFis(breakpoints(measures["lsr"], lsr, False), breakpoints(measures["hybrid_cm"], hcm, True))
-        for lsr, hcm in product((0.01, 0.03, 0.1, 0.2), repeat=2)
+        PaperFis(breakpoints(measures["lsr"], lsr), breakpoints(measures["hybrid_cm"], outer, inner))
+        for lsr, outer, inner in product((0.01, 0.03, 0.1, 0.2), (0.001, 0.01), (0.03, 0.1, 0.25, 0.5))
     ]
     return max(candidates, key=lambda system: roc_auc_score(right, system(measures)))

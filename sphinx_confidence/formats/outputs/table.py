@@ -11,7 +11,7 @@ Line = tuple[str, str]  # text and rich style
 
 STYLES: dict[Verdict | None, str] = {Verdict.ACCEPT: "green", Verdict.CONFIRM: "yellow", Verdict.REJECT: "bold red"}
 MARKS = {"skipped": "skipped", "unknown": "not in the dictionary", None: ""}
-WORD_WIDTH = 18
+WORD_WIDTH, EVENT_WIDTH = 18, 32
 INDENT = " " * 18
 RULES_SHOWN, REASONS_SHOWN = 2, 4
 
@@ -41,9 +41,12 @@ def _lines(transcript: Transcript) -> Iterator[Line]:
             yield from _result(result)
     if heading:
         yield heading[0]
-        yield f"{INDENT}(no words)", "dim"
+        if transcript.events:
+            yield f"{'start':>8}{'end':>8}  {'event':<{EVENT_WIDTH}} confidence", "dim"
+        else:
+            yield f"{INDENT}(no {'events' if transcript.summary else 'words'})", "dim"
     for event in transcript.events:
-        yield _row(event.start, event.end, event_label(event), event.confidence), "magenta"
+        yield _row(event.start, event.end, event_label(event).ljust(EVENT_WIDTH), event.confidence), "magenta"
     for key, value in transcript.summary.items():
         yield f"{INDENT}{key.replace('_', ' ')}: {shown(value)}", ""
     yield "", ""

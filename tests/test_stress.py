@@ -1,0 +1,83 @@
+"""Quick, seeded versions of the stress runs in benchmarks/stress.py."""
+
+import gc
+import multiprocessing
+import tempfile
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from material import feed
+from robot_task import DICT, LM, ROOT, SAMPLES, python
+
+from sphinx_confidence import Decoder
+from sphinx_confidence.decoding import lattice
+
+
+def result(samples=SAMPLES, decoder=None):
+    decoder = decoder or Decoder(dict=DICT, lm=LM, loglevel="FATAL")
+    decoder.reinit_feat()
+    return feed(decoder, samples).result()
+
+
+def test_random_call_sequences_never_crash():
+    run = python(ROOT / "tests" / "random_calls.py", 0, 40)
+    assert run.returncode == 0, run.stdout[-300:] + run.stderr[-3000:]
+
+
+def test_many_utterances_leave_nothing_behind(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    decoder, sizes = Decoder(dict=DICT, lm=LM, loglevel="FATAL"), []
+    tracemalloc.start()
+    for _ in range(3):
+        assert all(feed(decoder, SAMPLES[:7000]).result().words for _ in range(30))
+        gc.collect()
+        sizes.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert sizes[2] - sizes[1] < 20_000 and not list(tmp_path.iterdir())
+
+
+def test_decoders_in_threads_do_not_disturb_each_other():
+    clips = [SAMPLES[: 20000 + 4000 * i] for i in range(6)]
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(result, clips)) == list(map(result, clips))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_decoder_works_on_both_sides_of_a_fork():
+    context, decoder = multiprocessing.get_context("fork"), Decoder(dict=DICT, lm=LM, loglevel="FATAL")
+    expected, queue = result(decoder=decoder), context.Queue()
+    child = context.Process(target=lambda: queue.put(result(decoder=decoder)))
+    child.start()
+    assert queue.get(timeout=120) == expected == result(decoder=decoder)
+    child.join()
+
+
+@pytest.mark.parametrize("kept", [0, 0.3, 0.99])
+def test_a_full_disk_cuts_the_lattice_file_and_scoring_does_without(monkeypatch, caplog, kept):
+    class Cut(type(Path())):
+        def read_bytes(self):
+            return (text := super().read_bytes())[: int(len(text) * kept)]
+
+    monkeypatch.setattr(lattice, "Path", Cut)
+    assert result().expected_accuracy > 0.5 and "without the lattice" in caplog.text
+
+
+def test_the_host_programs_state_is_untouched_and_heavy_libraries_stay_unloaded():
+    script = f"""
+import logging, os, random, signal, sys, warnings, numpy, pocketsphinx, threadpoolctl
+def state():
+    return (
+        random.getstate(), numpy.random.get_state()[1].tolist(), dict(os.environ), signal.getsignal(signal.SIGINT),
+        logging.root.level, logging.root.handlers[:], threadpoolctl.threadpool_info(), numpy.geterr(), warnings.filters[:],
+    )
+before = state()
+from sphinx_confidence import Decoder
+decoder = Decoder(dict={DICT!r}, lm={LM!r}, flag_oov=True)
+decoder.start_utt(), decoder.process_raw(open("examples/hello.wav", "rb").read()[44:]), decoder.end_utt()
+assert decoder.hyp().confidence and state() == before
+print(*sorted(set(sys.modules) & {{"scipy", "skfuzzy", "sklearn", "torch", "soundfile", "click", "rich"}}), end="")
+"""
+    run = python("-c", script, cwd=ROOT)
+    assert (run.returncode, run.stdout, run.stderr) == (0, "", "")
