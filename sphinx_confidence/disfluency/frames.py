@@ -1,0 +1,147 @@
+"""What the detectors know of each 10 ms of a recording. No word is recognised on the way."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+from scipy.signal import find_peaks
+
+from sphinx_confidence.acoustics.filterbank import Filterbank
+from sphinx_confidence.acoustics.frontend import MelEnergies, log_energy
+from sphinx_confidence.acoustics.network import PhoneNetwork
+from sphinx_confidence.acoustics.noise import NoiseRemover
+from sphinx_confidence.arrays import Bools, Floats, Ints, Samples
+from sphinx_confidence.errors import InputError
+from sphinx_confidence.evaluation.decodes import scorer_for, without_search
+from sphinx_confidence.evaluation.trials import hook_for
+
+RATE = 16000
+FRAME_RATE = 100
+WINDOW, MARGIN = 2000, 60  # frames that share one speech level, and the network's context around them
+LOWEST_LEVEL = -45.0  # dB below speech. All that is fainter counts alike, so digital silence is just a pause
+LOWEST_BAND = 0.003  # likewise for one band's energy, against its mean in speech
+INAUDIBLE = 1.0  # summed mel energy; rounding to 16 bits gives about this much
+PAUSE_LEVEL, FAINT_LEVEL, SILENT_LEVEL = -20.0, -26.0, -42.0
+ABOVE_NOISE = 4.0  # dB
+CEPSTRA = 10
+LAG = 4  # frames
+
+SOUNDS = {
+    "vowel": "AA AE AH AO AW AY EH ER EY IH IY OW OY UH UW",
+    "schwa": "AH",
+    "lax": "AE EH IH UH HH W Y",  # hardly any English word ends in one
+    "stop": "B CH D G JH K P T",
+    "fricative": "DH F HH S SH TH V Z ZH",
+    "nasal": "M N NG",
+    "glide": "L R W Y",
+    "silence": "SIL +NSN+ +SPN+",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Listener:
+    bank: Filterbank
+    network: PhoneNetwork
+    names: tuple[str, ...]  # of the phones
+    lookup: Callable[[str], str | None]  # a word's phones
+
+
+@cache
+def default_listener() -> Listener:
+    hook, scorer = hook_for(without_search({})), scorer_for({})
+    if (network := scorer.model.instruments.network) is None:
+        raise InputError("the installed confidence model has no phone network. Install sphinx-confidence again.")
+    return Listener(Filterbank.from_config(hook.config), network, scorer.acoustic.mdef.names, hook.lookup_word)
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    names: tuple[str, ...]
+    states: Floats  # [frame, base state]: log posteriors
+    phones: Floats  # [frame, phone]: posteriors
+    cepstra: Floats  # [frame, coefficient]: the spectrum's shape, without its level
+    level: Floats  # dB against the loud frames of speech nearby
+    audible: Bools  # above the noise
+    quiet: Bools  # not audible, or a faint sound that the network takes for no speech
+
+    def __len__(self) -> int:
+        return len(self.level)
+
+    @cached_property
+    def sounds(self) -> dict[str, Floats]:
+        """The posterior of each class of phones."""
+        return {name: self.phones[:, np.isin(self.names, group.split())].sum(axis=1) for name, group in SOUNDS.items()}
+
+    @cached_property
+    def speech(self) -> Bools:
+        """Sound that is neither a pause nor a noise."""
+        return ~self.quiet & (self.sounds["silence"] < 0.5)
+
+    @cached_property
+    def heard(self) -> Ints:
+        return smooth(self.phones, 3).argmax(axis=1)
+
+    @cached_property
+    def changes(self) -> Bools:
+        """Where a new phone starts."""
+        return (np.diff(self.heard, prepend=-1) != 0) & ~self.quiet
+
+    @cached_property
+    def directions(self) -> Floats:
+        """Unit vectors whose product says how alike two frames' phones are.
+
+        The power lets near misses count. Silence counts for little, as the network takes a lone consonant for it.
+        """
+        softened = (self.phones * np.where(np.isin(self.names, SOUNDS["silence"].split()), np.float32(0.05), 1)) ** 0.4
+        return softened / np.linalg.norm(softened, axis=1, keepdims=True)
+
+    @cached_property
+    def movement(self) -> Floats:
+        """The squared distance between the spectra a little before and after each frame."""
+        padded = np.pad(smooth(self.cepstra, 5), ((LAG, LAG), (0, 0)), mode="edge")
+        return ((padded[2 * LAG :] - padded[: -2 * LAG]) ** 2).sum(axis=1)
+
+    @cached_property
+    def nuclei(self) -> Ints:
+        """The frame at the centre of each syllable."""
+        return find_peaks(np.pad(smooth(self.sounds["vowel"] * ~self.quiet, 3), 1), prominence=0.3, wlen=401)[0] - 1
+
+
+def smooth(values: Floats, frames: int) -> Floats:
+    return uniform_filter1d(values, frames, axis=0, mode="nearest")
+
+
+def listen(blocks: Iterable[Samples], listener: Listener) -> Frames:
+    """The recording is never cut at its pauses, as they may be blocks."""
+    mel, remove_noise = MelEnergies(listener.bank), NoiseRemover()
+    parts = [mel.feed(block).astype(np.float32) for block in blocks]
+    energies = np.concatenate([*parts, mel.feed(np.zeros(1, dtype=np.int16), last=True).astype(np.float32)])
+    pieces = np.array_split(energies, len(energies) // WINDOW + 1)
+    cleaned = np.concatenate([log_energy(remove_noise(piece)) for piece in pieces])
+    windows, start = [], 0
+    for piece in pieces:
+        first = max(start - MARGIN, 0)
+        states = listener.network.posteriors(cleaned[first : start + len(piece) + MARGIN]).states
+        windows.append(_window(piece, states[start - first :][: len(piece)], listener.names))
+        start += len(piece)
+    return Frames(listener.names, *(np.concatenate(arrays) for arrays in zip(*windows, strict=True)))
+
+
+def _window(energies: Floats, states: Floats, names: tuple[str, ...]) -> tuple[Floats, ...]:
+    phones = np.exp(states).reshape(len(states), len(names), -1).sum(axis=2)
+    power = np.maximum(energies.sum(axis=1), INAUDIBLE)
+    speech = (phones[:, np.isin(names, SOUNDS["silence"].split())].sum(axis=1) < 0.5) & (power > INAUDIBLE)
+    level = 10 * np.log10(power)
+    level = np.maximum(level - np.quantile(level[speech] if speech.any() else level, 0.9), LOWEST_LEVEL)
+    noise = np.quantile(level, 0.05) + ABOVE_NOISE
+    # The network takes a long hiss for noise and the start of a block for a stop consonant, so the level has a say.
+    faint = smooth(level, 3) < np.where(speech, np.clip(noise, SILENT_LEVEL, FAINT_LEVEL), max(noise, PAUSE_LEVEL))
+    quiet = smooth((faint | (power <= INAUDIBLE) | ~speech.any()).astype(np.float32), 3) > 0.5
+    audible = (smooth(level, 5) > max(noise, SILENT_LEVEL)) & speech.any() | ~quiet
+    spectra = log_energy(energies)
+    spectra = np.logaddexp(spectra - spectra[~quiet | quiet.all()].mean(axis=0), np.float32(np.log(LOWEST_BAND)))
+    bands = energies.shape[1]
+    basis = np.cos(np.pi * np.outer(np.arange(bands) + 0.5, np.arange(1, CEPSTRA + 1)) / bands) * np.sqrt(2) / bands
+    return states.astype(np.float16), phones, spectra @ basis.astype(np.float32), level, audible, quiet

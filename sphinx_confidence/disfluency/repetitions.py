@@ -1,0 +1,195 @@
+"""Repetitions, by self-similarity: a piece of speech that sounds like what follows it.
+
+A candidate is one try, up to the start of the next. Pauses are taken out first, and dynamic time warping then matches
+the try with the speech after it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.signal import find_peaks
+
+from sphinx_confidence.arrays import Floats, Ints, group_means, spans
+from sphinx_confidence.disfluency.frames import Frames, smooth
+from sphinx_confidence.disfluency.spans import (
+    LONGEST_PAUSE,
+    Candidates,
+    Measures,
+    around,
+    mean,
+    run_before,
+    sound_shares,
+    surroundings,
+    total,
+)
+
+STEP = 2  # frames. Lengths and places in `Speech` count in steps
+SHORTEST, LONGEST, REACH = 2, 56, 64  # of a try, and of the speech that it is matched with
+BLOCK = 256  # restarts that are warped at once
+WARP_COST = 0.12  # for a step that is not diagonal
+SPECTRUM_WEIGHT = 0.3
+CHANCE = 0.45  # the likeness that warping finds between unrelated sounds
+PAUSE_BONUS = 0.3
+LEAST_EVIDENCE = 0.25
+KEPT = 2  # tries for each restart
+DIP = 5.0  # dB
+
+
+@dataclass(frozen=True, eq=False)
+class Speech:
+    """The recording without its pauses."""
+
+    frames: Ints  # [step]
+    directions: Floats
+    cepstra: Floats
+    paused: Floats  # frames left out before each step
+    onsets: Ints  # the steps at which a try may start
+
+    @classmethod
+    def of(cls, frames: Frames) -> "Speech":
+        spoken = np.flatnonzero(~frames.quiet)
+        kept = spoken[::STEP]
+        paused = np.diff(kept, prepend=-LONGEST_PAUSE) - STEP
+        dips = find_peaks(-smooth(frames.level, 3), plateau_size=(1, 20), prominence=DIP, wlen=41)[0]
+        onsets = np.union1d(kept.searchsorted(np.append(np.flatnonzero(frames.changes), dips)), np.flatnonzero(paused))
+        return cls(kept, frames.directions[kept], smooth(frames.cepstra, 3)[kept], paused, onsets[onsets < len(kept)])
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    firsts: Ints  # [match]: the step at which the try starts
+    restarts: Ints  # [match]
+    likeness: Floats  # [match]
+    partners: Ints  # for each step of each try in turn, the later step that it is matched with
+
+
+def find_repetitions(frames: Frames, expected: Ints) -> Candidates:
+    """`expected` is [try, (start, restart)] in frames: candidates that come from elsewhere."""
+    speech = Speech.of(frames)
+    firsts, restarts = speech.frames.searchsorted(expected).clip(max=len(speech.frames) - 1).T
+    given = np.column_stack([np.maximum(firsts, restarts - LONGEST), restarts])[restarts > firsts]
+    points = np.union1d(speech.onsets, given[:, 1])
+    parts = [_match(speech, points[i : i + BLOCK], given) for i in range(0, len(points), BLOCK)]
+    if not sum(len(part.firsts) for part in parts):
+        return Candidates(expected[:0, 0], expected[:0, 1], {})
+    matches = Matches(
+        *(np.concatenate(arrays) for arrays in zip(*(vars(part).values() for part in parts), strict=True))
+    )
+    starts, ends = speech.frames[matches.firsts], speech.frames[matches.restarts]
+    measures = _likeness(frames, speech, matches) | _shape(frames, speech, matches) | surroundings(frames, starts, ends)
+    return Candidates(starts, ends, measures)
+
+
+def _match(speech: Speech, restarts: Ints, given: Ints) -> Matches:
+    gains = _warp(speech, restarts)
+    lengths = np.arange(LONGEST + 1)[:, None]
+    likeness, firsts = gains[:, :, 0] / np.maximum(lengths, 1), restarts - lengths
+    pauses = np.minimum(speech.paused.take(firsts, mode="clip"), 5) / 5
+    evidence = (likeness - CHANCE) * np.sqrt(lengths) + PAUSE_BONUS * (pauses[0] + pauses / 2)
+    evidence[~np.isin(firsts, speech.onsets) | (lengths < SHORTEST)] = 0
+    chosen = (evidence >= np.sort(evidence, axis=0)[-KEPT]) & (evidence > LEAST_EVIDENCE)
+    first, restart = given[np.isin(given[:, 1], restarts)].T
+    chosen[restart - first, restarts.searchsorted(restart)] = True
+    column, length = np.nonzero(chosen.T)
+    offsets = np.zeros((len(length), LONGEST), dtype=np.intp)
+    for step in range(1, length.max(initial=0)):
+        options = np.minimum(offsets[:, step - 1, None] + np.arange(3), REACH - 1)
+        onward = gains[np.maximum(length - step, 0)[:, None], column[:, None], options] - [WARP_COST, 0, WARP_COST]
+        offsets[:, step] = options[np.arange(len(length)), onward.argmax(axis=1)]
+    partners = (restarts[column, None] + offsets)[np.arange(LONGEST) < length[:, None]]
+    return Matches(firsts[length, column], restarts[column], likeness[length, column], partners)
+
+
+def _warp(speech: Speech, restarts: Ints) -> Floats:
+    """[length, restart, offset]: the most likeness that the steps before a restart gather, from an offset after it."""
+    before, after = restarts[:, None] - np.arange(LONGEST + 1), restarts[:, None] + np.arange(REACH)
+    early, late = (speech.directions.take(steps, axis=0, mode="clip") for steps in (before, after))
+    phonetic = early @ late.swapaxes(1, 2)
+    early, late = (speech.cepstra.take(steps, axis=0, mode="clip") for steps in (before, after))
+    squares = (early**2).sum(axis=2)[:, :, None] + (late**2).sum(axis=2)[:, None] - 2 * early @ late.swapaxes(1, 2)
+    alike = (1 - SPECTRUM_WEIGHT) * phonetic + SPECTRUM_WEIGHT / (1 + squares)
+    alike *= (after < len(speech.frames))[:, None]
+    gains = np.zeros((LONGEST + 1, len(restarts), REACH + 2), dtype=np.float32)
+    for length in range(1, LONGEST + 1):
+        rest = gains[length - 1]
+        onward = np.maximum(rest[:, 1:-1], np.maximum(rest[:, :-2], rest[:, 2:]) - WARP_COST)
+        np.add(alike[:, length], onward, out=gains[length, :, :REACH])
+    return gains
+
+
+def _likeness(frames: Frames, speech: Speech, matches: Matches) -> Measures:
+    """How well each try agrees with the next."""
+    lengths, count = matches.restarts - matches.firsts, len(matches.firsts)
+    own, partners = spans(matches.firsts, lengths), matches.partners.clip(max=len(speech.frames) - 1)
+    match, ends = np.arange(count).repeat(lengths), np.cumsum(lengths)
+    starts = ends - lengths
+    phonetic = (speech.directions[own] * speech.directions[partners]).sum(axis=1)
+    spectral = np.log(0.1 + ((speech.cepstra[own] - speech.cepstra[partners]) ** 2).sum(axis=1))
+    louder = frames.level[speech.frames[own]] - frames.level[speech.frames[partners]]
+    rarity = -np.log(frames.phones.mean(axis=0) / 2 + 0.5 / len(frames.names))[frames.heard[speech.frames[own]]]
+    evidence = (matches.likeness - CHANCE) * np.sqrt(lengths)
+    ending, starting = np.zeros((2, len(speech.frames) + 1))
+    for best, steps in ((ending, matches.restarts), (starting, matches.firsts)):
+        np.maximum.at(best, steps, evidence * (speech.paused[matches.restarts] > 0))
+    matched_end = speech.frames[partners[ends - 1]]
+    stretch = np.log((partners[ends - 1] - matches.restarts + 1) / lengths)
+    head, tail = (starts, np.minimum(starts + 3, ends)), (np.maximum(ends - 3, starts), ends)
+    return {
+        "likeness": matches.likeness,
+        "evidence": evidence,
+        "phonetic": group_means(phonetic, match, count),
+        "phonetic_head": mean(phonetic, *head),
+        "phonetic_half": mean(phonetic, starts, (starts + ends + 1) // 2),
+        "phonetic_tail": mean(phonetic, *tail),
+        "phonetic_worst": np.minimum.reduceat(phonetic, starts),
+        "poor_match": np.minimum(matches.likeness - 0.65, 0),
+        "long_match": np.maximum(evidence - 1, 0),
+        "rare_matches": group_means(phonetic * rarity, match, count),
+        "spectral": group_means(spectral, match, count),
+        "spectral_head": mean(spectral, *head),
+        "spectral_tail": mean(spectral, *tail),
+        "louder": group_means(louder, match, count),
+        "level_mismatch": group_means(np.abs(louder - group_means(louder, match, count)[match]), match, count),
+        "stretch": stretch,
+        "stretch_size": np.abs(stretch),
+        "earlier_try": around(ending, matches.firsts, -1, 1).max(axis=1),
+        "later_try": around(starting, matches.restarts, -1, 1).max(axis=1),
+        "goes_on": mean(~frames.quiet, matched_end, matched_end + 20),
+        "ends_with_phone": around(frames.changes, matched_end, 0, 4).any(axis=1).astype(float),
+        "partner_paused": np.log1p(total(speech.paused, matches.restarts + 1, partners[ends - 1] + 1)),
+        **sound_shares(frames, "sequel", matched_end + 2, matched_end + 7),
+    }
+
+
+def _shape(frames: Frames, speech: Speech, matches: Matches) -> Measures:
+    """What each try is made of, and how it is set off from its neighbours."""
+    firsts, restarts = matches.firsts, matches.restarts
+    starts, ends, stops = speech.frames[firsts], speech.frames[restarts], speech.frames[restarts - 1] + 1
+    pause, lead = (np.minimum(speech.paused[steps], LONGEST_PAUSE) for steps in (restarts, firsts))
+    peak = around(frames.level, starts, 0, 30).max(axis=1, where=np.arange(31) < (stops - starts)[:, None], initial=-99)
+    syllables = frames.nuclei.searchsorted(stops) - frames.nuclei.searchsorted(starts)
+    return {
+        "length": np.log(restarts - firsts),
+        "phones": np.log1p(total(frames.changes, starts + 2, stops)),
+        "syllables": np.minimum(syllables, 3).astype(float),
+        "has_vowel": (syllables > 0).astype(float),
+        "variety": 1 - (mean(speech.directions, firsts, restarts) ** 2).sum(axis=1),
+        "movement": np.log(mean(frames.movement, starts, stops) + 0.05),
+        "movement_at_restart": np.log(around(frames.movement, ends, -4, 4).max(axis=1) + 0.05),
+        "speech": 1 - mean(frames.sounds["silence"], ends, ends + 12),
+        "clarity": mean(frames.phones.max(axis=1), starts, stops),
+        "pause": np.log1p(pause),
+        "long_pause": np.log1p(np.maximum(speech.paused[restarts] - 35, 0)),
+        "pause_before": np.log1p(lead),
+        "pause_inside": np.log1p(total(speech.paused, firsts + 1, restarts)),
+        "likeness_with_pause": (matches.likeness - CHANCE) * np.minimum(pause, 6),
+        "peak": peak,
+        "dip": peak - around(frames.level, ends, -4, 2).min(axis=1),
+        "dip_before": peak - around(frames.level, starts, -4, 2).min(axis=1),
+        "silence_at_restart": around(frames.sounds["silence"], ends, -6, 1).max(axis=1),
+        "silence_at_start": around(frames.sounds["silence"], starts, -6, 1).max(axis=1),
+        "last_phone": np.log1p(run_before(~frames.changes, stops - 2, 30)),
+        **sound_shares(frames, "head", starts, np.minimum(starts + 5, stops)),
+        **sound_shares(frames, "body", starts, stops),
+        **sound_shares(frames, "tail", np.maximum(stops - 7, starts), stops),
+    }

@@ -1,0 +1,81 @@
+"""The words that were read, and the figures for a whole recording."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sphinx_confidence.disfluency.frames import FRAME_RATE, Frames
+from sphinx_confidence.disfluency.kinds import REPETITIONS, Kind
+from sphinx_confidence.disfluency.reading import Reading
+from sphinx_confidence.disfluency.spans import covered
+from sphinx_confidence.formats.transcript import Event
+from sphinx_confidence.records import Word
+
+SAME_WORD = 0.2  # seconds. Without a prompt, events this close count as one word's
+MOSTLY_READ = 0.8  # of the syllables; below this, the prompt cannot tell how many words were spoken
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A figure that needs speech is None without any."""
+
+    events_per_minute: float | None
+    share_of_words_affected: float | None
+    speaking_rate_words_per_minute: float | None
+    speaking_rate_syllables_per_minute: float | None
+
+
+def words_read(reading: Reading) -> list[Word]:
+    """Each at its last try. A word that the reader passed over is marked, and has no length."""
+    spoken: list[tuple[int, int, int]] = []
+    for start, end in reading.tries.tolist():
+        place = int(reading.words[start])
+        while reading.restarted[start] and spoken and spoken[-1][0] >= place:
+            if spoken.pop()[0] == place:
+                break
+        spoken.append((place, start, end))
+    words: list[Word] = []
+    reached = spoken[0][0]
+    for place, start, end in spoken:
+        time, entry = start / FRAME_RATE, reading.prompt[place]
+        words += [Word(passed.word, time, time, mark="skipped") for passed in reading.prompt[reached:place]]
+        words.append(Word(entry.word, time, end / FRAME_RATE, mark=None if entry.pronunciations else "unknown"))
+        reached = max(reached, place + 1)
+    return words
+
+
+def with_words(events: Sequence[Event], reading: Reading) -> list[Event]:
+    places = _places(events, reading)
+    return [replace(e, word=reading.prompt[p].word) if p >= 0 else e for e, p in zip(events, places, strict=True)]
+
+
+def summarise(
+    frames: Frames, events: Sequence[Event], reading: Reading | None, words_per_syllable: float, seconds: float
+) -> Summary:
+    """Repeated tries count as neither words nor syllables, but their time counts, as do the pauses."""
+    repeats = np.array([_frames(event) for event in events if event.type in REPETITIONS], dtype=np.intp).reshape(-1, 2)
+    nuclei = frames.nuclei[~covered(repeats[:, 0], repeats[:, 1], len(frames))[frames.nuclei]]
+    per_minute = 60 * len(events) / seconds if seconds else None
+    if not len(nuclei):
+        return Summary(per_minute, None, None, None)
+    speech = np.flatnonzero(~frames.quiet)
+    minutes = int(speech[-1] - speech[0] + 1) / FRAME_RATE / 60
+    if reading and (reading.words[nuclei] >= 0).mean() >= MOSTLY_READ:
+        places = _places(events, reading)
+        words = float(sum(word.mark != "skipped" for word in words_read(reading)))
+        affected = sum(place < 0 or place != previous for previous, place in zip([-1, *places], places, strict=False))
+    else:
+        words = len(nuclei) * words_per_syllable
+        affected = len(events) - sum(b.start - a.end < SAME_WORD for a, b in zip(events, events[1:], strict=False))
+    return Summary(per_minute, min(affected / words, 1.0), words / minutes, len(nuclei) / minutes)
+
+
+def _frames(event: Event) -> tuple[int, int]:
+    return round(event.start * FRAME_RATE), round(event.end * FRAME_RATE)
+
+
+def _places(events: Sequence[Event], reading: Reading) -> list[int]:
+    """In the prompt, of the word that is held, or that the speaker gets out when the event is over."""
+    at = [sum(_frames(e)) // 2 if e.type == Kind.PROLONGATION else _frames(e)[1] + 4 for e in events]
+    return list(reading.words.take(np.array(at, dtype=np.intp), mode="clip").tolist())

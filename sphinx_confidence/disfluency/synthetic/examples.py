@@ -1,0 +1,106 @@
+"""Whole edited recordings with their true events, under several recording conditions."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import soxr
+from numpy.random import Generator
+
+from sphinx_confidence.arrays import Samples, to_samples
+from sphinx_confidence.disfluency.frames import RATE
+from sphinx_confidence.disfluency.kinds import Kind
+from sphinx_confidence.disfluency.synthetic.editor import Edit, Editor
+from sphinx_confidence.disfluency.synthetic.sounds import SPLICE, samples, splice
+from sphinx_confidence.disfluency.synthetic.takes import Source, Voice, load_source
+from sphinx_confidence.evaluation import degrade
+from sphinx_confidence.evaluation.cache import Cache
+from sphinx_confidence.evaluation.split import seed
+from sphinx_confidence.formats.recording import Recording
+
+WORDS_PER_EVENT, WORDS_PER_DECOY = 7, 8
+PAUSES_RECUT = 0.4
+ATTEMPTS = 20  # to find a word that suits an edit
+APART = samples(0.25)  # between events
+NOISY, NARROWBAND, OTHER_SPEED = 0.35, 0.08, 0.3  # shares of the recordings
+
+
+@dataclass(frozen=True)
+class Truth:
+    kind: Kind
+    marks: tuple[float, ...]  # seconds: its start, the start of each further try, and its end
+
+    @property
+    def start(self) -> float:
+        return self.marks[0]
+
+    @property
+    def end(self) -> float:
+        return self.marks[-1]
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    recording: Recording
+    samples: Samples
+    truths: Sequence[Truth] = ()
+
+
+def by_speaker(recordings: Sequence[Recording], names: Sequence[str], cache: Cache) -> Iterator[tuple[Source, Voice]]:
+    groups = defaultdict(list)
+    for recording in recordings:
+        groups[recording.group].append(recording)
+    for group in groups.values():
+        sources = [load_source(recording, names, cache) for recording in group]
+        voice = Voice(sources)
+        yield from ((source, voice) for source in sources)
+
+
+def untouched(source: Source) -> Example:
+    return Example(source.recording, to_samples(source.audio))
+
+
+def edited(source: Source, voice: Voice) -> Example:
+    """The same on every run."""
+    rng = np.random.default_rng(seed(f"stutter:{source.recording.name}"))
+    parts, marked, done, length = [], [], 0, 0
+    for edit in _edits(source, voice, rng):
+        parts += [source.audio[done : edit.start + SPLICE], edit.sound]
+        length += edit.start - done
+        if edit.kind:
+            marked.append((edit.kind, length + np.array(edit.marks)))
+        done, length = edit.end - SPLICE, length + len(edit.sound) - SPLICE
+    speed = rng.uniform(0.88, 1.2) if rng.random() < OTHER_SPEED else 1.0  # faster gives a child's pitch and formants
+    audio = to_samples(soxr.resample(splice([*parts, source.audio[done:]]), RATE * speed, RATE))
+    if rng.random() < NOISY:
+        audio = degrade.noisy(audio, RATE, rng)
+    if rng.random() < NARROWBAND:
+        audio = degrade.narrowband(audio, RATE)
+    truths = [Truth(kind, tuple((marks / speed / RATE).tolist())) for kind, marks in marked]
+    return Example(source.recording, audio, truths)
+
+
+def _edits(source: Source, voice: Voice, rng: Generator) -> list[Edit]:
+    usable = [i for i, take in enumerate(source.takes) if take.phones and take.end < len(source.audio)]
+    if not usable:
+        return []
+    editor, edits = Editor(source, voice, rng), list[Edit]()
+
+    def add(edit: Edit | None) -> bool:
+        if edit is None:
+            return False
+        room = (APART if edit.kind and other.kind else 2 * SPLICE for other in edits)
+        free = all(edit.start > e.end + gap or e.start > edit.end + gap for e, gap in zip(edits, room, strict=True))
+        edits.extend([edit] * free)
+        return free
+
+    events = (editor.sound_repetition, editor.word_repetition, editor.prolongation, editor.block)
+    for makers, words in ((events, WORDS_PER_EVENT), ((editor.retake, editor.drawl), WORDS_PER_DECOY)):
+        for _ in range(rng.poisson(len(usable) / words)):
+            make = makers[rng.integers(len(makers))]
+            any(add(make(i)) for i in rng.choice(usable, ATTEMPTS))
+    for i in usable:
+        if rng.random() < PAUSES_RECUT:
+            add(editor.pause(i))
+    return sorted(edits, key=lambda edit: edit.start)
