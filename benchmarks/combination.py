@@ -1,6 +1,6 @@
 """Word error of three PocketSphinx systems, and of votes among them that are tuned on other speakers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import permutations, product
@@ -11,16 +11,17 @@ import click
 
 from sphinx_confidence.combination.network import Slot, build_network
 from sphinx_confidence.combination.voting import Vote, elect
+from sphinx_confidence.evaluation.decodes import results
 from sphinx_confidence.evaluation.labels import label_words
 from sphinx_confidence.formats.manifest import read_manifest
-from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.records import Result, Word
 
 # The second and third depart from the default in opposite ways: frequency warp, frame rate and language weights.
+# They also search less widely, which makes them quicker.
 systems: list[dict[str, Any]] = [
     {},
-    {"warp_params": "0.94", "frate": 108, "lw": 7.5, "fwdflatlw": 10.0, "bestpathlw": 11.0},
-    {"warp_params": "1.06", "frate": 92, "lw": 5.5, "fwdflatlw": 7.5, "bestpathlw": 8.5},
+    {"warp_params": "0.94", "frate": 108, "lw": 7.5, "fwdflatlw": 10.0, "bestpathlw": 11.0, "maxhmmpf": 4000},
+    {"warp_params": "1.06", "frate": 92, "lw": 5.5, "fwdflatlw": 7.5, "bestpathlw": 8.5, "maxhmmpf": 4000},
 ]
 PLAIN = Vote("count")
 NULL_CONFIDENCES = (0.3, 0.5, 0.7, 0.9)
@@ -67,12 +68,6 @@ def _errors(transcript: str, words: tuple[str, ...]) -> tuple[int, int]:
     return labels.errors, labels.spoken
 
 
-def hypotheses(recordings: Sequence[Recording], options: Mapping[str, Any]) -> list[Result]:
-    from sphinx_confidence.evaluation.decodes import results
-
-    return results(recordings, options)
-
-
 def compare(train: Part, test: Part, grid: Sequence[Vote] = GRID) -> list[Line]:
     """Plain voting has only the order of the systems to tune, which breaks its ties. The other votes keep it."""
     lines = []
@@ -108,7 +103,7 @@ def table(lines: Sequence[Line]) -> str:
 @click.option("--train-every", type=click.IntRange(1), default=1, metavar="N", help="Tune on every Nth recording.")
 def main(train_manifest: Path, test_manifest: Path, train_every: int) -> None:
     train, test = (
-        Part([recording.text for recording in recordings], [hypotheses(recordings, options) for options in systems])
+        Part([recording.text for recording in recordings], [results(recordings, options) for options in systems])
         for recordings in (read_manifest(train_manifest)[::train_every], read_manifest(test_manifest))
     )
     print(table(compare(train, test)))

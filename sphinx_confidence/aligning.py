@@ -110,7 +110,7 @@ def _marked(entries: Sequence[Entry], found: dict[int, Word], whole: Result, fit
         if entry.token == GENERIC_OOV:
             step = (heard.end - heard.start) / len(entry.words)
             times = [round(heard.start + step * j, 3) for j in range(len(entry.words) + 1)]
-            words += [Word(word, *times[j : j + 2], mark="unknown") for j, word in enumerate(entry.words)]
+            words += [Word(word, times[j], times[j + 1], mark="unknown") for j, word in enumerate(entry.words)]
         elif i in found:
             words.append(replace(heard, word=entry.words[0]))
         else:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,6 @@ from sphinx_confidence.options import Options
 from sphinx_confidence.records import Phone, Word
 from sphinx_confidence.snapshot import GENERIC_OOV, Snapshot, Token
 from sphinx_confidence.text import base_word
-
-PAPER_MEASURES = ("acoustic_cm", "duration_cm", "hybrid_cm", "lsr")
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,10 @@ class Scorer:
                 oov_score=None if oov_scores is None else float(oov_scores[i]),
                 phones=phones[i],
                 explanation=explanations[i],
-                **{name: float(measures[name][i]) for name in PAPER_MEASURES},
+                acoustic_cm=measures["acoustic_cm"].item(i),
+                duration_cm=measures["duration_cm"].item(i),
+                hybrid_cm=measures["hybrid_cm"].item(i),
+                lsr=measures["lsr"].item(i),
             )
             for i, (token, confidence) in enumerate(zip(tokens, confidences.tolist(), strict=True))
         )
@@ -103,22 +105,26 @@ class Scorer:
         paper = self.options.fusion == "paper"
         system = self.model.paper if paper else self.modes[snapshot.mode].fusion(Target.PHONE, inputs)
         sure = (system(inputs) * ~evidence.silent[words.word_of_phone]) if system else confidences[words.word_of_phone]
-        edges = np.append(0, path.phone_lengths.cumsum())
-        starts = words.frames[np.minimum(edges[:-1], edges[-1] - 1)] + snapshot.first_frame
-        states, frame_cm, rate = path.senones.tolist(), evidence.frame_cm.tolist(), self.frame_rate
-        columns = (words.phones, starts, edges[:-1], edges[1:], sure, *(inputs[name] for name in PAPER_MEASURES[:3]))
-        phones = [
-            Phone(
-                *(self.acoustic.mdef.names[phone], start / rate, (start + b - a) / rate, start, start + b - a - 1),
-                *(confidence, acoustic, duration, hybrid, tuple(states[a:b]), tuple(frame_cm[a:b])),
+        rate, edges = self.frame_rate, np.append(0, path.phone_lengths.cumsum()).tolist()
+        phones: list[list[Phone]] = [[] for _ in words.starts]
+        for i, (first, last) in enumerate(pairwise(edges)):
+            start = words.frames.item(min(first, edges[-1] - 1)) + snapshot.first_frame
+            end = start + last - first
+            phone = Phone(
+                name=self.acoustic.mdef.names[words.phones[i]],
+                start=start / rate,
+                end=end / rate,
+                start_frame=start,
+                end_frame=end - 1,
+                confidence=sure.item(i),
+                acoustic_cm=inputs["acoustic_cm"].item(i),
+                duration_cm=inputs["duration_cm"].item(i),
+                hybrid_cm=inputs["hybrid_cm"].item(i),
+                states=tuple(path.senones[first:last].tolist()),
+                frame_cm=tuple(evidence.frame_cm[first:last].tolist()),
             )
-            for phone, start, a, b, confidence, acoustic, duration, hybrid in zip(
-                *(column.tolist() for column in columns), strict=True
-            )
-        ]
-        return [
-            tuple(phones[first : first + size]) for first, size in zip(words.first_phones, words.sizes, strict=True)
-        ]
+            phones[words.word_of_phone[i]].append(phone)
+        return list(map(tuple, phones))
 
     def _heard(self, evidence: Evidence) -> tuple[tuple[str, ...], ...]:
         mdef, states = self.acoustic.mdef, evidence.heard

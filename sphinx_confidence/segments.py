@@ -27,7 +27,7 @@ class Segment(pocketsphinx.Segment):
         for name in STOCK_FIELDS:
             setattr(segment, name, getattr(stock, name))
         if word:
-            vars(segment).update({name: getattr(word, name) for name in Segment.__annotations__})
+            segment.__dict__.update({name: getattr(word, name) for name in Segment.__annotations__})
         return segment
 
 
@@ -40,5 +40,5 @@ class Hypothesis(pocketsphinx.Hypothesis):
     def of(cls, stock: pocketsphinx.Hypothesis, result: Result | None) -> "Hypothesis":
         hypothesis = cls(stock.hypstr, stock.score, stock.prob)
         if result:
-            vars(hypothesis).update({name: getattr(result, name) for name in Hypothesis.__annotations__})
+            hypothesis.__dict__.update({name: getattr(result, name) for name in Hypothesis.__annotations__})
         return hypothesis

@@ -22,7 +22,7 @@ def summarise(parts: Sequence[Scored], fitted: ModeModel | None, bare: Result) -
     if fitted is None or len(confidences) < len(words):
         return replace(bare, words=words, confidence=None, expected_accuracy=None, verdict=None)
     confidence, accuracy = fitted.span(confidences) * parts[0].complete, sum(confidences) / len(confidences)
-    # A command must be right as a whole. One true hit is enough among keywords, and a transcript is judged by its share.
+    # A command must be right as a whole. Among keywords one true hit is enough. A transcript goes by its share.
     decisive = {Mode.GRAMMAR: confidence, Mode.KEYWORD: max(confidences)}.get(bare.mode, accuracy)
     return replace(
         bare,

@@ -44,6 +44,7 @@ def run(seed, steps):
         *[d.get_prob, d.get_lattice, d.n_frames, d.current_search, d.reinit_feat, d.set_alignment, d.set_alignment],
         lambda: d.process_raw(audio(), no_search=rng.random() < 0.2, full_utt=rng.random() < 0.3),
         lambda: d.process_raw(audio()),
+        lambda: d.process_raw(audio(), full_utt=True),
         lambda: d.process_cep(CEPSTRA[: rng.choice([0, 52, 999, 2080])], full_utt=rng.random() < 0.5),
         lambda: held.append(rng.choice([d.seg, d.nbest, d.get_alignment])()),
         lambda: d.set_alignment(d.get_alignment()),

@@ -42,6 +42,14 @@ class Lexical:
     def first_phones(self) -> Ints:
         return np.cumsum(self.sizes) - self.sizes
 
+    def mean(self, of_phones: Floats) -> Floats:
+        """[word]"""
+        return np.add.reduceat(of_phones, self.first_phones) / self.sizes
+
+    def lowest(self, of_phones: Floats) -> Floats:
+        """[word]"""
+        return np.minimum.reduceat(of_phones, self.first_phones)
+
     def base_states(self, per_phone: int) -> Ints:
         return (self.phones[:, None] * per_phone + np.arange(per_phone)).ravel()
 

@@ -20,7 +20,7 @@ class Cursor:
         return InputError(f"{self.path}: {reason}. Restore the acoustic model from its source.")
 
     def array(self, kind: Any, count: int) -> NDArray[Any]:
-        dtype = np.dtype(kind).newbyteorder(self.byte_order)  # type: ignore[call-overload]
+        dtype = np.dtype(kind).newbyteorder(self.byte_order)
         if not 0 <= count * dtype.itemsize <= len(self.data) - self.position:
             raise self.damaged("the file ends too early")
         values = np.frombuffer(self.data, dtype, count, self.position)

@@ -5,15 +5,13 @@ import numpy as np
 from sphinx_confidence.arrays import Floats, Ints
 
 
-def phone_loop(scores: Floats, stay: Floats, entry: float = 0.0) -> Ints:
+def phone_loop(scores: Floats, stay: Floats) -> Ints:
     """The base state at each frame of the best path, which starts and ends in any state.
 
-    `scores` is [frame, base state], `stay` the log self-loop probabilities [phone, state], and `entry` a log
-    penalty for each new phone.
+    `scores` is [frame, base state], and `stay` the log self-loop probabilities [phone, state].
     """
     per_phone, loop = stay.shape[1], stay.ravel()
     leave = np.log1p(-np.exp(loop))
-    leave[per_phone - 1 :: per_phone] += entry
     extra = leave - loop  # with the self-loop paid in advance on every frame, only moving on costs more
     paths = scores + loop
     moved = np.empty((len(scores), len(loop) + 1))

@@ -25,7 +25,7 @@ COUNT = click.IntRange(min=1)
 @manifests_argument
 @click.option("-o", "--output", type=OUTPUT, required=True, help="The model file to write.")
 @click.option("--foreign", type=PATH, multiple=True, help="A manifest of speech in other languages.")
-@click.option("--minutes", type=click.FloatRange(0, min_open=True), default=80, help="Of audio decoded as dictation.")
+@click.option("--minutes", type=click.FloatRange(0, min_open=True), default=60, help="Of audio decoded as dictation.")
 @click.option("--network-epochs", type=click.FloatRange(min=0), default=0, help="Train a new phone network (PyTorch).")
 @click.option("--clustering", type=click.Choice(CLUSTERINGS), default=Method.clustering, help="What seeds the rules.")
 @click.option("--rules", type=COUNT, default=Method.rules, help="At most this many.")

@@ -71,7 +71,7 @@ class GuardedDecoder(Stock):
     def start_utt(self) -> None:
         self._require_usable()
         super().start_utt()
-        self._phase, self._whole, self._fed = Phase.OPEN, False, False
+        self._phase = Phase.OPEN
         self._changes += 1
         self._decoded.add(self._search)
 
@@ -104,10 +104,10 @@ class GuardedDecoder(Stock):
         return super().get_prob() if self._has_result("get_prob") else 1.0
 
     def get_lattice(self) -> pocketsphinx.Lattice | None:
-        return super().get_lattice() if self._has_lattice("get_lattice") else None
+        return super().get_lattice() if self._has_result("get_lattice") else None
 
     def nbest(self) -> Iterator[pocketsphinx.Hypothesis | None] | None:
-        paths = super().nbest() if self._has_lattice("nbest") else None
+        paths = super().nbest() if self._has_result("nbest") else None
         return None if paths is None else self._while_valid(iter(paths), self._changes)
 
     def get_alignment(self) -> Alignment | None:
@@ -148,7 +148,7 @@ class GuardedDecoder(Stock):
     def add_word(self, word: str, phones: str, update: bool = True) -> None:
         if not word.strip() or not phones.strip():
             raise RuntimeError(f"Failed to add word {word!r}: give a word and at least one phone")
-        self._prepare_change("add_word")
+        self._prepare_change("add_word") if update else self._require_usable()
         super().add_word(word, phones, update)
 
     def load_dict(self, dict_path: str, fdict_path: str | None = None, _format: str | None = None) -> None:
@@ -219,9 +219,6 @@ class GuardedDecoder(Stock):
             return False
         if self._batch_only and (not full_utt or self.config["cmn"] in ("live", "prior")):
             raise RuntimeError("varnorm needs a batch mean: pass the whole utterance with full_utt=True")
-        if self._fed and (full_utt or self._whole):
-            raise RuntimeError("full_utt=True means all of the utterance: call end_utt() and start_utt() in between")
-        self._whole, self._fed = full_utt, True
         self._changes += 1
         return True
 
@@ -230,9 +227,6 @@ class GuardedDecoder(Stock):
         if self._search == STATE_SEARCH:
             raise RuntimeError(f"{method}() has no result after set_alignment(): use get_alignment() or seg()")
         return self._search in self._decoded
-
-    def _has_lattice(self, method: str) -> bool:
-        return self._has_result(method)
 
     def _while_valid(self, paths: Iterator[Any], changes: int) -> Iterator[Any]:
         end = object()

@@ -81,10 +81,8 @@ class FeatureTracker:
         self._pending, self._pending_bytes, self._ending = [], 0, False
         for (is_cepstra, whole), group in groupby(pending, key=lambda piece: piece[1:]):
             pieces = [piece.data for piece in group]
-            if is_cepstra:
-                self._add_cepstra(pieces, whole)
-            else:
-                self._add_samples(pieces, whole)
+            for run in [[data] for data in pieces] if whole else [pieces]:
+                (self._add_cepstra if is_cepstra else self._add_samples)(run, whole)
         if ending and self._samples:
             self._add_samples([b""], whole=False, last=True)
         if ending and self._live and self._mean:

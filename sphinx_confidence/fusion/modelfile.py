@@ -68,7 +68,8 @@ def read_model(path: Path) -> ConfidenceModel:
         )
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            _require(sum(entry.file_size for entry in archive.zip.infolist()) <= MAX_BYTES, "it is too large")
+            size = sum(entry.file_size for entry in zipfile.ZipFile(file).infolist())
+            _require(size <= MAX_BYTES, f"it unpacks to more than {MAX_BYTES >> 20} MB")
             description = json.loads(archive["description"].tobytes())
             if description["format"] > FORMAT:
                 raise InputError(f"{path} has format {description['format']}. Upgrade sphinx-confidence to read it.")

@@ -81,7 +81,7 @@ def _log_loss(values: Floats, labels: Bools, folds: list[tuple[Ints, Ints]]) -> 
 
 
 def _rough_set_loss(values: Floats, labels: Bools, folds: list[tuple[Ints, Ints]]) -> Loss:
-    """Minus the size of the positive region: validation rows that a nearly pure class of training rows decides rightly."""
+    """Minus the positive region's size: the validation rows that a nearly pure class of training rows gets right."""
     step = len(values) // SAMPLE + 1
     codes = [
         KMeans(min(LEVELS, len(np.unique(column[::step]))), n_init=1, random_state=0)

@@ -33,12 +33,6 @@ def acoustic_measures(
     def per_phone(values: Floats) -> Floats:
         return group_means(values, path.phone_of_frame, n_phones)
 
-    def per_word(values: Floats) -> Floats:
-        return np.add.reduceat(values, words.first_phones) / words.sizes
-
-    def worst(values: Floats) -> Floats:
-        return np.minimum.reduceat(values, words.first_phones)
-
     frame_cm = likelihoods.cm(path.senones, path.likelihoods)
     log_acoustic = per_phone(np.log(frame_cm))
     log_duration = np.log(durations.cm(words.units, words.phones, path.phone_lengths))
@@ -62,18 +56,18 @@ def acoustic_measures(
         "log_frames": np.log1p(path.phone_lengths),
     }
     measures = {
-        "acoustic_cm": np.exp(per_word(log_acoustic)),
-        "duration_cm": np.exp(per_word(log_duration)),
-        "hybrid_cm": np.exp(per_word(log_hybrid)),
+        "acoustic_cm": np.exp(words.mean(log_acoustic)),
+        "duration_cm": np.exp(words.mean(log_duration)),
+        "hybrid_cm": np.exp(words.mean(log_hybrid)),
         "lsr": group_means(ratios, words.word_of_frame, n_words),
-        "phone_lsr": per_word(phone_lsr),
-        "worst_lsr": worst(phone_lsr),
-        "worst_acoustic": worst(log_acoustic),
-        "worst_duration": worst(log_duration),
-        "base_lsr": squash(per_word(base_lsr)),
-        "worst_base_lsr": squash(worst(base_lsr)),
-        "base_posterior": squash(per_word(posterior)),
-        "squeezed_phones": per_word(shortest.astype(float)),
+        "phone_lsr": words.mean(phone_lsr),
+        "worst_lsr": words.lowest(phone_lsr),
+        "worst_acoustic": words.lowest(log_acoustic),
+        "worst_duration": words.lowest(log_duration),
+        "base_lsr": squash(words.mean(base_lsr)),
+        "worst_base_lsr": squash(words.lowest(base_lsr)),
+        "base_posterior": squash(words.mean(posterior)),
+        "squeezed_phones": words.mean(shortest.astype(float)),
         "log_phones": np.log(words.sizes),
         "log_frames": np.log(words.lengths),
     }

@@ -40,7 +40,10 @@ def _lattice(prefix: str, which: str, groups: set[Group], portable: bool) -> dic
     return _group(groups, portable, **{f"{prefix}_{name}": f"{text} the {which}" for name, text in meanings.items()})
 
 
-OF_NEIGHBOURS = ("phone_lsr", "base_lsr", "log_phones", "lattice_max", "net_state", "net_ratio", "rescored_max")
+OF_NEIGHBOURS = (
+    *("phone_lsr", "base_lsr", "log_phones", "lattice_max"),
+    *("net_state", "net_ratio", "net_first", "net_last", "net_mismatch", "rescored_max"),
+)
 OF_UTTERANCE = (
     *("lsr", "base_lsr", "base_posterior", "hybrid_cm", "log_phones", "lattice_max", "lattice_density", "lm_trigram"),
     *("net_state", "net_ratio", "net_context", "net_entropy", "net_speech", "rescored_max"),
@@ -95,6 +98,9 @@ MEASURES = {
         net_ratio="network's LSR",
         net_worst_ratio="network's LSR of the worst phone",
         net_total_ratio="network's LSR, summed",
+        net_worst_moment="network's worst 30 ms",
+        net_mismatch="network's evidence for other phones",
+        net_beside="speech in the pauses beside the word",
         net_context="network's belief in the phone order",
         net_worst_context="network's belief in the worst phone pair",
         net_edges="network's belief in the word's edges",

@@ -13,6 +13,7 @@ from sphinx_confidence.arrays import Floats, Ints, group_means, squash
 from sphinx_confidence.measures.acoustic import Measures
 
 SURE = 0.05  # nats; log posteriors are compared on a log scale down to about this
+SLACK = 2.0  # nats below the best phone that a frame of the right one often lies
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,12 +34,6 @@ def network_measures(model: AcousticModel, posteriors: Posteriors, words: Lexica
     def per_phone(values: Floats) -> Floats:
         return group_means(values, phone_of_frame, n_phones)
 
-    def per_word(values: Floats) -> Floats:
-        return np.add.reduceat(values, words.first_phones) / words.sizes
-
-    def worst(values: Floats) -> Floats:
-        return np.minimum.reduceat(values, words.first_phones)
-
     probabilities = np.exp(posteriors.states)
     phone_probabilities = probabilities @ np.eye(len(mdef.names), dtype=np.float32).repeat(per_state, axis=0)
     speech = phone_probabilities @ ~mdef.fillers
@@ -55,6 +50,10 @@ def network_measures(model: AcousticModel, posteriors: Posteriors, words: Lexica
     context = (left + right) / 2
     last_phones = words.first_phones + words.sizes - 1
     entropy = -(np.exp(log_phones) * log_phones).sum(axis=1)
+    mismatch = own_phone - log_phones.max(axis=1)
+    moments = np.convolve(np.concatenate([[0], mismatch, [0]]), np.ones(3) / 3, "valid")
+    spoken = np.append(0, speech.cumsum())  # speech in a pause is what a word that is too short leaves over
+    beside = np.maximum(spoken[np.append(words.starts, -1)] - spoken[np.append(0, words.starts + words.lengths)], 0)
     phones = {
         "net_state": squash(state),
         "net_phone": _doubt(identity),
@@ -63,17 +62,20 @@ def network_measures(model: AcousticModel, posteriors: Posteriors, words: Lexica
         "net_context": _doubt(context),
     }
     measures = {
-        "net_state": squash(per_word(state)),
-        "net_phone": _doubt(per_word(identity)),
+        "net_state": squash(words.mean(state)),
+        "net_phone": _doubt(words.mean(identity)),
         "net_frame": _doubt(group_means(own_phone, words.word_of_frame, n_words)),
-        "net_worst": _doubt(worst(identity)),
-        "net_peak": _doubt(per_word(peak)),
-        "net_worst_peak": _doubt(worst(peak)),
-        "net_ratio": _doubt(per_word(ratio)),
-        "net_worst_ratio": squash(worst(ratio)),
+        "net_worst": _doubt(words.lowest(identity)),
+        "net_peak": _doubt(words.mean(peak)),
+        "net_worst_peak": _doubt(words.lowest(peak)),
+        "net_ratio": _doubt(words.mean(ratio)),
+        "net_worst_ratio": squash(words.lowest(ratio)),
         "net_total_ratio": squash(np.bincount(words.word_of_frame, ratios, n_words)),
-        "net_context": _doubt(per_word(context)),
-        "net_worst_context": _doubt(worst(context)),
+        "net_worst_moment": squash(np.minimum.reduceat(moments, words.lengths.cumsum() - words.lengths)),
+        "net_mismatch": np.log1p(np.bincount(words.word_of_frame, np.maximum(-mismatch - SLACK, 0), n_words)),
+        "net_beside": np.log1p(beside[:-1] + beside[1:]),
+        "net_context": _doubt(words.mean(context)),
+        "net_worst_context": _doubt(words.lowest(context)),
         "net_edges": _doubt((left[words.first_phones] + right[last_phones]) / 2),
         "net_first": _doubt(identity[words.first_phones]),
         "net_last": _doubt(identity[last_phones]),

@@ -28,7 +28,7 @@ class Augmenter:
     rng: np.random.Generator
 
     def batch(self, clips: Sequence[LabelledFrames], frames: int) -> tuple[Floats, Ints]:
-        """Network inputs [clip, frame, band] and labels. Each clip is stretched to `frames`, which changes its speed."""
+        """Network inputs [clip, frame, band] and labels. Stretching each clip to `frames` changes its speed."""
         energies, labels = zip(*(self._stretch(clip, frames) for clip in clips), strict=True)
         heard = np.stack([self._spoil(self._warp(part)) for part in energies], axis=1)
         cleaned = NoiseRemover()(heard) if self.bank.remove_noise else heard
@@ -52,7 +52,7 @@ class Augmenter:
             energies = energies + tail * rng.gamma(4, 0.25, energies.shape) * 10 ** rng.uniform(-1.3, 0)
         if rng.random() < 0.45:
             if self.noises and rng.random() < 0.5:
-                source = self.noises[rng.integers(len(self.noises))]
+                source = self.noises[int(rng.integers(len(self.noises)))]
                 noise = source.take(np.arange(len(energies)) + rng.integers(len(source)), axis=0, mode="wrap")
             else:
                 colour = np.exp(np.linspace(0, rng.uniform(-3, 5), bands))

@@ -23,8 +23,8 @@ PAPER_INPUTS = ("lsr", "hybrid_cm")
 UTTERANCE_INPUTS = ("utterance_", "log_words", "dynamic_range", "mean_offset", "sound_outside", "net_outside")
 THRESHOLDS = {  # accept, reject
     Mode.DICTATION: (0.7, 0.3),
-    Mode.GRAMMAR: (0.6, 0.2),
-    Mode.KEYWORD: (0.6, 0.2),
+    Mode.GRAMMAR: (0.7, 0.2),
+    Mode.KEYWORD: (0.5, 0.2),
     Mode.ALIGN: (0.7, 0.3),
     Mode.ALLPHONE: (0.7, 0.3),
 }

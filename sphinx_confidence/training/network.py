@@ -59,7 +59,7 @@ def steps_per_epoch(clips: Sequence[LabelledFrames]) -> float:
 def fit(
     model: Trainable, clips: Sequence[LabelledFrames], augmenter: Augmenter, steps: int, rate: float
 ) -> Iterator[float]:
-    """Yields each step's loss. Hidden matrices take orthogonalised steps (Muon), which suit few steps; the rest Adam."""
+    """Yields each step's loss. Hidden matrices take orthogonalised steps (Muon), which learn fast; the rest Adam."""
     matrices = list(model.layers.parameters())
     momenta = [torch.zeros_like(matrix) for matrix in matrices]
     adam = torch.optim.AdamW([*model.norms.parameters(), *model.output.parameters()], betas=(0.9, 0.98))

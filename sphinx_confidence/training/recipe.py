@@ -27,9 +27,19 @@ IN_GRAMMAR = 0.55
 NEAR_MISS = 0.3
 ALTERED_WORDS = 0.1
 NO_LATTICE = {"bestpath": False}  # on noise, or with a word loop, PocketSphinx can take minutes over the lattice
-# Audio for each kind of trial, as a share of that for dictation.
-SHARES = {"own": 0.2, "noise": 0.03, "foreign": 0.06, "short": 0.25, "talk": 0.25, "keyword": 0.6, "align": 0.6}
-ALLPHONE_SHARE, CUT_SHARE = 0.05, 1.3
+# Minutes of audio for each kind of trial, for each hour of dictation.
+MINUTES = {
+    "dictation": 60,
+    "own": 16,
+    "noise": 2.4,
+    "foreign": 4.8,
+    "short": 20,
+    "cut": 104,
+    "talk": 20,
+    "keyword": 48,
+    "align": 100,
+    "allphone": 4,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,16 +61,16 @@ class Recipe:
 
     def dictation(self, cache: Cache) -> Iterator[Trial]:
         reduced = without_words(self.options, removed_by_share(REMOVED_SHARE), cache)
-        for utterance, kind in zip(self._first(self._sentences(), 1.0), cycle(DICTATION_CYCLE)):
+        for utterance, kind in zip(self._first(self._sentences(), "dictation"), cycle(DICTATION_CYCLE)):
             condition = kind if kind in ("noisy", "narrowband") else "clean"
             options, chunk = reduced if kind == "removed" else self.options, CHUNK * (kind == "chunked")
             yield Trial(utterance.recording, options, None, condition, chunk * self.can_stream)
-        for utterance in (*self._first(self.noise, SHARES["noise"]), *self._first(self.foreign, SHARES["foreign"])):
+        for utterance in (*self._first(self.noise, "noise"), *self._first(self.foreign, "foreign")):
             yield Trial(utterance.recording, self.options)
 
     def own_language_models(self, cache: Cache) -> Iterator[Trial]:
         """Small trigrams as users build them, which cover some of what is said."""
-        utterances = self._first(self._sentences(), SHARES["own"])
+        utterances = self._first(self._sentences(), "own")
         for i, (size, covered) in enumerate(OWN_MODELS):
             rng, part = np.random.default_rng(i), utterances[i :: len(OWN_MODELS)]
             said = {utterance.words for utterance in part}
@@ -72,19 +82,19 @@ class Recipe:
                 yield from (self._vary(Trial(utterance.recording, options), rng) for utterance in part)
 
     def grammars(self) -> Iterator[Trial]:
-        short = self._first([u for u in self._plain() if len(u.words) <= SHORT_PHRASE], SHARES["short"])
+        short = self._first([u for u in self._plain() if len(u.words) <= SHORT_PHRASE], "short")
         for turn, utterance in ((turn, utterance) for turn in range(2) for utterance in short):
             yield self._grammar(Trial(utterance.recording), utterance.words, _rng(f"short{turn}", utterance), True)
-        for utterance in self._first([u for u in self._sentences() if u.alignment], CUT_SHARE):
+        for utterance in self._first([u for u in self._sentences() if u.alignment], "cut"):
             rng = _rng("cut", utterance)
             if cut := self._cut_out(utterance, rng):
                 yield self._grammar(*cut, rng)
-        for utterance in self._first([u for u in self._plain() if len(u.words) > SHORT_PHRASE], SHARES["talk"]):
+        for utterance in self._first([u for u in self._plain() if len(u.words) > SHORT_PHRASE], "talk"):
             rng = _rng("talk", utterance)  # a long command, or talk with a command buried in it, or none
             first, length = rng.integers(len(utterance.words)), rng.integers(1, 4)
             phrase = utterance.words if rng.random() < 0.3 else utterance.words[first : first + length]
             yield self._grammar(Trial(utterance.recording), phrase, rng)
-        for turn, utterance in enumerate([*self.noise, *self.noise, *self._first(self.foreign, SHARES["foreign"])]):
+        for turn, utterance in enumerate([*self.noise, *self.noise, *self._first(self.foreign, "foreign")]):
             rng = _rng(f"other{turn}", utterance)
             pieces = ((0.0, float(rng.choice([1.0, 2.0, 6.0]))),)
             trial = Trial(utterance.recording, NO_LATTICE, pieces=pieces)
@@ -92,8 +102,8 @@ class Recipe:
 
     def keywords(self) -> Iterator[Trial]:
         for utterance in (
-            *self._first([u for u in self.speech if u.alignment], SHARES["keyword"]),
-            *self._first(self.noise, SHARES["noise"]),
+            *self._first([u for u in self.speech if u.alignment], "keyword"),
+            *self._first(self.noise, "noise"),
         ):
             rng, words = _rng("keyword", utterance), utterance.words
             starts = rng.permutation(len(words))[:3] if len(words) > SHORT_PHRASE else [0]
@@ -112,7 +122,7 @@ class Recipe:
                 yield self._vary(self._searching(utterance, Mode.KEYWORD, "".join(lines)), rng, streamed=0.7)
 
     def alignments(self) -> Iterator[Trial]:
-        for utterance in self._first(self._plain(), SHARES["align"]):
+        for utterance in self._first(self._plain(), "align"):
             rng = _rng("align", utterance)
             share = ALTERED_WORDS * rng.choice([0.0, 1.0, 2.0], p=[0.15, 0.7, 0.15])
             text = [
@@ -124,7 +134,7 @@ class Recipe:
                 )
 
     def allphone(self) -> Iterator[Trial]:
-        for utterance in self._first([u for u in self._sentences() if u.alignment], ALLPHONE_SHARE):
+        for utterance in self._first([u for u in self._sentences() if u.alignment], "allphone"):
             yield self._vary(self._searching(utterance, Mode.ALLPHONE, ""), _rng("allphone", utterance))
 
     def _alter(self, word: str, rng: np.random.Generator) -> list[str]:
@@ -180,9 +190,9 @@ class Recipe:
     def _plain(self) -> list[Utterance]:
         return [utterance for utterance in self.speech if utterance.alignment and all(map(is_plain, utterance.words))]
 
-    def _first(self, utterances: Sequence[Utterance], share: float) -> list[Utterance]:
+    def _first(self, utterances: Sequence[Utterance], kind: str) -> list[Utterance]:
         before = accumulate((utterance.seconds for utterance in utterances), initial=0.0)
-        return [u for u, seconds in zip(utterances, before, strict=False) if seconds < share * self.minutes * 60]
+        return [u for u, seconds in zip(utterances, before, strict=False) if seconds < MINUTES[kind] * self.minutes]
 
 
 def _rng(purpose: str, utterance: Utterance) -> np.random.Generator:
