@@ -8,14 +8,10 @@ from typing import Any
 import click
 
 from sphinx_confidence.aligning import align
-from sphinx_confidence.cli.options import check_output, decoder_options
-from sphinx_confidence.errors import InputError
+from sphinx_confidence.cli.options import check_output, decoder_options, words_or_file
 from sphinx_confidence.formats.atomic import atomic_write
-from sphinx_confidence.formats.textfile import read_text
 from sphinx_confidence.formats.transcript import Transcript
 from sphinx_confidence.formats.writers import WRITERS, format_for
-
-LONGEST_NAME = 255
 
 
 @click.command("align")
@@ -31,11 +27,7 @@ def command(
     audio: Path, text: str, form: str | None, output: Path | None, explain: bool, options: dict[str, Any]
 ) -> None:
     """Show where a recording and its text differ. TEXT is the words themselves, or a file that holds them."""
-    source = Path(text) if len(text.encode(errors="replace")) <= LONGEST_NAME else None
-    if source and source.is_file():
-        text = read_text(source)
-    elif source and source.suffix.lower() == ".txt":
-        raise InputError(f"{source}: no such file. Check the path.")
+    text, source = words_or_file(text)
     form = form or (format_for(output) if output else "table")
     if output:
         check_output(output, [audio, *filter(None, [source])])

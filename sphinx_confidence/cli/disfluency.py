@@ -6,18 +6,15 @@ from pathlib import Path
 import click
 
 from sphinx_confidence.batch.destinations import to_file, to_stdout
-from sphinx_confidence.cli.options import check_output
+from sphinx_confidence.cli.options import check_output, words_or_file
 from sphinx_confidence.disfluency import find_disfluencies
 from sphinx_confidence.disfluency.events import THRESHOLD
-from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.recording import Recording
-from sphinx_confidence.formats.textfile import read_text
 from sphinx_confidence.formats.transcript import Transcript
 from sphinx_confidence.formats.writers import WRITERS, format_for
 from sphinx_confidence.records import Mode, Result
 
 FORMATS = ("table", "json", "textgrid", "html")  # those that can hold events
-LONGEST_NAME = 255
 
 
 @click.command("disfluency")
@@ -37,11 +34,7 @@ def command(
     audio: Path, text: str | None, form: str | None, output: Path | None, threshold: float, model: Path | None
 ) -> None:
     """Find repetitions, prolongations and blocks. This is no diagnosis."""
-    source = Path(text) if text and len(text.encode(errors="replace")) <= LONGEST_NAME else None
-    if source and source.is_file():
-        text = read_text(source)
-    elif source and source.suffix.lower() == ".txt":
-        raise InputError(f"{source}: no such file. Check the path.")
+    text, source = words_or_file(text) if text else (text, None)
     form = form or (format_for(output) if output else "table")
     if form not in FORMATS:
         raise click.UsageError(f"a {form} file cannot hold events. Add --format with one of {', '.join(FORMATS)}.")

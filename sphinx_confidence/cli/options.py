@@ -11,6 +11,7 @@ import pocketsphinx
 
 from sphinx_confidence.batch.decoders import MODEL_PATHS, decoder_for
 from sphinx_confidence.errors import InputError
+from sphinx_confidence.formats.textfile import read_text
 
 Command = Callable[..., Any]
 
@@ -19,6 +20,7 @@ FOLDER = click.Path(exists=True, file_okay=False)
 PROBABILITY = click.FloatRange(0, 1)
 PATHS = MODEL_PATHS | {"logfn", "mfclogdir", "rawlogdir", "senlogdir"}
 SEARCHES = ("lm", "jsgf", "fsg", "keyphrase", "kws", "allphone", "lmctl")
+LONGEST_NAME = 255  # bytes in a file name
 
 # By the keyword argument of `Decoder` that each one sets.
 DECODER_OPTIONS = {
@@ -64,6 +66,16 @@ def pool_options(command: Command) -> Command:
     workers = click.option("--workers", type=click.IntRange(min=1), help="Processes (default: one for each core).")
     scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead.")
     return workers(scheduler(command))
+
+
+def words_or_file(text: str) -> tuple[str, Path | None]:
+    """The words of an argument that holds them or names a file of them, and that file."""
+    path = Path(text) if len(text.encode(errors="replace")) <= LONGEST_NAME else None
+    if path and path.is_file():
+        return read_text(path), path
+    if path and path.suffix.lower() == ".txt":
+        raise InputError(f"{path}: no such file. Check the path.")
+    return text, None
 
 
 def check_output(output: Path, inputs: Iterable[Path]) -> None:
