@@ -23,6 +23,7 @@ from robot_task import ROOT
 from sphinx_confidence.disfluency import Event, Kind, find_disfluencies, fit, repetitions, spans
 from sphinx_confidence.disfluency.frames import RATE, default_listener, listen
 from sphinx_confidence.disfluency.model import default_path, read_model, write_model
+from sphinx_confidence.disfluency.pitch import track_pitch
 from sphinx_confidence.disfluency.prompt import parse_prompt
 from sphinx_confidence.disfluency.synthetic import sounds
 from sphinx_confidence.disfluency.synthetic.editor import Editor
@@ -128,6 +129,15 @@ def test_a_pause_between_sentences_is_no_block(text):
     assert find_disfluencies(audio, text and f"{text} {text}").events == ()
 
 
+@both_ways
+def test_a_held_sound_that_breaks_off_for_a_moment_is_one_event(text):
+    audio, truth, _ = stuttered(Kind.PROLONGATION)
+    start, end = round(truth.start * RATE), round(truth.end * RATE)
+    audio = np.insert(audio, end, np.append(hush(0.1), audio[start:end]))
+    [event] = find_disfluencies(audio, text).events
+    assert (event.type, event.end - event.start) == (Kind.PROLONGATION, pytest.approx(1.6, abs=0.25))
+
+
 def test_a_pause_at_punctuation_is_no_block():
     audio = np.insert(CLEAN, take("big").start, hush(0.9))
     assert [(e.type, e.word) for e in find_disfluencies(audio, TEXT).events] == [(Kind.BLOCK, "big")]
@@ -192,6 +202,14 @@ def test_any_jumble_gives_ordered_events_within_the_audio(pieces, prompted):
     assert times == sorted(times)
     assert all(0.05 <= event.confidence <= 1 and event.start < event.end for event in found.events)
     assert 0 <= (found.summary.share_of_words_affected or 0) <= 1
+
+
+@pytest.mark.parametrize("hertz", [80, 130, 220, 380])
+def test_pitch_is_that_of_a_tone_and_noise_is_not_voiced(hertz):
+    tone = sum(np.sin(2 * np.pi * k * hertz * np.arange(RATE) / RATE) * 3000 / k for k in range(1, 9))
+    pitch, voicing = track_pitch(np.append(tone, 100 * hush(1)).astype(np.int16), RATE, 200)
+    assert 2 ** pitch[5:90] == pytest.approx(hertz, rel=0.03)
+    assert voicing[5:90].min() > 0.9 > 0.6 > np.median(voicing[105:])
 
 
 def test_warping_agrees_with_trying_every_path():

@@ -1,15 +1,18 @@
 """Blocks: pauses that the speech before them did not lead up to.
 
-A phrase slows down and dies away before an ordinary pause. Nothing inside the pause is measured but its length, as a
-block may hold silence, a gasp or a strained sound.
+A phrase slows down, falls in pitch and dies away before an ordinary pause. Nothing inside the pause is measured but
+its length, as a block may hold silence, a gasp or a strained sound.
 """
 
 import numpy as np
+from scipy.ndimage import median_filter
 
+from sphinx_confidence.arrays import Ints
 from sphinx_confidence.disfluency.frames import Frames
 from sphinx_confidence.disfluency.spans import (
     NEARBY,
     Candidates,
+    Measures,
     covered,
     mean,
     run_after,
@@ -18,12 +21,15 @@ from sphinx_confidence.disfluency.spans import (
     sound_shares,
     surroundings,
     total,
+    voicing_at_break,
 )
 
 SHORTEST, LONGEST = 22, 500  # frames
 SHORTEST_SOUND = 6  # a briefer one does not end a pause
 SPEECH_LEVEL = -22.0  # dB; nor does one that stays fainter, unless it holds a vowel
 PHRASE = 150  # frames; longer phrases count alike
+VOICED = 0.75
+WIDEST = 0.6  # octaves from the speaker's usual pitch
 
 
 def find_blocks(frames: Frames) -> Candidates:
@@ -59,5 +65,23 @@ def find_blocks(frames: Frames) -> Candidates:
         **sound_shares(frames, "tail", starts - 9, starts - 1),
         **sound_shares(frames, "body", starts - 20, starts - 9),
         **sound_shares(frames, "sequel", ends, ends + 8),
+        **voicing_at_break(frames, starts, ends),
+        **_intonation(frames, starts, ends),
     }
     return Candidates(starts, ends, measures | context)
+
+
+def _intonation(frames: Frames, starts: Ints, ends: Ints) -> Measures:
+    """Over voiced frames only, and against the speaker's own pitch, so that it holds for any voice."""
+    voiced = np.flatnonzero((frames.voicing > VOICED) & frames.speech)
+    pitch, (last, first) = frames.pitch[voiced], voiced.searchsorted([starts, ends])
+    tracked, usual = (median_filter(pitch, min(size, len(pitch) | 1)) for size in (7, 301))
+    melody = (tracked - usual).clip(-WIDEST, WIDEST)
+    earlier, end = mean(melody, last - 25, last - 8), mean(melody, last - 7, last)
+    return {
+        "pitch_earlier": earlier,
+        "pitch_end": end,
+        "pitch_end_size": np.abs(end),
+        "pitch_turn": np.abs(end - earlier),
+        "pitch_after": mean(melody, first + 1, first + 12),
+    }

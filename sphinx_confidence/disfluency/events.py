@@ -9,7 +9,7 @@ from sphinx_confidence.arrays import Bools, Floats
 from sphinx_confidence.disfluency.blocks import find_blocks
 from sphinx_confidence.disfluency.chains import find_chains
 from sphinx_confidence.disfluency.frames import FRAME_RATE, Frames
-from sphinx_confidence.disfluency.kinds import Kind
+from sphinx_confidence.disfluency.kinds import REPETITIONS, Kind
 from sphinx_confidence.disfluency.model import DisfluencyModel, Question
 from sphinx_confidence.disfluency.prolongations import find_prolongations
 from sphinx_confidence.disfluency.prompted import SLACK, prompt_measures
@@ -19,9 +19,10 @@ from sphinx_confidence.disfluency.spans import Candidates, mean, runs, total
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.transcript import Event
 
-THRESHOLD = 0.55
+THRESHOLD = 0.5
 REACH, LEAST_SPEECH = 150, 25  # frames. A candidate without that much speech within reach is some other noise
 MOSTLY_FREE = 0.6  # the share of a candidate that surer events must leave in one piece
+SAME_EVENT = 0.2  # seconds between the pieces of one event
 
 
 def find_candidates(frames: Frames, reading: Reading | None) -> dict[Question, Candidates]:
@@ -76,7 +77,21 @@ def find_events(frames: Frames, reading: Reading | None, model: DisfluencyModel,
             start, end = start + int(firsts[0]), start + int(lasts[0])
             taken[start:end] = True
             events.append(Event(kind, start / FRAME_RATE, end / FRAME_RATE, chance))
-    return sorted(events, key=lambda event: event.start)
+    return _joined(sorted(events, key=lambda event: event.start))
+
+
+def _joined(pieces: list[Event]) -> list[Event]:
+    """A held sound wavers and a faint try goes unheard, so one event may come in pieces. The surest names it."""
+    events = pieces[:1]
+    for piece in pieces[1:]:
+        last = events[-1]
+        alike = piece.type == last.type or (piece.type in REPETITIONS and last.type in REPETITIONS)
+        if alike and piece.start - last.end <= SAME_EVENT:
+            surest = max(last, piece, key=lambda event: event.confidence or 0)
+            events[-1] = replace(surest, start=last.start, end=piece.end)
+        else:
+            events.append(piece)
+    return events
 
 
 def _kind(question: Question, candidates: Candidates, i: int) -> Kind:

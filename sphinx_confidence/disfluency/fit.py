@@ -33,13 +33,15 @@ UNTOUCHED = 0.2  # of the recordings
 SAME_TRY, SAME_EVENT = 0.65, 0.4  # the overlap, as a share of the union, at which a candidate is right
 # There are many weak signs, so a search that waits for a clear gain stops too soon.
 METHODS = {
-    Question.TRY: Method(inputs=45, rules=6),
-    Question.WHOLE_WORD: Method(inputs=16),
-    Question.REPETITION: Method(inputs=8),
-    Question.PROLONGATION: Method(inputs=14),
-    Question.BLOCK: Method(inputs=24),
+    Question.TRY: Method(inputs=50, rules=6),
+    Question.WHOLE_WORD: Method(inputs=30),
+    Question.REPETITION: Method(inputs=14),
+    Question.PROLONGATION: Method(inputs=20),
+    Question.BLOCK: Method(inputs=30),
 }
-FREE_SPEECH_BLOCKS = -0.5  # log odds: speech without a prompt has more ordinary pauses than the readings fitted on
+# Log odds added without a prompt. Free speech has more ordinary pauses than the readings fitted on, and nothing tells
+# a meant repeat from a stuttered one: this drops half of the false repetitions and few true ones.
+CAUTION = {Question.BLOCK: -0.5, Question.REPETITION: -0.8}
 
 Span = tuple[float, float]  # seconds
 
@@ -96,7 +98,7 @@ def fit(examples: Iterable[Heard]) -> DisfluencyModel:
     if not syllables:
         raise InputError("too few recordings to fit on. Give ten minutes or more of transcribed speech.")
     unprompted, prompted = (_classifiers([c for c in cases if bool(c.reading) == helped]) for helped in (False, True))
-    unprompted[Question.BLOCK] = unprompted[Question.BLOCK].rescaled(1.0, FREE_SPEECH_BLOCKS)
+    unprompted |= {question: unprompted[question].rescaled(1.0, shift) for question, shift in CAUTION.items()}
     return DisfluencyModel(unprompted, prompted, words / syllables)
 
 

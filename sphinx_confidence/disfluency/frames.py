@@ -13,6 +13,7 @@ from sphinx_confidence.acoustics.frontend import MelEnergies, log_energy
 from sphinx_confidence.acoustics.network import PhoneNetwork
 from sphinx_confidence.acoustics.noise import NoiseRemover
 from sphinx_confidence.arrays import Bools, Floats, Ints, Samples
+from sphinx_confidence.disfluency.pitch import track_pitch
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.evaluation.decodes import scorer_for, without_search
 from sphinx_confidence.evaluation.trials import hook_for
@@ -65,6 +66,8 @@ class Frames:
     level: Floats  # dB against the loud frames of speech nearby
     audible: Bools  # above the noise
     quiet: Bools  # not audible, or a faint sound that the network takes for no speech
+    pitch: Floats  # octaves; it means something only where the voicing is high
+    voicing: Floats
 
     def __len__(self) -> int:
         return len(self.level)
@@ -116,15 +119,17 @@ def smooth(values: Floats, frames: int) -> Floats:
 def listen(blocks: Iterable[Samples], listener: Listener) -> Frames:
     """The recording is never cut at its pauses, as they may be blocks."""
     mel, remove_noise = MelEnergies(listener.bank), NoiseRemover()
+    blocks = [np.zeros(0, dtype=np.int16), *blocks]
     parts = [mel.feed(block).astype(np.float32) for block in blocks]
     energies = np.concatenate([*parts, mel.feed(np.zeros(1, dtype=np.int16), last=True).astype(np.float32)])
     pieces = np.array_split(energies, len(energies) // WINDOW + 1)
     cleaned = np.concatenate([log_energy(remove_noise(piece)) for piece in pieces])
-    windows, start = [], 0
+    samples, hop, windows, start = np.concatenate(blocks), RATE // FRAME_RATE, [], 0
     for piece in pieces:
         first = max(start - MARGIN, 0)
         states = listener.network.posteriors(cleaned[first : start + len(piece) + MARGIN]).states
-        windows.append(_window(piece, states[start - first :][: len(piece)], listener.names))
+        voice = track_pitch(samples[start * hop : (start + len(piece) + 2) * hop], RATE, len(piece))
+        windows.append((*_window(piece, states[start - first :][: len(piece)], listener.names), *voice))
         start += len(piece)
     return Frames(listener.names, *(np.concatenate(arrays) for arrays in zip(*windows, strict=True)))
 

@@ -21,6 +21,7 @@ from sphinx_confidence.disfluency.spans import (
     sound_shares,
     surroundings,
     total,
+    voicing_at_break,
 )
 
 STEP = 2  # frames. Lengths and places in `Speech` count in steps
@@ -125,8 +126,10 @@ def _likeness(frames: Frames, speech: Speech, matches: Matches) -> Measures:
     starts = ends - lengths
     phonetic = (speech.directions[own] * speech.directions[partners]).sum(axis=1)
     spectral = np.log(0.1 + ((speech.cepstra[own] - speech.cepstra[partners]) ** 2).sum(axis=1))
-    louder = frames.level[speech.frames[own]] - frames.level[speech.frames[partners]]
-    rarity = -np.log(frames.phones.mean(axis=0) / 2 + 0.5 / len(frames.names))[frames.heard[speech.frames[own]]]
+    early, late = speech.frames[own], speech.frames[partners]
+    same_phone = np.log(0.02 + (frames.phones[early] * frames.phones[late]).sum(axis=1))
+    louder = frames.level[early] - frames.level[late]
+    rarity = -np.log(frames.phones.mean(axis=0) / 2 + 0.5 / len(frames.names))[frames.heard[early]]
     evidence = (matches.likeness - CHANCE) * np.sqrt(lengths)
     ending, starting = np.zeros((2, len(speech.frames) + 1))
     for best, steps in ((ending, matches.restarts), (starting, matches.firsts)):
@@ -148,6 +151,9 @@ def _likeness(frames: Frames, speech: Speech, matches: Matches) -> Measures:
         "spectral": group_means(spectral, match, count),
         "spectral_head": mean(spectral, *head),
         "spectral_tail": mean(spectral, *tail),
+        "spectral_worst": np.maximum.reduceat(spectral, starts),
+        "same_phone": group_means(same_phone, match, count),
+        "voicing_mismatch": group_means(np.abs(frames.voicing[early] - frames.voicing[late]), match, count),
         "louder": group_means(louder, match, count),
         "level_mismatch": group_means(np.abs(louder - group_means(louder, match, count)[match]), match, count),
         "stretch": stretch,
@@ -192,4 +198,5 @@ def _shape(frames: Frames, speech: Speech, matches: Matches) -> Measures:
         **sound_shares(frames, "head", starts, np.minimum(starts + 5, stops)),
         **sound_shares(frames, "body", starts, stops),
         **sound_shares(frames, "tail", np.maximum(stops - 7, starts), stops),
+        **voicing_at_break(frames, stops, ends),
     }

@@ -73,6 +73,14 @@ def sound_shares(frames: Frames, place: str, starts: Ints, ends: Ints) -> Measur
     return {f"{place}_{name}": mean(share, starts, ends) for name, share in frames.sounds.items()}
 
 
+def voicing_at_break(frames: Frames, stops: Ints, resumes: Ints) -> Measures:
+    return {
+        "voicing_end": mean(frames.voicing, stops - 9, stops - 2),
+        "voicing_before": mean(frames.voicing, stops - 25, stops - 9),
+        "voicing_after": mean(frames.voicing, resumes + 1, resumes + 8),
+    }
+
+
 def surroundings(frames: Frames, starts: Ints, ends: Ints) -> Measures:
     speech = ~frames.quiet * (1 - frames.sounds["silence"])
     return {
