@@ -17,7 +17,8 @@ from sphinx_confidence.fusion.explain import explain
 from sphinx_confidence.fusion.model import ConfidenceModel, Identity, ModeModel, Target
 from sphinx_confidence.fusion.modelfile import default_model_path, read_model
 from sphinx_confidence.measures.acoustic import Measures
-from sphinx_confidence.measures.evidence import Evidence, gather, phone_inputs, with_confidence
+from sphinx_confidence.measures.evidence import Evidence, gather
+from sphinx_confidence.measures.fused import phone_inputs, with_confidence
 from sphinx_confidence.options import Options
 from sphinx_confidence.records import Phone, Word
 from sphinx_confidence.snapshot import GENERIC_OOV, Snapshot, Token
@@ -101,7 +102,8 @@ class Scorer:
     def _phones(
         self, snapshot: Snapshot, evidence: Evidence, calibrated: Floats, confidences: Floats
     ) -> list[tuple[Phone, ...]]:
-        words, path, inputs = evidence.lexical, evidence.path, phone_inputs(evidence, calibrated)
+        words, path = evidence.lexical, evidence.path
+        inputs = phone_inputs(evidence.phones, words.word_of_phone, calibrated)
         paper = self.options.fusion == "paper"
         system = self.model.paper if paper else self.modes[snapshot.mode].fusion(Target.PHONE, inputs)
         sure = (system(inputs) * ~evidence.silent[words.word_of_phone]) if system else confidences[words.word_of_phone]

@@ -10,6 +10,7 @@ from sphinx_confidence.acoustics.alignment import Lexical, StateAlignment
 from sphinx_confidence.decoding.hook import language_scores
 from sphinx_confidence.decoding.lattice import parse_lattice
 from sphinx_confidence.measures.acoustic import acoustic_measures
+from sphinx_confidence.measures.fused import error_runs
 from sphinx_confidence.measures.lattice import lattice_measures, rescored_posteriors
 from sphinx_confidence.measures.tables import (
     LEVELS,
@@ -115,6 +116,11 @@ def test_rescoring_multiplies_path_posteriors_by_the_new_evidence():
     unchanged, favoured = rescored_posteriors(lattice, is_b * math.log(9), np.array([[1.0, 0, 0], [1, 0, 1]])).T
     assert unchanged == pytest.approx(lattice.posteriors)
     assert favoured[is_b] == pytest.approx([0.25 * 9 / (0.25 * 9 + 0.75)])
+
+
+def test_expected_size_of_a_run_of_errors():
+    runs = error_runs(np.array([0.5, 0.0, 1.0, 0.2]), np.array([10.0, 20, 30, 40]))
+    assert runs == pytest.approx([10 + 20, 5 + 20, 25 + 30 + 32, 40])
 
 
 def test_language_scores_ask_for_the_newest_word_first():

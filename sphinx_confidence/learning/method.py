@@ -19,6 +19,7 @@ class Method:
     random_start: bool = False  # search from a random subset, instead of from none or all
     inputs: int | None = None  # stop at this count; None stops when nothing gains
     validation: str = "k-fold"
+    ridge: float = 3.0  # the pull of every slope towards 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,6 @@ from sphinx_confidence.arrays import Bools, Floats, Ints
 from sphinx_confidence.learning.method import Method
 from sphinx_confidence.learning.validation import splits
 
-RIDGE = 3.0
 LEAST_GAIN = 1.5  # nats of validation log loss, summed over all rows
 LEVELS = 3  # clusters that each input is cut into for the rough set
 PURITY = 0.85  # a class that is this pure belongs to the positive region
@@ -25,7 +24,8 @@ def select(values: Floats, labels: Bools, speakers: Ints, required: Sequence[int
     if method.selection == "all":
         return every
     folds = splits(speakers, method.validation)
-    loss = (_rough_set_loss if method.selection == "rough-set" else _log_loss)(values, labels, folds)
+    rough = method.selection == "rough-set"
+    loss = _rough_set_loss(values, labels, folds) if rough else _log_loss(values, labels, folds, method.ridge)
     adding = method.selection != "backward"
     chosen = list(required) if adding else every
     if method.random_start:
@@ -47,16 +47,16 @@ def select(values: Floats, labels: Bools, speakers: Ints, required: Sequence[int
     return chosen
 
 
-def logistic(values: Floats, labels: Bools) -> LogisticRegression:
-    return LogisticRegression(C=1 / RIDGE, solver="newton-cholesky").fit(values, labels)
+def logistic(values: Floats, labels: Bools, ridge: float) -> LogisticRegression:
+    return LogisticRegression(C=1 / ridge, solver="newton-cholesky").fit(values, labels)
 
 
-def _log_loss(values: Floats, labels: Bools, folds: list[tuple[Ints, Ints]]) -> Loss:
+def _log_loss(values: Floats, labels: Bools, folds: list[tuple[Ints, Ints]], ridge: float) -> Loss:
     """The validation loss of a one-rule system, to second order around the fit on all inputs.
 
     That makes each subset a small least-squares problem, thousands of times cheaper than a fit.
     """
-    full = logistic(values, labels)
+    full = logistic(values, labels, ridge)
     odds, chance = full.decision_function(values), full.predict_proba(values)[:, 1].clip(0.005, 0.995)
     root = np.sqrt(chance * (1 - chance))
     rows = np.column_stack([values, np.ones(len(values)), odds + (labels - chance) / root**2]) * root[:, None]
@@ -73,7 +73,7 @@ def _log_loss(values: Floats, labels: Bools, folds: list[tuple[Ints, Ints]]) -> 
 
     def loss(chosen: Sequence[int]) -> float:
         at = np.array([*chosen, -2])
-        fitted = np.linalg.solve(seen[:, at[:, None], at] + RIDGE * np.eye(len(at)), seen[:, at, -1:])
+        fitted = np.linalg.solve(seen[:, at[:, None], at] + ridge * np.eye(len(at)), seen[:, at, -1:])
         errors = fitted * (held[:, at[:, None], at] @ fitted - 2 * held[:, at, -1:])
         return float(scale * errors.sum())
 

@@ -29,7 +29,7 @@ def learn(data: Dataset, candidates: Sequence[str], method: Method, required: Se
     mean, deviation = raw.mean(axis=0), np.maximum(raw.std(axis=0), 1e-3)
     values = (raw - mean) / deviation
     chosen = np.array(select(values, data.labels, data.speakers, list(map(candidates.index, required)), method))
-    linear = logistic(values[:, chosen], data.labels)
+    linear = logistic(values[:, chosen], data.labels, method.ridge)
     rules = int(np.clip(rarer // ROWS_PER_RULE, 1, method.rules))
     order = np.argsort(-np.abs(linear.coef_[0]), kind="stable").tolist()
     premises = _premises(values[:, chosen], order) if rules > 1 else []
@@ -39,7 +39,7 @@ def learn(data: Dataset, candidates: Sequence[str], method: Method, required: Se
     if rules > 1:
         points = values[:: len(values) // SAMPLE + 1, chosen[: len(premises)]]
         seeds = clusters(without_outliers(points) if method.remove_outliers else points, rules, method.clustering)
-        centres, widths, consequents = tune(values[:, chosen], data.labels, consequents[0], *seeds)
+        centres, widths, consequents = tune(values[:, chosen], data.labels, consequents[0], *seeds, method.ridge)
     names, scaling = tuple(candidates[i] for i in chosen), (limits[:, chosen], mean[chosen], deviation[chosen])
     return Sugeno(names, *scaling, centres, widths, consequents[:, :-1], consequents[:, -1])
 

@@ -5,7 +5,6 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from sphinx_confidence.arrays import Bools, Floats, sigmoid
-from sphinx_confidence.learning.selection import RIDGE
 
 # Rules are pulled towards one shared consequent, so that a rule with little data stays sensible.
 RULE_PENALTY = 100.0
@@ -14,7 +13,7 @@ ITERATIONS = 120
 
 
 def tune(
-    values: Floats, labels: Bools, shared: Floats, centres: Floats, widths: Floats
+    values: Floats, labels: Bools, shared: Floats, centres: Floats, widths: Floats, ridge: float
 ) -> tuple[Floats, Floats, Floats]:
     """Centres, widths and consequents [rule, inputs and then the offset], from a start with one `shared` consequent."""
     rules, premises = centres.shape
@@ -22,7 +21,7 @@ def tune(
     powers = np.column_stack([tested**2, tested, np.ones(len(values))])
     start = np.concatenate([shared, np.zeros(rules * len(shared)), centres.ravel(), np.log(widths).ravel()])
     edges = np.cumsum([len(shared), rules * len(shared), centres.size])
-    penalties = np.repeat([RIDGE, RULE_PENALTY, PREMISE_PENALTY], [edges[0], edges[1] - edges[0], 2 * centres.size])
+    penalties = np.repeat([ridge, RULE_PENALTY, PREMISE_PENALTY], [edges[0], edges[1] - edges[0], 2 * centres.size])
     anchor = np.where(np.arange(len(start)) < edges[1], 0, start)
 
     def unpack(parameters: Floats) -> tuple[Floats, Floats, Floats]:

@@ -129,6 +129,13 @@ MEASURES = {
         previous_confidence="previous word's confidence",
         next_confidence="next word's confidence",
         utterance_confidence="mean confidence of the words",
+        sure_before="surest of the three words before",
+        sure_after="surest of the three words after",
+        sure_around="sureness on the weaker side",
+        run_words="words in this run of errors",
+        run_frames="length of this run of errors",
+        long_run="excess of this run of errors over three words",
+        short_run="shortness of this run of errors",
     ),
 }
 MEASURES |= {

@@ -85,18 +85,3 @@ def _words(model: AcousticModel, snapshot: Snapshot) -> Lexical:
         bounds.append(None if token.filler else (start, end))
         previous_end = previous_end if token.filler else end
     return lexical(model, [token.pronunciations for token in snapshot.tokens], bounds)
-
-
-def with_confidence(measures: Measures, confidences: Floats) -> Measures:
-    """The inputs of the fusions that build on the words' confidences."""
-    odds = logit(confidences)
-    return measures | {
-        "confidence": odds,
-        "previous_confidence": np.append(odds[:1], odds[:-1]),
-        "next_confidence": np.append(odds[1:], odds[-1:]),
-        "utterance_confidence": np.full(len(odds), logit(confidences.mean())),
-    }
-
-
-def phone_inputs(evidence: Evidence, confidences: Floats) -> Measures:
-    return evidence.phones | {"confidence": logit(confidences)[evidence.lexical.word_of_phone]}

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from sphinx_confidence.arrays import Bools, Floats, logit
+from sphinx_confidence.arrays import Bools, Floats
 from sphinx_confidence.evaluation.split import seed
 from sphinx_confidence.fusion.model import Target
 from sphinx_confidence.learning.method import Dataset
 from sphinx_confidence.measures.acoustic import Measures
-from sphinx_confidence.measures.evidence import with_confidence
+from sphinx_confidence.measures.fused import phone_inputs, with_confidence
 from sphinx_confidence.training.examples import Example
 
 Rows = tuple[Measures, Bools]
@@ -40,7 +40,7 @@ def later_dataset(target: Target, examples: Sequence[Example], confidences: Sequ
 def _rows(target: Target, example: Example, confidences: Floats) -> Rows | None:
     measured = example.measured
     if target == Target.PHONE:
-        phones = measured.phones | {"confidence": logit(confidences)[measured.word_of_phone]}
+        phones = phone_inputs(measured.phones, measured.word_of_phone, confidences)
         return None if example.phones_right is None else (phones, example.phones_right)
     measures = with_confidence(measured.words, confidences)
     if target == Target.OOV:

@@ -14,7 +14,7 @@ from sphinx_confidence.fusion.sugeno import Sugeno
 from sphinx_confidence.learning.method import Method
 from sphinx_confidence.learning.system import learn
 from sphinx_confidence.measures.catalogue import MEASURES, Group
-from sphinx_confidence.measures.evidence import with_confidence
+from sphinx_confidence.measures.fused import with_confidence
 from sphinx_confidence.records import Mode, SpanModel
 from sphinx_confidence.training.datasets import later_dataset, word_dataset
 from sphinx_confidence.training.examples import Example
@@ -35,6 +35,8 @@ LATER_TARGETS = {
     Mode.ALIGN: (Target.PHONE, Target.COMPLETE),
     Mode.ALLPHONE: (),
 }
+# With few examples and many weak inputs, all inputs under a strong ridge beat any selection of them.
+WEAK_EVIDENCE = {Target.OOV: 3.0, Target.OUT_OF_DOMAIN: 0.3}
 LONGEST_SPAN = 6
 
 
@@ -105,6 +107,9 @@ def _fit_later(
     if (data := later_dataset(target, examples, confidences)) is None:
         return None
     names = rung.inputs(data.columns)
+    if target in WEAK_EVIDENCE:
+        names = [name for name in names if name != "mean_offset"]  # these trials are never streamed
+        method = replace(method, selection="all", ridge=WEAK_EVIDENCE[target] * np.sqrt(len(data.labels)))
     if target in (Target.COMPLETE, Target.OUT_OF_DOMAIN):
         names = [name for name in names if name.startswith(UTTERANCE_INPUTS)]
     if (target, *names) in tried:
@@ -138,7 +143,7 @@ def _span(examples: Sequence[Example], confidences: Sequence[Floats]) -> SpanMod
             rows.append(sure[span].tolist())
             right.append(example.right[span].all() and example.joined[span][1:].all())
     step = len(rows) // 5000 + 1
-    candidates = [SpanModel(*point) for point in product((0, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8), (1.0, 0.995, 0.985, 0.97))]
+    candidates = [SpanModel(*point) for point in product((0, 0.2, 0.4, 0.6, 0.8, 1.0, 1.3), (1.0, 0.995, 0.985, 0.97))]
     return min(
         candidates, key=lambda model: _log_loss(np.array(list(map(model, rows[::step]))), np.array(right[::step]))
     )

@@ -30,11 +30,13 @@ NO_LATTICE = {"bestpath": False}  # on noise, or with a word loop, PocketSphinx 
 # Minutes of audio for each kind of trial, for each hour of dictation.
 MINUTES = {
     "dictation": 60,
+    "removed": 16,
     "own": 16,
     "noise": 2.4,
-    "foreign": 4.8,
+    "foreign": 8,
+    "grammar foreign": 4.8,
     "short": 20,
-    "cut": 104,
+    "cut": 42,  # phrases cut from running speech are less clear than commands; more would inflate the confidences
     "talk": 20,
     "keyword": 48,
     "align": 100,
@@ -60,8 +62,12 @@ class Recipe:
         return [*first, *self.grammars(), *self.keywords(), *self.alignments(), *self.allphone()]
 
     def dictation(self, cache: Cache) -> Iterator[Trial]:
-        reduced = without_words(self.options, removed_by_share(REMOVED_SHARE), cache)
-        for utterance, kind in zip(self._first(self._sentences(), "dictation"), cycle(DICTATION_CYCLE)):
+        is_removed = removed_by_share(REMOVED_SHARE)
+        reduced = without_words(self.options, is_removed, cache)
+        usual = self._first(self._sentences(), "dictation")
+        rest = [u for u in self._sentences()[len(usual) :] if 0 < sum(is_removed(w.lower()) for w in u.words) <= 3]
+        yield from (Trial(utterance.recording, reduced) for utterance in self._first(rest, "removed"))
+        for utterance, kind in zip(usual, cycle(DICTATION_CYCLE)):
             condition = kind if kind in ("noisy", "narrowband") else "clean"
             options, chunk = reduced if kind == "removed" else self.options, CHUNK * (kind == "chunked")
             yield Trial(utterance.recording, options, None, condition, chunk * self.can_stream)
@@ -94,7 +100,7 @@ class Recipe:
             first, length = rng.integers(len(utterance.words)), rng.integers(1, 4)
             phrase = utterance.words if rng.random() < 0.3 else utterance.words[first : first + length]
             yield self._grammar(Trial(utterance.recording), phrase, rng)
-        for turn, utterance in enumerate([*self.noise, *self.noise, *self._first(self.foreign, "foreign")]):
+        for turn, utterance in enumerate([*self.noise, *self.noise, *self._first(self.foreign, "grammar foreign")]):
             rng = _rng(f"other{turn}", utterance)
             pieces = ((0.0, float(rng.choice([1.0, 2.0, 6.0]))),)
             trial = Trial(utterance.recording, NO_LATTICE, pieces=pieces)

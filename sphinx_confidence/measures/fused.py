@@ -1,0 +1,47 @@
+"""The inputs of the fusions that build on the words' confidences."""
+
+from itertools import accumulate
+
+import numpy as np
+
+from sphinx_confidence.arrays import Floats, Ints, logit
+from sphinx_confidence.measures.acoustic import Measures
+
+EDGE = 0.9  # the utterance's edge ends a run of errors much as a sure word does
+NEAR = 3  # words; one unknown word seldom spoils more
+SHORT_RUN = 40  # frames; an unknown word is seldom shorter
+
+
+def with_confidence(measures: Measures, confidences: Floats) -> Measures:
+    odds, count = logit(confidences), len(confidences)
+    padded = logit(np.concatenate([[EDGE] * NEAR, confidences, [EDGE] * NEAR]))
+    surest = np.max([padded[shift : shift + count + NEAR + 1] for shift in range(NEAR)], axis=0)
+    run_words = np.log(error_runs(confidences, np.ones(count)))
+    run_frames = np.log(error_runs(confidences, np.exp(measures["log_frames"])))
+    return measures | {
+        "confidence": odds,
+        "previous_confidence": np.append(odds[:1], odds[:-1]),
+        "next_confidence": np.append(odds[1:], odds[-1:]),
+        "utterance_confidence": np.full(count, logit(confidences.mean())),
+        "sure_before": surest[:count],
+        "sure_after": surest[-count:],
+        "sure_around": np.minimum(surest[:count], surest[-count:]),
+        "run_words": run_words,
+        "run_frames": run_frames,
+        "long_run": np.maximum(run_words - np.log(NEAR), 0),
+        "short_run": np.maximum(np.log(SHORT_RUN) - run_frames, 0),
+    }
+
+
+def error_runs(confidences: Floats, sizes: Floats) -> Floats:
+    """The expected size of the run of wrong words that each word lies in, if it is wrong itself."""
+
+    def before(pairs: list[tuple[float, float]]) -> list[float]:
+        return list(accumulate(pairs[:-1], lambda run, word: (1 - word[0]) * (run + word[1]), initial=0.0))
+
+    pairs = list(zip(confidences.tolist(), sizes.tolist(), strict=True))
+    return sizes + before(pairs) + before(pairs[::-1])[::-1]
+
+
+def phone_inputs(phones: Measures, word_of_phone: Ints, confidences: Floats) -> Measures:
+    return phones | {"confidence": logit(confidences)[word_of_phone]}
