@@ -107,14 +107,17 @@ def other_model(corpus: Path, folder: Path) -> None:
     show_words("an4_ci_cont untrained", test, options)
     flags = [f"--{key}={value}" for key, value in options.items()]
     sphinx_confidence(
-        ["train", str(corpus / "train/an4.jsonl"), "-o", model, "--minutes=25", *flags], standalone_mode=False
+        ["train", str(corpus / "train/an4.jsonl"), "-o", model, "--minutes=15", *flags], standalone_mode=False
     )
     show_words("an4_ci_cont trained", test, options | {"confidence_model": model})
 
 
 def foreign(corpus: Path, _: Path) -> None:
     """`out_of_domain` for other languages against English on the same kind of microphones."""
-    other, english = (results(read_manifest(corpus / f"test/{name}.jsonl"), {}) for name in ("foreign", "crowd"))
+    other, english = (
+        results(read_manifest(corpus / f"test/{name}.jsonl")[::step], {})
+        for name, step in (("foreign", 1), ("crowd", 3))
+    )
     show(
         "foreign against crowd",
         [True] * len(other) + [False] * len(english),

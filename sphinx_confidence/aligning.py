@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import chain, groupby, islice
 from typing import Any
 
 from rapidfuzz.distance import Indel
@@ -25,7 +25,7 @@ WINDOW = 200  # entries of the text that a stretch of up to 30 seconds may reach
 LONGEST_SKIP = 30  # entries, inside a stretch; at its start, any number within the window
 SKIP = 1e-12  # the probability of a skip
 UNKNOWN_PHONE = 1e-6  # and of each phone that spells an unknown word
-ON_TEXT = 0.25  # a stretch of a long recording with a lower mean confidence is talk outside the text
+SURE_WORDS, SURE_SHARE = 5, 0.2
 
 
 @dataclass(frozen=True)
@@ -44,14 +44,16 @@ def align(audio: Audio, text: str, *, sample_rate: int | None = None, **options:
     entries, rate = _entries(decoder, text), int(decoder.config["samprate"])
     found: dict[int, Word] = {}
     results: list[Result] = []
-    for stretch in stretches(stream_audio(audio, rate, sample_rate=sample_rate), rate):
+    rest = stretches(stream_audio(audio, rate, sample_rate=sample_rate), rate)
+    opening = list(islice(rest, 2))
+    for stretch in chain(opening, rest):
         first = next(reversed(found), -1) + 1
         window = entries[first : first + WINDOW]
         if not window:
             break
         _activate(decoder, window)
         result = decode(decoder, stretch)
-        if stretch.start and not _is_on_text(result):
+        if len(opening) > 1 and not _is_on_text(result):
             result = replace(result, words=())
         results.append(result)
         found |= {first + i: word for i, word in _matches(window, result.words).items()}
@@ -89,8 +91,9 @@ def _activate(decoder: Decoder, entries: Sequence[Entry]) -> None:
 
 
 def _is_on_text(result: Result) -> bool:
-    confidences = [word.confidence for word in result.words if word.word != GENERIC_OOV and word.confidence is not None]
-    return sum(confidences) >= ON_TEXT * len(confidences)
+    """Any talk fits a short word or two somewhere, so ask for several sure words or a fair share of the time."""
+    sure = [word.end - word.start for word in result.words if word.verdict == Verdict.ACCEPT]
+    return len(sure) >= SURE_WORDS or sum(sure) >= SURE_SHARE * (result.end - result.start)
 
 
 def _matches(entries: Sequence[Entry], words: Sequence[Word]) -> dict[int, Word]:

@@ -11,10 +11,13 @@ import pytest
 from robot_task import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "models" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FENCE = re.compile(r"^```(python|sh)\n(.*?)^```", re.M | re.S)
 EXAMPLES = [
     pytest.param(language, code, id=f"{page.name}-{i}")
     for page in PAGES
-    for i, (language, code) in enumerate(re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S))
+    for i, (language, code) in enumerate(
+        re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+    )
 ]
 
 
@@ -24,7 +27,9 @@ def test_example(tmp_path, language, code):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     program = [sys.executable, "-c"] if language == "python" else ["sh", "-ec"]
-    run = subprocess.run([*program, code], cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True)
+    run = subprocess.run(
+        [*program, code], cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
+    )
     assert run.returncode == 0, run.stderr
     assert run.stdout or len(list(tmp_path.iterdir())) > 2
 

@@ -8,8 +8,6 @@ import pytest
 import soundfile
 from robot_task import CLIP, DICT, GRAMMAR, LM, RATE, ROOT, SAID, SAMPLES, FakeMicrophone
 
-from sphinx_confidence import transcribe
-
 pytestmark = pytest.mark.filterwarnings("ignore:get_in_speech")  # the stock LiveSpeech calls it
 
 
@@ -45,13 +43,12 @@ def test_microphone(hook):
 def test_grammar_with_rejection(hook, tmp_path):
     soundfile.write(tmp_path / "noise.wav", np.random.default_rng(0).normal(0, 0.1, 2 * RATE), RATE)
     command, noise = hook("grammar_rejection.py", GRAMMAR, CLIP, tmp_path / "noise.wav")
-    answers = {"accept": SAID, "confirm": f'did you say "{SAID}"?', "reject": "not a command"}
-    assert command == f"{CLIP}: {answers[transcribe(CLIP, jsgf=GRAMMAR).verdict]}"
+    assert command == f"{CLIP}: {SAID}"
     assert noise.endswith("noise.wav: not a command")
 
 
 def test_wake_word(hook):
-    assert hook("wake_word.py", "Turn left") in (["awake: turn left"], ["ignored: turn left"])
+    assert hook("wake_word.py", "Turn left") == ["awake: turn left"]
 
 
 def test_oov_run(hook, tmp_path):

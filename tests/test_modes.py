@@ -1,5 +1,7 @@
 """What each search mode accepts and rejects."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from material import corpus_rows, feed, grammar, needs_corpus, needs_testdata, raw, samples_of
@@ -7,6 +9,7 @@ from robot_task import DICT, GRAMMAR, LM, SAID, SAMPLES, hush
 
 from sphinx_confidence import Decoder, InputError
 from sphinx_confidence.decoder import KEYWORD_FRAMES
+from sphinx_confidence.fusion.modelfile import default_model_path, read_model, write_model
 
 NOISE = np.random.default_rng(0).normal(0, 2000, 16000).astype(np.int16)
 
@@ -50,7 +53,7 @@ def test_a_finite_state_grammar_with_null_segments():
 
 
 def test_keyword_hits_score_the_same_while_polling_and_false_ones_are_rejected(tmp_path):
-    (tmp_path / "kws").write_text("turn left /1e-40/\nsmall house /1e-90/\n")
+    (tmp_path / "kws").write_text("turn left /1e-40/\nturn right /1e-90/\n")
     decoder, polled = Decoder(dict=DICT, kws=str(tmp_path / "kws"), loglevel="FATAL"), {}
     decoder.start_utt()
     for piece in np.array_split(np.concatenate([SAMPLES, hush(1)]), 60):
@@ -59,7 +62,7 @@ def test_keyword_hits_score_the_same_while_polling_and_false_ones_are_rejected(t
             polled |= {(seg.word.strip(), seg.start_frame): seg.confidence for seg in decoder.seg()}
     decoder.end_utt()
     words = decoder.result().words
-    assert {word.word: word.verdict for word in words} == {"turn left": "accept", "small house": "reject"}
+    assert {word.word: word.verdict for word in words} == {"turn left": "accept", "turn right": "reject"}
     assert all(polled[word.word, round(100 * word.start)] == word.confidence for word in words)
 
 
@@ -94,19 +97,23 @@ def test_allphone_gives_each_phone_a_confidence():
     assert {seg.confidence for seg in decoder.seg() if seg.word == "SIL"} == {None}
 
 
-@pytest.mark.parametrize("route", ["flag_oov", "generic_oov"])
-def test_a_word_missing_from_the_dictionary_becomes_a_region(tmp_path, route):
-    with open(Decoder(lm=None).config["dict"], encoding="utf-8") as lines:  # noqa: PTH123
-        (tmp_path / "d").write_text("".join(line for line in lines if not line.startswith(("forw", "forew"))))
-    options = {"dict": str(tmp_path / "d")} if route == "flag_oov" else {"dict": DICT, "lm": LM}
-    samples = SAMPLES if route == "flag_oov" else SAMPLES[::-1]
-    result = feed(Decoder(loglevel="FATAL", **options, **{route: True}), samples).result()
+def test_neighbouring_flags_merge_into_a_region_with_the_phones_heard(tmp_path):
+    model = read_model(default_model_path())
+    with (tmp_path / "m").open("wb") as file:
+        write_model(replace(model, modes={mode: replace(fitted, oov=0) for mode, fitted in model.modes.items()}), file)
+    decoder = Decoder(dict=DICT, lm=LM, flag_oov=True, confidence_model=tmp_path / "m", loglevel="FATAL")
+    result = feed(decoder, np.concatenate([SAMPLES, hush(1), SAMPLES])).result()
+    assert [(region.first, region.last) for region in result.oov_regions] == [(0, 11), (12, 23)]
+    assert "T ER N L EH F" in " ".join(result.oov_regions[0].phones)
+
+
+def test_the_generic_word_stands_for_what_the_vocabulary_cannot_spell():
+    result = feed(Decoder(dict=DICT, lm=LM, generic_oov=True, loglevel="FATAL"), SAMPLES[::-1]).result()
     region = result.oov_regions[0]
-    assert all(word.oov for word in result.words[region.first : region.last + 1]) and region.phones
-    if route == "flag_oov":
-        assert 0.1 < region.start < 0.7 < region.end < 1.1 and not result.words[-1].oov
-    else:
-        assert "<oov>" in result.text.split()
+    assert (result.words[region.first].word, result.words[region.first].verdict) == (
+        "<oov>",
+        "reject",
+    ) and region.phones
 
 
 def test_the_generic_word_needs_a_language_model():

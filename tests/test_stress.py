@@ -70,7 +70,8 @@ import logging, os, random, signal, sys, warnings, numpy, pocketsphinx, threadpo
 def state():
     return (
         random.getstate(), numpy.random.get_state()[1].tolist(), dict(os.environ), signal.getsignal(signal.SIGINT),
-        logging.root.level, logging.root.handlers[:], threadpoolctl.threadpool_info(), numpy.geterr(), warnings.filters[:],
+        logging.root.level, logging.root.handlers[:], threadpoolctl.threadpool_info(), numpy.geterr(),
+        warnings.filters[:],
     )
 before = state()
 from sphinx_confidence import Decoder

@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from sphinx_confidence.aligning import align
-from sphinx_confidence.cli.options import check_output, decoder_options, words_or_file
-from sphinx_confidence.formats.atomic import atomic_write
+from sphinx_confidence.cli.options import decoder_options, words_or_file
+from sphinx_confidence.formats.atomic import atomic_write, check_output
 from sphinx_confidence.formats.transcript import Transcript
 from sphinx_confidence.formats.writers import WRITERS, format_for
 

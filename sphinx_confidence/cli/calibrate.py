@@ -8,13 +8,13 @@ from typing import Any
 import click
 
 from sphinx_confidence.cli.caching import OUTPUT, chunk_option, manifests_argument, read_manifests, runner_options
-from sphinx_confidence.cli.options import check_output, decoder_options
+from sphinx_confidence.cli.options import decoder_options
 from sphinx_confidence.decoding.hook import Hook
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.evaluation.assessment import Judged, judge
 from sphinx_confidence.evaluation.decodes import Runner, score_trial, scorer_for, shared_model
 from sphinx_confidence.evaluation.trials import Trial, hook_for
-from sphinx_confidence.formats.atomic import atomic_write
+from sphinx_confidence.formats.atomic import atomic_write, check_output
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.fusion.modelfile import write_model
 from sphinx_confidence.text import dictionary_form, split_words

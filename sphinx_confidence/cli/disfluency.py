@@ -6,9 +6,10 @@ from pathlib import Path
 import click
 
 from sphinx_confidence.batch.destinations import to_file, to_stdout
-from sphinx_confidence.cli.options import check_output, words_or_file
+from sphinx_confidence.cli.options import words_or_file
 from sphinx_confidence.disfluency import find_disfluencies
 from sphinx_confidence.disfluency.events import THRESHOLD
+from sphinx_confidence.formats.atomic import check_output
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.formats.transcript import Transcript
 from sphinx_confidence.formats.writers import WRITERS, format_for

@@ -78,11 +78,6 @@ def words_or_file(text: str) -> tuple[str, Path | None]:
     return text, None
 
 
-def check_output(output: Path, inputs: Iterable[Path]) -> None:
-    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
-        raise InputError(f"{output}: is an input, so it is not overwritten. Choose another output.")
-
-
 def _parse_settings(settings: Iterable[str]) -> dict[str, Any]:
     types = {argument.name: argument.type for argument in pocketsphinx.Config().describe()}
     parsed = {}

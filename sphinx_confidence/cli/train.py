@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 from sphinx_confidence.cli.caching import OUTPUT, PATH, manifests_argument, read_manifests, runner_options
-from sphinx_confidence.cli.options import check_output, decoder_options
+from sphinx_confidence.cli.options import decoder_options
 from sphinx_confidence.evaluation.decodes import Runner
-from sphinx_confidence.formats.atomic import atomic_write
+from sphinx_confidence.formats.atomic import atomic_write, check_output
 from sphinx_confidence.fusion.modelfile import write_model
 from sphinx_confidence.learning.method import CLUSTERINGS, SELECTIONS, VALIDATIONS, Method
 from sphinx_confidence.options import split_options

@@ -9,7 +9,6 @@ import click
 import numpy as np
 
 from sphinx_confidence.arrays import Bools, Floats
-from sphinx_confidence.cli.options import check_output
 from sphinx_confidence.disfluency.chains import find_chains
 from sphinx_confidence.disfluency.events import find_candidates, on_prompt
 from sphinx_confidence.disfluency.frames import FRAME_RATE, Frames, default_listener, listen
@@ -22,6 +21,7 @@ from sphinx_confidence.disfluency.synthetic.examples import Example, Truth, by_s
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.evaluation.decodes import Runner
 from sphinx_confidence.evaluation.split import rank, seed
+from sphinx_confidence.formats.atomic import check_output
 from sphinx_confidence.formats.manifest import read_manifest
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.fusion.sugeno import Sugeno
@@ -40,8 +40,8 @@ METHODS = {
     Question.BLOCK: Method(inputs=30),
 }
 # Log odds added without a prompt. Free speech has more ordinary pauses than the readings fitted on, and nothing tells
-# a meant repeat from a stuttered one: this drops half of the false repetitions and few true ones.
-CAUTION = {Question.BLOCK: -0.5, Question.REPETITION: -0.8}
+# a meant repeat from a stuttered one: this keeps false events well under one a minute on unheard speakers.
+CAUTION = {Question.BLOCK: -0.9, Question.REPETITION: -1.2, Question.PROLONGATION: -0.4}
 
 Span = tuple[float, float]  # seconds
 

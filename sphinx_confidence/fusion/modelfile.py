@@ -97,7 +97,7 @@ def _model(description: dict[str, Any], archive: Any) -> ConfidenceModel:
     network = _network(archive) if "network_log_priors" in archive else None
     instruments = Instruments(likelihoods, durations, network, tuple(description["language_signature"]))
     modes = {mode: _mode(description["modes"][mode]) for mode in Mode}
-    baselines = {name: _baseline(**fitted) for name, fitted in description.get("baselines",{}).items()}
+    baselines = {name: _baseline(**fitted) for name, fitted in description.get("baselines", {}).items()}
     return ConfidenceModel(identity, instruments, paper, modes, baselines)
 
 

@@ -143,7 +143,9 @@ def _span(examples: Sequence[Example], confidences: Sequence[Floats]) -> SpanMod
             rows.append(sure[span].tolist())
             right.append(example.right[span].all() and example.joined[span][1:].all())
     step = len(rows) // 5000 + 1
-    candidates = [SpanModel(*point) for point in product((0, 0.2, 0.4, 0.6, 0.8, 1.0, 1.3), (1.0, 0.995, 0.985, 0.97))]
+    candidates = [
+        SpanModel(*point) for point in product((0.0, 0.2, 0.4, 0.6, 0.8, 1.0, 1.3), (1.0, 0.995, 0.985, 0.97))
+    ]
     return min(
         candidates, key=lambda model: _log_loss(np.array(list(map(model, rows[::step]))), np.array(right[::step]))
     )
