@@ -16,9 +16,11 @@ from scipy.stats import pearsonr
 
 from sphinx_confidence import align
 from sphinx_confidence.cli.main import main as sphinx_confidence
+from sphinx_confidence.evaluation.cache import Cache
 from sphinx_confidence.evaluation.decodes import results
 from sphinx_confidence.evaluation.labels import label_words
 from sphinx_confidence.evaluation.metrics import measure
+from sphinx_confidence.evaluation.vocabulary import with_words
 from sphinx_confidence.formats.manifest import read_manifest
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.text import split_words
@@ -94,7 +96,8 @@ def spelling(corpus: Path, folder: Path) -> None:
 def small_model(corpus: Path, folder: Path) -> None:
     """AN4 with a user's own language model: a bigram of the training transcripts."""
     (folder / "an4.lm").write_text(bigram(row.text for row in read_manifest(corpus / "train/an4.jsonl")))
-    show_words("AN4 bigram", read_manifest(corpus / "test/an4.jsonl"), {"lm": str(folder / "an4.lm")})
+    options = with_words({}, set(an4_words(corpus)), Cache(folder))
+    show_words("AN4 bigram", read_manifest(corpus / "test/an4.jsonl"), options | {"lm": str(folder / "an4.lm")})
 
 
 def other_model(corpus: Path, folder: Path) -> None:

@@ -9,6 +9,8 @@ from pocketsphinx.lm import ArpaBoLM
 from robot_task import CLIP, DICT, GRAMMAR, LM, SAID
 
 from sphinx_confidence import transcribe
+from sphinx_confidence.evaluation.cache import Cache
+from sphinx_confidence.evaluation.vocabulary import with_words
 from sphinx_confidence.fusion.modelfile import default_model_path, read_model
 from sphinx_confidence.training.calibration import Decisions, threshold
 
@@ -20,7 +22,10 @@ def an4(tmp_path_factory):
     model = ArpaBoLM(text="\n".join(row["text"].lower() for row in rows[1::2]), add_start=True)
     model.compute()
     model.write_file(str(folder / "an4.lm"))
-    return write_manifest(folder / "an4.jsonl", rows[::16]), ["--lm", folder / "an4.lm", "--cache", folder / "cache"]
+    words = {word for row in rows for word in row["text"].lower().split()}
+    dictionary = with_words({}, words, Cache(folder / "words"))["dict"]
+    options = ["--dict", dictionary, "--lm", folder / "an4.lm", "--cache", folder / "cache"]
+    return write_manifest(folder / "an4.jsonl", rows[::16]), options
 
 
 def figures(folder, table=0):

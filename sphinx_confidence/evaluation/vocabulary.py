@@ -27,6 +27,10 @@ def without_words(options: Mapping[str, Any], is_removed: Callable[[str], bool],
     return {**options, "dict": str(store.text_file("".join(kept), ".dict"))}
 
 
+def with_words(options: Mapping[str, Any], words: set[str], store: Cache) -> dict[str, Any]:
+    return without_words(options, lambda word: word not in words, store)
+
+
 def vocabulary(search_options: Mapping[str, Any]) -> Callable[[str], bool]:
     """Whether a word is in the dictionary, and in the language model or grammar."""
     hook = hook_for(search_options)

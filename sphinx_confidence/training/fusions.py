@@ -20,6 +20,8 @@ from sphinx_confidence.training.datasets import later_dataset, word_dataset
 from sphinx_confidence.training.examples import Example
 
 PAPER_INPUTS = ("lsr", "hybrid_cm")
+# Another acoustic model comes with another vocabulary and task, under which lengths and context mislead.
+OWN_EVIDENCE = ("lattice_", "stock_prob", "base_", "worst_base_")
 UTTERANCE_INPUTS = ("utterance_", "log_words", "dynamic_range", "mean_offset", "sound_outside", "net_outside")
 THRESHOLDS = {  # accept, reject
     Mode.DICTATION: (0.7, 0.3),
@@ -46,6 +48,7 @@ class Rung:
 
     without: frozenset[Group] = frozenset()
     portable: bool = False
+    word_inputs: tuple[str, ...] = ("",)  # prefixes of the names that the word's own fusion may take
 
     def inputs(self, names: Collection[str]) -> list[str]:
         known = ((name, MEASURES[name]) for name in sorted(names))
@@ -60,7 +63,7 @@ def ladder(mode: Mode) -> list[Rung]:
         return [Rung(without), Rung(without, portable=True)]
     language, lattice = frozenset({Group.LANGUAGE}), frozenset({Group.LATTICE})
     fitted = [Rung(), Rung(language), Rung(lattice), Rung(language | lattice)]
-    return [*fitted, Rung(portable=True), Rung(lattice, portable=True)]
+    return [*fitted, Rung(frozenset(), True, OWN_EVIDENCE), Rung(lattice, True, OWN_EVIDENCE)]
 
 
 def examples_for(rung: Rung, examples: Sequence[Example]) -> tuple[list[Example], list[str]]:
@@ -79,7 +82,8 @@ def fit_mode(mode: Mode, examples: Sequence[Example], method: Method) -> ModeMod
         if not usable or (Target.WORD, *names) in tried:
             continue
         tried.add((Target.WORD, *names))
-        word = learn(word_dataset(usable), names, method, () if rung.portable else PAPER_INPUTS)
+        candidates = [name for name in names if name.startswith(rung.word_inputs)]
+        word = learn(word_dataset(usable), candidates, method, () if rung.portable else PAPER_INPUTS)
         if word is None:
             continue
         fusions.setdefault(Target.WORD, []).append(word)

@@ -13,7 +13,7 @@ from sphinx_confidence.evaluation.cache import Cache
 from sphinx_confidence.evaluation.decodes import without_search
 from sphinx_confidence.evaluation.split import seed
 from sphinx_confidence.evaluation.trials import Trial
-from sphinx_confidence.evaluation.vocabulary import removed_by_share, without_words
+from sphinx_confidence.evaluation.vocabulary import removed_by_share, with_words, without_words
 from sphinx_confidence.records import Mode
 from sphinx_confidence.training.forced import WIDE_BEAMS, Utterance
 from sphinx_confidence.training.phrases import SHORT_PHRASE, Phrase, Phrases, is_plain
@@ -84,7 +84,9 @@ class Recipe:
             texts = [others[j] for j in rng.permutation(len(others))[:size]]
             texts += [tuple(filter(is_plain, utterance.words)) for utterance in part if rng.random() < covered]
             if texts:
-                options = without_search(self.options) | {"lm": str(cache.text_file(_arpa(texts), ".lm"))}
+                # PocketSphinx takes seconds to start with a small model and a large dictionary.
+                options = with_words(without_search(self.options), {w.lower() for text in texts for w in text}, cache)
+                options["lm"] = str(cache.text_file(_arpa(texts), ".lm"))
                 yield from (self._vary(Trial(utterance.recording, options), rng) for utterance in part)
 
     def grammars(self) -> Iterator[Trial]:
