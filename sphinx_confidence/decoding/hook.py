@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from pocketsphinx import Config
 
 from sphinx_confidence.acoustics.filterbank import Filterbank
 from sphinx_confidence.arrays import Floats
@@ -57,6 +58,23 @@ class Hook(GuardedDecoder):
         super().start_stream()
         self._tracker.forget_noise()
 
+    def load_dict(self, dict_path: str, fdict_path: str | None = None, _format: str | None = None) -> None:
+        self._require_usable()
+        try:
+            super().load_dict(dict_path, fdict_path, _format)
+        finally:
+            self._pronunciations.clear()
+
+    def _set_up(self, initialise: Callable[..., None], config: Config) -> None:
+        self._pronunciations: dict[str, str] = {}
+        super()._set_up(initialise, config)
+
+    def _pronunciation(self, word: str) -> str | None:
+        """Remembered, because every stock `lookup_word` that succeeds leaks its answer."""
+        if word not in self._pronunciations and (phones := self.lookup_word(word)):
+            self._pronunciations[word] = phones
+        return self._pronunciations.get(word)
+
     def _read_feature_settings(self) -> None:
         super()._read_feature_settings()
         bank = Filterbank.from_config(self.config)
@@ -85,7 +103,7 @@ class Hook(GuardedDecoder):
         hyp = None if self._search == STATE_SEARCH else GuardedDecoder.hyp(self)
         spoken, tokens = set(hyp.hypstr.split()) if hyp else set(), []
         for seg in GuardedDecoder.seg(self) or ():
-            found = [seg.word] if self._mode == Mode.ALLPHONE else map(self.lookup_word, seg.word.split())
+            found = [seg.word] if self._mode == Mode.ALLPHONE else map(self._pronunciation, seg.word.split())
             phones = tuple(tuple(word.split()) for word in found if word)
             filler = all(phone == "SIL" or phone[0] == "+" for word in phones for phone in word)
             if self._mode != Mode.KEYWORD and hyp:
@@ -106,7 +124,7 @@ class Hook(GuardedDecoder):
             language = language_scores(self.get_lm(self._search).prob, words, self.config["logbase"])
             # Without bestpath, and before the end, every posterior in the lattice is 1.
             if self._phase == Phase.ENDED and self.config["bestpath"] and (stock := self.get_lattice()):
-                lattice = read_lattice(stock, self.lookup_word, self.config["frate"], len(cepstra))
+                lattice = read_lattice(stock, self._pronunciation, self.config["frate"], len(cepstra))
         return Snapshot(self._mode, tokens, first, log_mel, cepstra, lattice, language)
 
     def snapshots(self) -> list[Snapshot]:
