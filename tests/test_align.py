@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 from material import command
-from robot_task import CLIP, SAID, SAMPLES, hush
+from robot_task import CLIP, SAID, SAMPLES, decode, hush
 
-from sphinx_confidence import InputError, align
+from sphinx_confidence import Decoder, InputError, align
 
 
 def marks(result):
@@ -26,6 +26,14 @@ def test_skipped_and_unknown_words_are_marked_and_the_rest_go_on():
     unknown = result.words[5]
     assert unknown.confidence is None and (unknown.start, unknown.end) == pytest.approx((1.03, 1.39), abs=0.1)
     assert result.confidence == 0 and min(word.confidence for word in result.words[7:13]) > 0.5
+
+
+@pytest.mark.parametrize("text", ["it was a dark and stormy night in the town", "please call me when you get home"])
+def test_another_text_is_not_accepted(text):
+    assert align(CLIP, text).verdict == "reject"
+    decoder = Decoder(lm=None, bestpath=False, beam=1e-120, pbeam=1e-120, wbeam=1e-120, loglevel="FATAL")
+    decoder.set_align_text(text)
+    assert decode(decoder).hyp().hypstr == text and decoder.hyp().expected_accuracy < 0.3
 
 
 def test_long_audio_follows_the_text_across_pauses():

@@ -15,9 +15,7 @@ FENCE = re.compile(r"^```(python|sh)\n(.*?)^```", re.M | re.S)
 EXAMPLES = [
     pytest.param(language, code, id=f"{page.name}-{i}")
     for page in PAGES
-    for i, (language, code) in enumerate(
-        re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
-    )
+    for i, (language, code) in enumerate(FENCE.findall(page.read_text("utf-8")))
 ]
 
 

@@ -54,7 +54,7 @@ def test_a_finite_state_grammar_with_null_segments():
 
 def test_keyword_hits_score_the_same_while_polling_and_false_ones_are_rejected(tmp_path):
     (tmp_path / "kws").write_text("turn left /1e-40/\nturn right /1e-90/\n")
-    decoder, polled = Decoder(dict=DICT, kws=str(tmp_path / "kws"), loglevel="FATAL"), {}
+    decoder, polled = Decoder(dict=DICT, kws=str(tmp_path / "kws"), beam=1e-120, loglevel="FATAL"), {}
     decoder.start_utt()
     for piece in np.array_split(np.concatenate([SAMPLES, hush(1)]), 60):
         decoder.process_raw(piece.tobytes())

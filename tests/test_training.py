@@ -29,8 +29,8 @@ def an4(tmp_path_factory):
 
 
 def figures(folder, table=0):
-    rows = json.loads((folder / "report.json").read_text())["tables"][table]["rows"]
-    return {row["name"]: {name: cell and cell["value"] for name, cell in row["metrics"].items()} for row in rows}
+    scores = json.loads((folder / "report.json").read_text())["tables"][table]["scores"]
+    return {score: {name: cell and cell["value"] for name, cell in row.items()} for score, row in scores.items()}
 
 
 @needs_corpus
@@ -44,7 +44,8 @@ def test_train_fits_resumes_and_is_used(an4, tmp_path):
     assert {path for path, time in cached.items() if path.stat().st_mtime_ns != time} == {lost}
     assert (tmp_path / "a.npz").read_bytes() == (tmp_path / "b.npz").read_bytes()
     model, shipped = read_model(tmp_path / "a.npz"), read_model(default_model_path())
-    assert model.paper != shipped.paper and len(model.instruments.durations.units) > 42
+    assert model.paper != shipped.paper
+    assert len(model.instruments.durations.units) < len(shipped.instruments.durations.units)  # rare triphones back off
 
     test = write_manifest(tmp_path / "test.jsonl", corpus_rows("test/an4")[::3])
     printed = command("evaluate", test, "-o", tmp_path, "--confidence-model", tmp_path / "a.npz", *options).stdout

@@ -26,6 +26,7 @@ from sphinx_confidence.formats.outputs.values import printable
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.formats.transcript import Transcript
 from sphinx_confidence.formats.writers import WRITERS, format_for
+from sphinx_confidence.fusion.modelfile import default_model_path
 from sphinx_confidence.records import Result
 from sphinx_confidence.stretches import split_at_pauses
 from sphinx_confidence.transcription import decode
@@ -87,7 +88,8 @@ def command(
     destination = to_file(writer, file) if file else to_stdout(writer)
     pending = recordings
     if folder:
-        ledger = Ledger(folder, writer.suffix, fingerprint(options), recordings)
+        settings = fingerprint({"confidence_model": default_model_path()} | options)  # an upgrade may bring a new one
+        ledger = Ledger(folder, writer.suffix, settings, recordings)
         destination, pending = to_folder(writer, ledger), _resume(ledger, recordings, seen)
     if live:
         work = _listen(options, rate or model_rate, model_rate)

@@ -17,7 +17,7 @@ from sphinx_confidence.training.augment import UNLABELLED, Augmenter, LabelledFr
 from sphinx_confidence.training.forced import Utterance
 from sphinx_confidence.training.network import Trainable, fit, steps_per_epoch
 
-WIDTH = 256
+WIDTH = 320
 FINAL_EPOCHS = 0.25  # as a share of the first stage's
 FINAL_RATE = 0.35
 

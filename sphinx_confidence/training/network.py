@@ -63,10 +63,13 @@ def fit(
     matrices = list(model.layers.parameters())
     momenta = [torch.zeros_like(matrix) for matrix in matrices]
     adam = torch.optim.AdamW([*model.norms.parameters(), *model.output.parameters()], betas=(0.9, 0.98))
+    # bfloat16 doubles the speed where the processor has it, and is far slower where it has not.
+    half = torch.autocast("cpu", torch.bfloat16, enabled=bool(torch.cpu.get_capabilities().get("avx512_bf16")))
     model.train()
     for step, (batch, frames) in zip(range(steps), _batches(clips, augmenter.rng), strict=False):
         inputs, labels = map(torch.from_numpy, augmenter.batch(batch, frames))
-        heads = model(inputs).flatten(0, 1).split(model.heads, dim=1)
+        with half:
+            heads = model(inputs).float().flatten(0, 1).split(model.heads, dim=1)
         state, left, right = (
             nn.functional.cross_entropy(logits, target, ignore_index=UNLABELLED, reduction="sum") / len(target)
             for logits, target in zip(heads, labels.long().flatten(0, 1).T, strict=True)
@@ -76,7 +79,7 @@ def fit(
         pace = rate * min((step + 1) / 30, 1.0, (steps - step) / (0.7 * steps))
         adam.param_groups[0]["lr"] = pace * VECTOR_RATE
         adam.step()
-        with torch.no_grad():
+        with torch.no_grad(), half:
             for matrix, momentum in zip(matrices, momenta, strict=True):
                 assert matrix.grad is not None
                 direction = _orthogonalise(matrix.grad + 0.9 * momentum.mul_(0.9).add_(matrix.grad))

@@ -25,6 +25,7 @@ DICTATION_CYCLE = "whole chunked whole removed whole noisy whole chunked removed
 OWN_MODELS = ((30, 0.9), (60, 0.5), (200, 0.0), (300, 0.7), (1000, 0.3), (3000, 0.0))  # sentences, share covered
 IN_GRAMMAR = 0.5
 NEAR_MISS = 0.3
+LOOP_SECONDS = 5.0
 ALTERED_WORDS = 0.1
 NO_LATTICE = {"bestpath": False}  # on noise, or with a word loop, PocketSphinx can take minutes over the lattice
 # Minutes of audio for each kind of trial, for each hour of dictation.
@@ -38,8 +39,10 @@ MINUTES = {
     "short": 20,
     "cut": 42,  # phrases cut from running speech are less clear than commands; more would inflate the confidences
     "talk": 20,
+    "loop": 8,
     "keyword": 48,
     "align": 100,
+    "other text": 8,
     "allphone": 4,
 }
 
@@ -59,7 +62,8 @@ class Recipe:
 
     def trials(self, cache: Cache, dictation: bool) -> list[Trial]:
         first = [*self.dictation(cache), *self.own_language_models(cache)] if dictation else []
-        return [*first, *self.grammars(), *self.keywords(), *self.alignments(), *self.allphone()]
+        rest = self.grammars, self.loops, self.keywords, self.alignments, self.other_texts, self.allphone
+        return [*first, *(trial for trials in rest for trial in trials())]
 
     def dictation(self, cache: Cache) -> Iterator[Trial]:
         is_removed = removed_by_share(REMOVED_SHARE)
@@ -108,6 +112,18 @@ class Recipe:
             trial = Trial(utterance.recording, NO_LATTICE, pieces=pieces)
             yield self._grammar(trial, self.phrases.phrase(int(rng.integers(1, 3)), rng, True), rng, True)
 
+    def loops(self) -> Iterator[Trial]:
+        """Any sequence of many words, as for spelling: short words get inserted, and similar ones confused."""
+        for utterance in self._first([u for u in self._plain()[::-1] if u.seconds < LOOP_SECONDS], "loop"):
+            rng, said = _rng("loop", utterance), utterance.words
+            words = {word for word in said if rng.random() < 0.95} | {self.phrases.sound_alike(w, rng) for w in said}
+            words |= {self.phrases.phrase(1, rng, rng.random() < 0.5)[0] for _ in range(rng.choice([10, 40, 120]))}
+            sounds = {
+                self.phrases.sound((word,)): word for word in (*sorted(words - set(said)), *said) if word in words
+            }
+            text = _jsgf(f"({' | '.join(sorted(sounds.values()))})+")  # without homophones
+            yield self._vary(self._searching(utterance, Mode.GRAMMAR, text, **NO_LATTICE), rng, streamed=0.4)
+
     def keywords(self) -> Iterator[Trial]:
         for utterance in (
             *self._first([u for u in self.speech if u.alignment], "keyword"),
@@ -141,6 +157,14 @@ class Recipe:
                     self._searching(utterance, Mode.ALIGN, " ".join(text), **WIDE_BEAMS), rng, streamed=0.1
                 )
 
+    def other_texts(self) -> Iterator[Trial]:
+        """Without these, a text that fits badly throughout would be put down to the speaker's accent."""
+        for utterance in self._first(self._plain()[::-1], "other text"):
+            rng, words = _rng("other text", utterance), utterance.words
+            kept = rng.integers(len(words)) * (rng.random() < 0.3)
+            other = self.phrases.phrase(int(np.ceil((len(words) - kept) * rng.uniform(0.4, 1))), rng)
+            yield self._vary(self._searching(utterance, Mode.ALIGN, " ".join(words[:kept] + other), **WIDE_BEAMS), rng)
+
     def allphone(self) -> Iterator[Trial]:
         for utterance in self._first([u for u in self._sentences() if u.alignment], "allphone"):
             yield self._vary(self._searching(utterance, Mode.ALLPHONE, ""), _rng("allphone", utterance))
@@ -160,7 +184,7 @@ class Recipe:
         if len(said) > 1 and rng.random() < 0.2:  # any sequence of its words, as for digits or spelling
             rule = f"({' | '.join(sorted({word for phrase in options for word in phrase})[:60])})+"
             trial = replace(trial, options=NO_LATTICE)
-        search = Mode.GRAMMAR, f"#JSGF V1.0; grammar trial; public <command> = {rule};"
+        search = Mode.GRAMMAR, _jsgf(rule)
         return self._vary(
             replace(trial, options={**without_search(self.options), **trial.options}, search=search), rng, streamed=0.4
         )
@@ -205,6 +229,10 @@ class Recipe:
 
 def _rng(purpose: str, utterance: Utterance) -> np.random.Generator:
     return np.random.default_rng(seed(f"{purpose}:{utterance.recording.name}"))
+
+
+def _jsgf(rule: str) -> str:
+    return f"#JSGF V1.0; grammar trial; public <command> = {rule};"
 
 
 def _arpa(sentences: Sequence[Phrase]) -> str:
