@@ -47,6 +47,7 @@ OF_NEIGHBOURS = (
 OF_UTTERANCE = (
     *("lsr", "base_lsr", "base_posterior", "hybrid_cm", "log_phones", "lattice_max", "lattice_density", "lm_trigram"),
     *("net_state", "net_ratio", "net_context", "net_entropy", "net_speech", "rescored_max"),
+    *("log_frames", "squeezed_phones"),
 )
 
 MEASURES = {
@@ -129,6 +130,8 @@ MEASURES = {
         previous_confidence="previous word's confidence",
         next_confidence="next word's confidence",
         utterance_confidence="mean confidence of the words",
+        utterance_sure_share="expected share of the phones that lie in right words",
+        utterance_sure_phones="number of phones in sure words",
         sure_before="surest of the three words before",
         sure_after="surest of the three words after",
         sure_around="sureness on the weaker side",

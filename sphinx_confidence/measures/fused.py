@@ -18,11 +18,14 @@ def with_confidence(measures: Measures, confidences: Floats) -> Measures:
     surest = np.max([padded[shift : shift + count + NEAR + 1] for shift in range(NEAR)], axis=0)
     run_words = np.log(error_runs(confidences, np.ones(count)))
     run_frames = np.log(error_runs(confidences, np.exp(measures["log_frames"])))
+    phones = np.exp(measures["log_phones"])  # any speech fits short words, but only the right language long ones
     return measures | {
         "confidence": odds,
         "previous_confidence": np.append(odds[:1], odds[:-1]),
         "next_confidence": np.append(odds[1:], odds[-1:]),
         "utterance_confidence": np.full(count, logit(confidences.mean())),
+        "utterance_sure_share": np.full(count, np.log(confidences @ phones / phones.sum() + 0.01)),
+        "utterance_sure_phones": np.full(count, np.log1p(confidences**3 @ phones)),
         "sure_before": surest[:count],
         "sure_after": surest[-count:],
         "sure_around": np.minimum(surest[:count], surest[-count:]),

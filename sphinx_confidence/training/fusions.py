@@ -38,7 +38,7 @@ LATER_TARGETS = {
     Mode.ALLPHONE: (),
 }
 # With few examples and many weak inputs, all inputs under a strong ridge beat any selection of them.
-WEAK_EVIDENCE = {Target.OOV: 3.0, Target.OUT_OF_DOMAIN: 0.3}
+WEAK_EVIDENCE = {Target.OOV: 3.0, Target.OUT_OF_DOMAIN: 0.04}
 LONGEST_SPAN = 6
 
 

@@ -28,6 +28,7 @@ NEAR_MISS = 0.3
 LOOP_SECONDS = 5.0
 ALTERED_WORDS = 0.1
 NO_LATTICE = {"bestpath": False}  # on noise, or with a word loop, PocketSphinx can take minutes over the lattice
+ANY_PATH = NO_LATTICE | dict.fromkeys(("beam", "pbeam", "wbeam"), 1e-200)  # or a wrong text seldom aligns at all
 # Minutes of audio for each kind of trial, for each hour of dictation.
 MINUTES = {
     "dictation": 60,
@@ -163,7 +164,7 @@ class Recipe:
             rng, words = _rng("other text", utterance), utterance.words
             kept = rng.integers(len(words)) * (rng.random() < 0.3)
             other = self.phrases.phrase(int(np.ceil((len(words) - kept) * rng.uniform(0.4, 1))), rng)
-            yield self._vary(self._searching(utterance, Mode.ALIGN, " ".join(words[:kept] + other), **WIDE_BEAMS), rng)
+            yield self._vary(self._searching(utterance, Mode.ALIGN, " ".join(words[:kept] + other), **ANY_PATH), rng)
 
     def allphone(self) -> Iterator[Trial]:
         for utterance in self._first([u for u in self._sentences() if u.alignment], "allphone"):
