@@ -1,5 +1,6 @@
 import runpy
 import sys
+from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
@@ -12,9 +13,13 @@ pytestmark = pytest.mark.filterwarnings("ignore:get_in_speech")  # the stock Liv
 
 
 @pytest.fixture
-def hook(monkeypatch, capsys, tmp_path):
+def defaults():
+    return {"en-us/en-us.lm.bin": LM, "en-us/cmudict-en-us.dict": DICT}
+
+
+@pytest.fixture
+def hook(monkeypatch, capsys, defaults):
     """Runs a script with the small task as PocketSphinx's default model, and returns the lines that it prints."""
-    defaults = {"en-us/en-us.lm.bin": LM, "en-us/cmudict-en-us.dict": DICT}
     stock = pocketsphinx.get_model_path
     monkeypatch.setattr(pocketsphinx, "get_model_path", lambda name=None: defaults.get(name) or stock(name))
     monkeypatch.setattr("sphinx_confidence.batch.decoders._local", SimpleNamespace())
@@ -51,11 +56,12 @@ def test_wake_word(hook):
     assert hook("wake_word.py", "Turn left") == ["awake: turn left"]
 
 
-def test_oov_run(hook, tmp_path):
-    soundfile.write(tmp_path / "backwards.wav", SAMPLES[::-1], RATE)
-    lines = hook("oov_run.py", CLIP, tmp_path / "backwards.wav")
-    assert lines[0] == f"{CLIP}: {SAID}"
-    assert "sounds like" in lines[-1]
+def test_oov_run(hook, defaults, tmp_path):
+    (tmp_path / "dict").write_text(Path(DICT).read_text().replace("left L EH F T\n", ""))
+    defaults["en-us/cmudict-en-us.dict"] = str(tmp_path / "dict")
+    heard, region = hook("oov_run.py", CLIP)
+    assert heard == f"{CLIP}: {SAID.replace('left', 'right')}"
+    assert region.endswith('"right" sounds like L EH F T')
 
 
 def test_speech_recognition(hook, tmp_path):

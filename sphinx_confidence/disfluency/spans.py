@@ -36,9 +36,9 @@ def covered(starts: Ints, ends: Ints, frames: int) -> Bools:
 
 
 def total(values: Floats, starts: Ints, ends: Ints) -> Floats:
-    """Over the part of each span that lies inside the recording."""
+    """Over the part of each span that lies inside the recording. A span that ends before it starts is empty."""
     sums = np.concatenate([np.zeros((1, *values.shape[1:])), np.cumsum(values, axis=0, dtype=float)])
-    return sums.take(ends, axis=0, mode="clip") - sums.take(starts, axis=0, mode="clip")
+    return sums.take(np.maximum(starts, ends), axis=0, mode="clip") - sums.take(starts, axis=0, mode="clip")
 
 
 def mean(values: Floats, starts: Ints, ends: Ints) -> Floats:
