@@ -24,11 +24,7 @@ systems: list[dict[str, Any]] = [
     {"warp_params": "1.06", "frate": 92, "lw": 5.5, "fwdflatlw": 7.5, "bestpathlw": 8.5, "maxhmmpf": 4000},
 ]
 PLAIN = Vote("count")
-NULL_CONFIDENCES = (0.3, 0.5, 0.7, 0.9)
-GRID = [
-    *(Vote("probability", *point) for point in product((0, 0.2, 0.5), NULL_CONFIDENCES, (0.1, 0.3), (0, 0.2, 0.4))),
-    *(Vote(*point) for point in product(("average", "maximum"), (0, 0.2, 0.4, 0.6, 0.8), NULL_CONFIDENCES)),
-]
+GRID = [Vote(*point) for point in product(("average", "maximum"), (0, 0.2, 0.4, 0.6, 0.8), (0.3, 0.5, 0.7, 0.9))]
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,6 @@ def run(*arguments):
         (Vote("average", alpha=0.5), "ten", 0.5 / 3 + 0.5 * 0.9),
         (Vote("average", alpha=0.9), "tin", 0.9 * 2 / 3 + 0.1 * 0.3),
         (Vote("maximum", alpha=0.9), "tin", 0.9 * 2 / 3 + 0.1 * 0.4),
-        (Vote("probability", alpha=0, rival_share=0.25), "ten", (0.9 + 0.25 * 0.8 + 0.25 * 0.6) / 3),
     ],
 )
 def test_scores_worked_on_paper(vote, word, confidence):
@@ -81,11 +80,6 @@ def test_scores_worked_on_paper(vote, word, confidence):
 )
 def test_default_vote(heard, expected):
     assert text_of(combine([said(text) for text in heard])) == expected
-
-
-def test_a_long_word_votes_against_both_halves_of_its_rival():
-    for whole, expected in ((0.95, "cannot"), (0.2, "can not")):
-        assert text_of(combine([[CtmWord("f", "1", 0, 1, "cannot", whole)], said("can:0.6 not:0.6")])) == expected
 
 
 def test_times_decide_which_words_meet():
@@ -179,7 +173,7 @@ def test_bad_words_from_python(change):
         combine([said("go"), [replace(said("go")[0], **change)]])
 
 
-@pytest.mark.parametrize("vote", [{"method": "best"}, {"alpha": 2}, {"null_share": float("nan")}])
+@pytest.mark.parametrize("vote", [{"method": "best"}, {"alpha": 2}, {"null_confidence": float("nan")}])
 def test_bad_parameters(vote):
     with pytest.raises(InputError, match=next(iter(vote))):
         Vote(**vote)
@@ -220,7 +214,7 @@ def test_bad_arguments(tmp_path):
     path = save(tmp_path / "a.ctm", said("go"))
     assert "two recognisers or more" in run(path).stderr
     assert "absent.ctm" in run(path, tmp_path / "absent.ctm").stderr
-    assert "also an input" in run(path, path, "-o", path).stderr
+    assert "is an input" in run(path, path, "-o", path).stderr
 
 
 def test_counting_needs_no_confidences():

@@ -9,8 +9,7 @@ import click
 
 from sphinx_confidence.combination import Vote, combine
 from sphinx_confidence.combination.voting import METHODS
-from sphinx_confidence.errors import InputError
-from sphinx_confidence.formats.atomic import atomic_write
+from sphinx_confidence.formats.atomic import atomic_write, check_output
 from sphinx_confidence.formats.ctm import write_ctm
 
 
@@ -25,16 +24,14 @@ def share_option(name: str, default: float, text: str) -> Callable[[Any], Any]:
     "--method",
     type=click.Choice(METHODS),
     default=Vote.method,
-    help="Take the likeliest word, use ROVER's average or maximum confidence, or only count the votes.",
+    help="Use a word's average or maximum confidence, or only count the votes.",
 )
 @share_option("--alpha", Vote.alpha, "The weight of the vote count against confidence.")
 @share_option("--null-confidence", Vote.null_confidence, "A recogniser's confidence where it has no word.")
-@share_option("--rival-share", Vote.rival_share, "Method probability: the part of a doubt that goes to a rival word.")
-@share_option("--null-share", Vote.null_share, "Method probability: the part of a doubt that goes to no word.")
 def command(ctms: tuple[Path, ...], output: Path | None, **vote: Any) -> None:
     """Vote among several recognisers by confidence, and write one CTM. Name the best first: it wins ties."""
-    if output and output.is_file() and any(path.exists() and output.samefile(path) for path in ctms):
-        raise InputError(f"{output} is also an input, and would be lost. Choose another output.")
+    if output:
+        check_output(output, ctms)
     words = combine(ctms, Vote(**vote))
     if output is None:
         write_ctm(words, sys.stdout)

@@ -21,7 +21,6 @@ class Slot:
 
     words: dict[int, Word]
     keys: dict[int, str]  # the words as they are compared
-    covers: dict[int, Word]  # a system's word from another slot that spans this one, as "cannot" spans "not"
 
     @property
     def start(self) -> float:
@@ -34,19 +33,10 @@ class Slot:
 
 def build_network(systems: Sequence[Sequence[Word]]) -> list[Slot]:
     """Aligns each system in turn with the slots of those before it, as ROVER does."""
-    ordered = [
-        sorted((word for word in words if is_spoken(word.word)), key=lambda word: word.start) for words in systems
-    ]
     slots: list[Slot] = []
-    for system, words in enumerate(ordered):
-        slots = _join(slots, [Slot({system: word}, {system: _key(word.word)}, {}) for word in words])
-    for slot in slots:
-        middle = (slot.start + slot.end) / 2
-        for system, words in enumerate(ordered):
-            if system not in slot.words:
-                before = bisect_right(words, middle, key=lambda word: word.start)
-                if before and middle < words[before - 1].end:
-                    slot.covers[system] = words[before - 1]
+    for system, heard in enumerate(systems):
+        words = sorted((word for word in heard if is_spoken(word.word)), key=lambda word: word.start)
+        slots = _join(slots, [Slot({system: word}, {system: _key(word.word)}) for word in words])
     return slots
 
 
@@ -67,7 +57,7 @@ def _join(old: list[Slot], new: list[Slot]) -> list[Slot]:
     for i, j in [*_best_pairs(old, new), (len(old), len(new))]:
         joined += merge(old[next_old:i], new[next_new:j], key=lambda slot: slot.start)
         if i < len(old):
-            joined.append(Slot(old[i].words | new[j].words, old[i].keys | new[j].keys, {}))
+            joined.append(Slot(old[i].words | new[j].words, old[i].keys | new[j].keys))
         next_old, next_new = i + 1, j + 1
     return joined
 

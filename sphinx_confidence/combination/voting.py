@@ -9,29 +9,25 @@ from sphinx_confidence.errors import InputError
 from sphinx_confidence.records import Word
 from sphinx_confidence.text import base_word
 
-METHODS = ("probability", "average", "maximum", "count")
+METHODS = ("average", "maximum", "count")
 
 
 @dataclass(frozen=True)
 class Vote:
     """A candidate scores `alpha * share of the votes + (1 - alpha) * its confidence`. Its confidence is, by method:
 
-    probability: the mean over all systems of the probability that each gives it. A system gives its own choice
-        its confidence, and the other candidates parts of its doubt. Taking the likeliest minimises word error.
     average, maximum: ROVER's, over the systems that chose it.
     count: left out; plain voting.
     """
 
-    method: str = "probability"
-    alpha: float = 0.2
-    null_confidence: float = 0.6  # of a system that has no word in a slot
-    rival_share: float = 0.3  # of a system's doubt, the part that goes to a rival word
-    null_share: float = 0.2  # and the part that goes to there being no word
+    method: str = "average"
+    alpha: float = 0.4  # as good as 0.2 in tuning, and safer with uncalibrated confidences
+    null_confidence: float = 0.7  # of a system that has no word in a slot
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise InputError(f"no voting method {self.method!r}; use one of {', '.join(METHODS)}")
-        for name in ("alpha", "null_confidence", "rival_share", "null_share"):
+        for name in ("alpha", "null_confidence"):
             if not 0 <= getattr(self, name) <= 1:
                 raise InputError(f"{name} is {getattr(self, name)}; give a number from 0 to 1")
 
@@ -56,8 +52,6 @@ def elect(network: Sequence[Slot], systems: int, vote: Vote) -> list[Word]:
 
 def _confidence(slot: Slot, system: int, vote: Vote) -> float:
     word = slot.words.get(system)
-    if word is None and vote.method == "probability":
-        word = slot.covers.get(system)  # if that word is right, there is no other here
     return vote.null_confidence if word is None or word.confidence is None else word.confidence
 
 
@@ -66,9 +60,5 @@ def _score(key: str | None, choices: list[str | None], confidences: list[float],
     if vote.method == "count":
         return share
     own = [value for choice, value in zip(choices, confidences, strict=True) if choice == key]
-    if vote.method == "probability":
-        doubt = sum(1 - value for choice, value in zip(choices, confidences, strict=True) if choice != key)
-        confidence = (sum(own) + doubt * (vote.null_share if key is None else vote.rival_share)) / len(choices)
-    else:
-        confidence = max(own) if vote.method == "maximum" else fmean(own)
+    confidence = max(own) if vote.method == "maximum" else fmean(own)
     return vote.alpha * share + (1 - vote.alpha) * confidence
