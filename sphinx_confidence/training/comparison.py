@@ -41,7 +41,7 @@ def compare(examples: Sequence[Example], method: Method) -> Iterator[str]:
     for name, variant in variants.items():
         if name == "as given" or variant != method:
             yield _row(name, data, names, variant)
-    yield from _heading("Inputs")
+    yield from _heading("Groups")
     groups = [group for group in Group if group != Group.FUSED]
     for count, group in enumerate(groups, 1):
         yield _row(f"+ {group}", data, Rung(frozenset(groups[count:])).inputs(names), method)
