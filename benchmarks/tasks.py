@@ -117,10 +117,7 @@ def other_model(corpus: Path, folder: Path) -> None:
 
 def foreign(corpus: Path, _: Path) -> None:
     """`out_of_domain` for other languages against English on the same kind of microphones."""
-    other, english = (
-        results(read_manifest(corpus / f"test/{name}.jsonl")[::step], {})
-        for name, step in (("foreign", 1), ("crowd", 3))
-    )
+    other, english = (results(read_manifest(corpus / f"test/{name}.jsonl"), {}) for name in ("foreign", "crowd"))
     show(
         "foreign against crowd",
         [True] * len(other) + [False] * len(english),
