@@ -61,7 +61,7 @@ def test_shipped_rules_take_the_papers_inputs_and_can_be_read():
     assert sum(path.stat().st_size for path in (ROOT / "models").iterdir()) <= 8e6
 
 
-@pytest.mark.parametrize("lost", [{Group.LATTICE}, {Group.LANGUAGE}, {Group.LATTICE, Group.LANGUAGE}], ids=str)
+@pytest.mark.parametrize("lost", [{Group.LATTICE}, {Group.LANGUAGE}, {Group.LATTICE, Group.LANGUAGE}])
 def test_missing_evidence_selects_a_fusion_fitted_without_it(lost):
     at_hand = {name: None for name, measure in MEASURES.items() if not measure.groups & lost}
     system = SHIPPED.modes[Mode.DICTATION].fusion(Target.WORD, at_hand)

@@ -65,7 +65,8 @@ class Mixtures:
             total += np.log(mixed[book, slot]) + best[book] / BITS_PER_NAT
         return total.T
 
-    def draw(self, senone: int, count: int, rng: np.random.Generator) -> list[Floats]:
+    # The quotes keep numpy.random, and the megabytes of OpenSSL behind it, out of a process that only decodes.
+    def draw(self, senone: int, count: int, rng: "np.random.Generator") -> list[Floats]:
         """Feature vectors sampled from one senone."""
         book, streams = self.codebooks[senone], []
         weights = self.weights_of(np.array([senone]))[:, 0].astype(float)
