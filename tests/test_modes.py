@@ -116,6 +116,14 @@ def test_the_generic_word_stands_for_what_the_vocabulary_cannot_spell():
     ) and region.phones
 
 
+def test_the_generic_word_leaves_the_words_of_a_small_vocabulary_alone():
+    plain, generic = (
+        feed(Decoder(dict=DICT, lm=LM, generic_oov=option, loglevel="FATAL"), SAMPLES).result()
+        for option in (False, True)
+    )
+    assert generic.text == plain.text and not generic.oov_regions
+
+
 def test_the_generic_word_needs_a_language_model():
     with pytest.raises(InputError, match="dictation"):
         Decoder(dict=DICT, jsgf=GRAMMAR, generic_oov=True, loglevel="FATAL")
