@@ -76,7 +76,7 @@ def test_against_scikit_learn(words):
 
 def test_reliability_against_scikit_learn():
     right, scores = calibrated(500)
-    accuracy, confidence = calibration_curve(right, scores**2, n_bins=10)
+    accuracy, confidence = calibration_curve(right, scores**2, n_bins=10, strategy="uniform")
     words = ScoredWords(right, scores**2)
     bins = words.reliability()
     assert bins.accuracy == pytest.approx(accuracy)

@@ -41,7 +41,7 @@ def find_prolongations(frames: Frames) -> Candidates:
         "level_fall": mean(level, starts, middles) - mean(level, middles, ends),
         "level_capped": np.minimum(mean(level, starts, ends), -15),
         "dip_after": around(level, ends, -3, 10).min(axis=1) - mean(level, starts, ends),
-        "dip_inside": np.minimum.reduceat(np.append(level, 0), np.ravel(inner, "F"))[::2] - mean(level, *inner),
+        "dip_inside": np.minimum.reduceat(np.pad(level, (0, 1)), np.ravel(inner, "F"))[::2] - mean(level, *inner),
         "change_after": np.log(around(movement, ends, -2, 6).max(axis=1) + 0.05),
         "quiet": mean(frames.quiet, starts, ends),
         "tilt": mean(cepstra[:, 0], starts, ends),

@@ -48,7 +48,8 @@ def select(values: Floats, labels: Bools, speakers: Ints, required: Sequence[int
 
 
 def logistic(values: Floats, labels: Bools, ridge: float) -> LogisticRegression:
-    return LogisticRegression(C=1 / ridge, solver="newton-cholesky").fit(values, labels)
+    # Weights set the penalty's strength, because its own parameter has another name from scikit-learn 1.10 on.
+    return LogisticRegression(solver="newton-cholesky").fit(values, labels, np.full(len(labels), 1 / ridge))
 
 
 def _log_loss(values: Floats, labels: Bools, folds: list[tuple[Ints, Ints]], ridge: float) -> Loss:

@@ -52,7 +52,8 @@ def network_measures(model: AcousticModel, posteriors: Posteriors, words: Lexica
     entropy = -(np.exp(log_phones) * log_phones).sum(axis=1)
     mismatch = own_phone - log_phones.max(axis=1)
     moments = np.convolve(np.concatenate([[0], mismatch, [0]]), np.ones(3) / 3, "valid")
-    spoken = np.append(0, speech.cumsum())  # speech in a pause is what a word that is too short leaves over
+    # Speech in a pause is what a word that is too short leaves over.
+    spoken = np.append(np.float64(0), speech.cumsum())
     beside = np.maximum(spoken[np.append(words.starts, -1)] - spoken[np.append(0, words.starts + words.lengths)], 0)
     phones = {
         "net_state": squash(state),
