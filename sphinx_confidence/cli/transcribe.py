@@ -20,7 +20,7 @@ from sphinx_confidence.batch.transcribing import RecordingFailed, transcribe_all
 from sphinx_confidence.batch.unknown_words import Sighting, dictionary_lines, recurring, sightings
 from sphinx_confidence.cli.options import decoder_options, pool_options
 from sphinx_confidence.errors import InputError
-from sphinx_confidence.formats.atomic import atomic_write
+from sphinx_confidence.formats.atomic import atomic_write, check_output
 from sphinx_confidence.formats.corpora.fields import AUDIO_SUFFIXES
 from sphinx_confidence.formats.outputs.values import printable
 from sphinx_confidence.formats.recording import Recording
@@ -116,8 +116,7 @@ def _refuse_input(target: Path, audio: Iterable[str], recordings: list[Recording
         return
     inputs = {*audio, *(value for key, value in options.items() if key in MODEL_PATHS and value)}
     inputs |= {name for r in recordings for name in (r.path, r.source.rpartition(":")[0])}
-    if any(Path(name).is_file() and target.samefile(name) for name in inputs):
-        raise InputError(f"{target}: is an input, so it is not overwritten. Choose another output.")
+    check_output(target, map(Path, inputs))
 
 
 def _resume(ledger: Ledger, recordings: list[Recording], seen: list[Sighting]) -> list[Recording]:
