@@ -60,3 +60,8 @@ def test_the_command_takes_words_or_a_file(tmp_path):
     assert lines[0] == lines[1] and json.loads(lines[0])["t"] == SAID
     assert "missing.txt" in command("align", CLIP, "missing.txt", code=1).stderr
     assert "is an input" in command("align", CLIP, tmp_path / "text.txt", "-o", tmp_path / "text.txt", code=1).stderr
+    words = tmp_path / "words.dict"
+    words.write_text("go G OW\n")
+    assert (
+        "is an input" in command("align", CLIP, "go", "--dict", words, "-o", words, "--format", "json", code=1).stderr
+    )

@@ -1,6 +1,7 @@
 """`train`, `evaluate` and `calibrate` from end to end, on a little real speech."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -82,6 +83,15 @@ def test_a_bad_recording_is_named_with_its_row(tmp_path, name, content):
     arguments = write_manifest(tmp_path / "m.jsonl", rows), "-o", tmp_path / "out", "--dict", DICT, "--lm", LM
     error = command(name, *arguments, code=1).stderr
     assert "m.jsonl:2" in error and "bad.wav" in error and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", ["train", "calibrate"])
+@pytest.mark.parametrize("output", ["a.wav", "a.dict"])
+def test_an_input_is_never_the_output(tmp_path, name, output):
+    shutil.copy(CLIP, tmp_path / "a.wav")
+    options = ["--dict", shutil.copy(DICT, tmp_path / "a.dict"), "--lm", LM, "-o", tmp_path / output]
+    manifest = write_manifest(tmp_path / "m.jsonl", [{"audio_filepath": "a.wav", "text": SAID}])
+    assert "is an input" in command(name, manifest, *options, code=1).stderr
 
 
 @needs_corpus

@@ -39,11 +39,16 @@ def decoder_for(options: Mapping[str, Any]) -> "Decoder":
     return cache[key]
 
 
-def fingerprint(options: Mapping[str, Any]) -> str:
-    """Changes when an option does, or a file that one names."""
+def model_files(options: Mapping[str, Any]) -> list[Path]:
+    """The files that a decoder with these options reads."""
     paths = [Path(value) for key, value in sorted(options.items()) if key in MODEL_PATHS and value]
     files = [file for path in paths for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
-    return json.dumps([options, [file_stamp(file) for file in files if file.is_file()]], sort_keys=True, default=str)
+    return [file for file in files if file.is_file()]
+
+
+def fingerprint(options: Mapping[str, Any]) -> str:
+    """Changes when an option does, or a file that one names."""
+    return json.dumps([options, [file_stamp(file) for file in model_files(options)]], sort_keys=True, default=str)
 
 
 def file_stamp(path: Path) -> tuple[str, int, int]:

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from sphinx_confidence.aligning import align
+from sphinx_confidence.batch.decoders import model_files
 from sphinx_confidence.cli.options import decoder_options, words_or_file
 from sphinx_confidence.formats.atomic import atomic_write, check_output
 from sphinx_confidence.formats.transcript import Transcript
@@ -30,7 +31,7 @@ def command(
     text, source = words_or_file(text)
     form = form or (format_for(output) if output else "table")
     if output:
-        check_output(output, [audio, *filter(None, [source])])
+        check_output(output, [audio, *filter(None, [source]), *model_files(options)])
     result, writer = align(audio, text, **options, explain=explain or form == "html"), WRITERS[form]
     with atomic_write(output) if output else nullcontext(sys.stdout) as out:
         out.write(writer.header)

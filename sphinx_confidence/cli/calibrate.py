@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from sphinx_confidence.batch.decoders import model_files
 from sphinx_confidence.cli.caching import OUTPUT, chunk_option, manifests_argument, read_manifests, runner_options
 from sphinx_confidence.cli.options import decoder_options
 from sphinx_confidence.decoding.hook import Hook
@@ -43,8 +44,10 @@ def command(
     """
     if options.get("fusion") == "paper" or options.keys() & {"accept", "reject", "allphone"}:
         raise click.UsageError("calibrate sets the thresholds of the learned fusion, for words. Leave out that option.")
-    check_output(output, manifests)
     recordings, model = read_manifests(manifests), scorer_for(options).model
+    # The confidence model may be recalibrated in place.
+    decoder_files = model_files({**options, "confidence_model": None})
+    check_output(output, [*manifests, *(recording.path for recording in recordings), *decoder_files])
     hook = hook_for(Trial(recordings[0], options).search_options)
     mode, wanted = hook.search_mode(), [_is_wanted(hook, recording) for recording in recordings]
 

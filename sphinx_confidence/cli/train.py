@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from sphinx_confidence.batch.decoders import model_files
 from sphinx_confidence.cli.caching import OUTPUT, PATH, manifests_argument, read_manifests, runner_options
 from sphinx_confidence.cli.options import decoder_options
 from sphinx_confidence.evaluation.decodes import Runner
@@ -55,8 +56,10 @@ def command(
         raise click.UsageError(f"--{unused[0].replace('_', '-')} applies to decoding, not to training.")
     if network_epochs:
         import_module("torch")  # if it is missing, say so before the alignments
-    check_output(output, [*manifests, *foreign])
-    corpus, method = Corpus(read_manifests(manifests), read_manifests(foreign, require_text=False)), Method(**settings)
+    recordings, foreign_recordings = read_manifests(manifests), read_manifests(foreign, require_text=False)
+    audio = [recording.path for recording in (*recordings, *foreign_recordings)]
+    check_output(output, [*manifests, *foreign, *audio, *model_files(options)])
+    corpus, method = Corpus(recordings, foreign_recordings), Method(**settings)
     material = collect(corpus, stock, minutes, network_epochs, runner)
     model = fit(material, method)
     with atomic_write(output, "wb") as file:

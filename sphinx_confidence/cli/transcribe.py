@@ -11,7 +11,7 @@ from typing import Any, cast
 import click
 import pocketsphinx
 
-from sphinx_confidence.batch.decoders import MODEL_PATHS, decoder_for, fingerprint
+from sphinx_confidence.batch.decoders import decoder_for, fingerprint, model_files
 from sphinx_confidence.batch.destinations import Save, to_file, to_folder, to_stdout
 from sphinx_confidence.batch.inputs import gather, raw_blocks, short_names
 from sphinx_confidence.batch.ledger import Ledger
@@ -114,9 +114,9 @@ def _refuse_input(target: Path, audio: Iterable[str], recordings: list[Recording
         raise InputError(f"{target}: named like an audio file, so it is not written. Choose another output.")
     if not target.is_file():
         return
-    inputs = {*audio, *(value for key, value in options.items() if key in MODEL_PATHS and value)}
-    inputs |= {name for r in recordings for name in (r.path, r.source.rpartition(":")[0])}
-    check_output(target, map(Path, inputs))
+    manifests = {recording.source.rpartition(":")[0] for recording in recordings}
+    inputs = [*map(Path, [*audio, *manifests]), *(recording.path for recording in recordings), *model_files(options)]
+    check_output(target, inputs)
 
 
 def _resume(ledger: Ledger, recordings: list[Recording], seen: list[Sighting]) -> list[Recording]:
