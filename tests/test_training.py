@@ -94,6 +94,12 @@ def test_an_input_is_never_the_output(tmp_path, name, output):
     assert "is an input" in command(name, manifest, *options, code=1).stderr
 
 
+def test_a_transcript_in_a_corpus_folder_is_never_the_output(tmp_path):
+    shutil.copy(CLIP, tmp_path / "1-2-0.flac")
+    (transcript := tmp_path / "1-2.trans.txt").write_text(f"1-2-0 {SAID}\n")
+    assert "is an input" in command("train", tmp_path, "-o", transcript, code=1).stderr
+
+
 @needs_corpus
 @pytest.mark.parametrize("search", ["--grammar", "--keyphrase"])
 def test_calibrate_gives_the_rates_that_it_prints(tmp_path, search):

@@ -42,8 +42,12 @@ def decoder_for(options: Mapping[str, Any]) -> "Decoder":
 def model_files(options: Mapping[str, Any]) -> list[Path]:
     """The files that a decoder with these options reads."""
     paths = [Path(value) for key, value in sorted(options.items()) if key in MODEL_PATHS and value]
-    files = [file for path in paths for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
-    return [file for file in files if file.is_file()]
+    return [file for path in paths for file in files_at(path) if file.is_file()]
+
+
+def files_at(path: Path) -> list[Path]:
+    """An acoustic model is a folder of files."""
+    return sorted(file for file in path.iterdir() if file.is_file()) if path.is_dir() else [path]
 
 
 def fingerprint(options: Mapping[str, Any]) -> str:

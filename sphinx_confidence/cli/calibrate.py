@@ -16,7 +16,7 @@ from sphinx_confidence.evaluation.assessment import Judged, judge
 from sphinx_confidence.evaluation.decodes import Runner, score_trial, scorer_for, shared_model
 from sphinx_confidence.evaluation.trials import Trial, hook_for
 from sphinx_confidence.formats.atomic import atomic_write, check_output
-from sphinx_confidence.formats.recording import Recording
+from sphinx_confidence.formats.recording import Recording, files_of
 from sphinx_confidence.fusion.modelfile import write_model
 from sphinx_confidence.text import dictionary_form, split_words
 from sphinx_confidence.training import calibration
@@ -47,7 +47,7 @@ def command(
     recordings, model = read_manifests(manifests), scorer_for(options).model
     # The confidence model may be recalibrated in place.
     decoder_files = model_files({**options, "confidence_model": None})
-    check_output(output, [*manifests, *(recording.path for recording in recordings), *decoder_files])
+    check_output(output, [*manifests, *files_of(recordings), *decoder_files])
     hook = hook_for(Trial(recordings[0], options).search_options)
     mode, wanted = hook.search_mode(), [_is_wanted(hook, recording) for recording in recordings]
 

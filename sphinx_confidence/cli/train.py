@@ -12,6 +12,7 @@ from sphinx_confidence.cli.caching import OUTPUT, PATH, manifests_argument, read
 from sphinx_confidence.cli.options import decoder_options
 from sphinx_confidence.evaluation.decodes import Runner
 from sphinx_confidence.formats.atomic import atomic_write, check_output
+from sphinx_confidence.formats.recording import files_of
 from sphinx_confidence.fusion.modelfile import write_model
 from sphinx_confidence.learning.method import CLUSTERINGS, SELECTIONS, VALIDATIONS, Method
 from sphinx_confidence.options import split_options
@@ -57,8 +58,7 @@ def command(
     if network_epochs:
         import_module("torch")  # if it is missing, say so before the alignments
     recordings, foreign_recordings = read_manifests(manifests), read_manifests(foreign, require_text=False)
-    audio = [recording.path for recording in (*recordings, *foreign_recordings)]
-    check_output(output, [*manifests, *foreign, *audio, *model_files(options)])
+    check_output(output, [*manifests, *foreign, *files_of([*recordings, *foreign_recordings]), *model_files(options)])
     corpus, method = Corpus(recordings, foreign_recordings), Method(**settings)
     material = collect(corpus, stock, minutes, network_epochs, runner)
     model = fit(material, method)

@@ -23,7 +23,7 @@ from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.atomic import atomic_write, check_output
 from sphinx_confidence.formats.corpora.fields import AUDIO_SUFFIXES
 from sphinx_confidence.formats.outputs.values import printable
-from sphinx_confidence.formats.recording import Recording
+from sphinx_confidence.formats.recording import Recording, files_of
 from sphinx_confidence.formats.transcript import Transcript
 from sphinx_confidence.formats.writers import WRITERS, format_for
 from sphinx_confidence.fusion.modelfile import default_model_path
@@ -114,9 +114,7 @@ def _refuse_input(target: Path, audio: Iterable[str], recordings: list[Recording
         raise InputError(f"{target}: named like an audio file, so it is not written. Choose another output.")
     if not target.is_file():
         return
-    manifests = {recording.source.rpartition(":")[0] for recording in recordings}
-    inputs = [*map(Path, [*audio, *manifests]), *(recording.path for recording in recordings), *model_files(options)]
-    check_output(target, inputs)
+    check_output(target, [*map(Path, audio), *files_of(recordings), *model_files(options)])
 
 
 def _resume(ledger: Ledger, recordings: list[Recording], seen: list[Sighting]) -> list[Recording]:

@@ -23,7 +23,7 @@ from sphinx_confidence.evaluation.decodes import Runner
 from sphinx_confidence.evaluation.split import rank, seed
 from sphinx_confidence.formats.atomic import check_output
 from sphinx_confidence.formats.manifest import read_manifest
-from sphinx_confidence.formats.recording import Recording
+from sphinx_confidence.formats.recording import Recording, files_of
 from sphinx_confidence.fusion.sugeno import Sugeno
 from sphinx_confidence.learning.method import Dataset, Method
 from sphinx_confidence.learning.system import learn
@@ -155,7 +155,7 @@ def _learn(question: Question, parts: Sequence[Dataset]) -> Sugeno:
 def main(manifests: tuple[Path, ...], output: Path, every: int) -> None:
     try:
         recordings = [recording for path in manifests for recording in read_manifest(path)[::every]]
-        check_output(output, [*manifests, *(recording.path for recording in recordings)])
+        check_output(output, [*manifests, *files_of(recordings)])
         write_model(fit(map(hear, training_examples(recordings))), output)
     except (InputError, OSError) as error:
         raise click.ClickException(str(error)) from None

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from sphinx_confidence.batch.decoders import MODEL_PATHS, file_stamp
+from sphinx_confidence.batch.decoders import MODEL_PATHS, file_stamp, files_at
 from sphinx_confidence.formats.atomic import atomic_write
 
 LAYOUT = 1  # raise it when what is cached changes its meaning
@@ -63,8 +63,7 @@ def options_key(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def content_key(path: Path) -> list[str]:
-    files = sorted(file for file in path.iterdir() if file.is_file()) if path.is_dir() else [path]
-    return [_digest(*file_stamp(file)) for file in files]
+    return [_digest(*file_stamp(file)) for file in files_at(path)]
 
 
 @lru_cache(maxsize=256)

@@ -1,5 +1,6 @@
 """One row of a manifest, whatever its format."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,3 +23,8 @@ class Recording:
     def group(self) -> str:
         """What splits and bootstraps keep together: the speaker, or the file when that is unknown."""
         return self.speaker or self.path.name
+
+
+def files_of(recordings: Iterable[Recording]) -> set[Path]:
+    """Their audio, and the files that their rows came from."""
+    return {file for recording in recordings for file in (recording.path, Path(recording.source.rpartition(":")[0]))}
