@@ -2,6 +2,7 @@
 
 import gc
 import multiprocessing
+import os
 import tempfile
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +23,9 @@ def result(samples=SAMPLES, decoder=None):
 
 
 def test_random_call_sequences_never_crash():
-    run = python(ROOT / "tests" / "random_calls.py", 0, 40)
+    # glibc fills new and freed memory with a huge index, so that using either crashes now and not on an unlucky day.
+    poison = {"MALLOC_PERTURB_": "165", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+    run = python(ROOT / "tests" / "random_calls.py", 0, 40, env=os.environ | poison)
     assert run.returncode == 0, run.stdout[-300:] + run.stderr[-3000:]
 
 

@@ -49,6 +49,7 @@ def _adds_search(method: Callable[..., Any]) -> Callable[..., Any]:
 class GuardedDecoder(Stock):
     _phase = Phase.UNUSABLE
     _search: str | None = None
+    _whole: bool | None = None  # the `full_utt` of this utterance's audio
     _changes = 0  # counts the calls after which the C side may have freed a result
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -71,7 +72,7 @@ class GuardedDecoder(Stock):
     def start_utt(self) -> None:
         self._require_usable()
         super().start_utt()
-        self._phase = Phase.OPEN
+        self._phase, self._whole = Phase.OPEN, None
         self._changes += 1
         self._decoded.add(self._search)
 
@@ -104,10 +105,10 @@ class GuardedDecoder(Stock):
         return super().get_prob() if self._has_result("get_prob") else 1.0
 
     def get_lattice(self) -> pocketsphinx.Lattice | None:
-        return super().get_lattice() if self._has_result("get_lattice") else None
+        return super().get_lattice() if self._has_lattice("get_lattice") else None
 
     def nbest(self) -> Iterator[pocketsphinx.Hypothesis | None] | None:
-        paths = super().nbest() if self._has_result("nbest") else None
+        paths = super().nbest() if self._has_lattice("nbest") else None
         return None if paths is None else self._while_valid(iter(paths), self._changes)
 
     def get_alignment(self) -> Alignment | None:
@@ -219,6 +220,9 @@ class GuardedDecoder(Stock):
             return False
         if self._batch_only and (not full_utt or self.config["cmn"] in ("live", "prior")):
             raise RuntimeError("varnorm needs a batch mean: pass the whole utterance with full_utt=True")
+        if self._whole not in (None, bool(full_utt)):  # stock loses its place in the feature buffer, and overruns it
+            raise RuntimeError("full_utt=True cannot share an utterance with streamed audio: call end_utt() first")
+        self._whole = bool(full_utt)
         self._changes += 1
         return True
 
@@ -227,6 +231,12 @@ class GuardedDecoder(Stock):
         if self._search == STATE_SEARCH:
             raise RuntimeError(f"{method}() has no result after set_alignment(): use get_alignment() or seg()")
         return self._search in self._decoded
+
+    def _has_lattice(self, method: str) -> bool:
+        # Stock would look for the last word up to a mark in its backpointer table that only end_utt() sets.
+        if self._phase == Phase.OPEN and self.get_lm(self._search):
+            raise RuntimeError(f"{method}() needs a finished utterance in dictation: call end_utt() first")
+        return self._has_result(method)
 
     def _while_valid(self, paths: Iterator[Any], changes: int) -> Iterator[Any]:
         end = object()
