@@ -96,12 +96,12 @@ class Decoder(Hook):
                 raise
             logger.warning("No confidences: %s", error)
 
-    def _track(self, data: Any, unit: int, is_cepstra: bool, whole: bool) -> None:
-        super()._track(data, unit, is_cepstra, whole)
+    def _after_input(self, data: Any, is_cepstra: bool, whole: bool) -> None:
+        super()._after_input(data, is_cepstra, whole)
         tracker = self._tracker
         too_long = tracker.end_frame - tracker.first_frame > 2 * KEYWORD_FRAMES
         # With no_search, the search has yet to find the hits in what would be dropped.
-        if too_long and self._mode == Mode.KEYWORD and self._phase == Phase.OPEN and self._is_searched():
+        if too_long and self._mode == Mode.KEYWORD and self._is_searched():
             self._score()
             tracker.keep_last(KEYWORD_FRAMES)
 

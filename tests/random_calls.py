@@ -3,39 +3,44 @@
 import contextlib
 import itertools
 import logging
+import os
 import random
 import sys
 
 import numpy as np
+from pocketsphinx import Lattice
 from robot_task import DICT, GRAMMAR, LM, SAMPLES
 
 from sphinx_confidence import Decoder
 
 AUDIO = SAMPLES[:14000].tobytes()
+LONG = SAMPLES.tobytes()  # more frames than stock's feature buffers start with
 CEPSTRA = np.random.default_rng(0).normal(3, 5, (40, 13)).astype(np.float32).tobytes()
 NAMES = ["_default", "_align", "_state_align", "a", "b"]
 
 
 def run(seed, steps):
     rng, held = random.Random(seed), []
-    settings = rng.choice(
-        [{"lm": LM}, {"lm": LM, "bestpath": False}, {"jsgf": GRAMMAR}, {"keyphrase": "go"}, {"lm": None}]
-    )
-    d = Decoder(dict=DICT, loglevel="FATAL", flag_oov=True, **settings)
+    search = rng.choice([{"lm": LM}, {"lm": LM}, {"jsgf": GRAMMAR}, {"keyphrase": "go"}, {"lm": None}])
+    passes = rng.choice([{}, {}, {"bestpath": False}, {"fwdflat": False}])
+    d = Decoder(dict=DICT, loglevel="FATAL", flag_oov=True, **search, **passes)
 
     def name():
         return rng.choice(NAMES)
 
     def audio():
-        return rng.choice([AUDIO, AUDIO, AUDIO[:6001], AUDIO[:200], b"", bytes(6000)])
+        return rng.choice([LONG, AUDIO, AUDIO[:6001], AUDIO[:200], b"", bytes(6000)])
 
     def utterance():
         d.start_utt()
-        d.process_raw(AUDIO, full_utt=rng.random() < 0.5)
+        d.process_raw(rng.choice([AUDIO, AUDIO, LONG]), full_utt=rng.random() < 0.5)
         d.end_utt()
 
     def read_held():
         for item in held:
+            if isinstance(item, Lattice):
+                item.write_htk(os.devnull)
+                continue
             for entry in itertools.islice(item or (), 3):
                 repr(list(entry) if hasattr(entry, "children") else entry)
 
@@ -46,7 +51,8 @@ def run(seed, steps):
         lambda: d.process_raw(audio()),
         lambda: d.process_raw(audio(), full_utt=True),
         lambda: d.process_cep(CEPSTRA[: rng.choice([0, 52, 999, 2080])], full_utt=rng.random() < 0.5),
-        lambda: held.append(rng.choice([d.seg, d.nbest, d.get_alignment])()),
+        lambda: held.append(rng.choice([d.seg, d.nbest, d.get_alignment, d.get_lattice])()),
+        lambda: list(itertools.islice(d.nbest() or (), 3)),
         lambda: d.set_alignment(d.get_alignment()),
         lambda: d.get_cmn(rng.random() < 0.5),
         lambda: d.set_cmn(rng.choice(["40,3", "", "x"])),
@@ -56,6 +62,7 @@ def run(seed, steps):
         lambda: d.add_jsgf_string(name(), "#JSGF V1.0; grammar g; public <g> = go [forward];"),
         lambda: d.add_keyphrase(name(), rng.choice(["go", "nope", ""])),
         lambda: d.add_lm_file(name(), LM),
+        lambda: d.add_fsg(name(), d.read_jsgf(GRAMMAR)),
         lambda: d.add_allphone_file(name()),
         lambda: d.activate_search(name()),
         lambda: d.activate_search(name()),

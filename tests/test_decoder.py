@@ -165,6 +165,30 @@ def test_whole_and_streamed_audio_do_not_share_an_utterance(whole):
     assert feed(decoder, SAMPLES, 2048 if whole else 0).result().words
 
 
+@pytest.mark.parametrize("before", [SAMPLES[:14000], np.tile(SAMPLES, 2)], ids=len)
+@pytest.mark.parametrize("search", [*SEARCHES, {"lm": LM, "fwdflat": False}], ids=str)
+def test_large_chunks_after_a_whole_utterance_lose_no_audio(search, before):
+    samples = np.concatenate([hush(2), SAMPLES, hush(3)])
+    ours = feed(feed(small(**search), before), samples, 200_000)
+    stock = feed(feed(small(pocketsphinx.Decoder, **search), before), samples, 2048)
+    assert ours.hyp().hypstr == stock.hyp().hypstr
+    assert ours.n_frames() == pytest.approx(stock.n_frames(), abs=4)  # stock can drop its last four
+
+
+def test_streamed_cepstra_lose_no_frames_in_a_single_pass():
+    views = []
+    for kind, frames in [(Decoder, 1000), (pocketsphinx.Decoder, 7)]:
+        decoder = small(kind, lm=LM, fwdflat=False)
+        bank = Filterbank.from_config(decoder.config)
+        cepstra = (FrontEnd(bank).feed(SAMPLES, last=True) @ bank.to_cepstra).astype(np.float32)
+        decoder.start_utt()
+        for start in range(0, len(cepstra), frames):
+            decoder.process_cep(bytearray(cepstra[start : start + frames].tobytes()))
+        decoder.end_utt()
+        views.append(stock_view(decoder))
+    assert views[0] == views[1] and "house" in views[0][0][0]
+
+
 @pytest.mark.parametrize("samples", [SAMPLES[:0], SAMPLES[:1], SAMPLES[5000:5080]], ids=len)
 @pytest.mark.parametrize("chunk", [0, 2048])
 def test_next_to_no_audio_is_empty_and_rejected(samples, chunk):

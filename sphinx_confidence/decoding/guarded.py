@@ -11,6 +11,7 @@ from pocketsphinx import Decoder as Stock
 
 from sphinx_confidence.acoustics.parameters import check_transitions
 from sphinx_confidence.decoding.alignment import Alignment
+from sphinx_confidence.decoding.buffers import Buffers
 
 DEFAULT_SEARCH, TEXT_SEARCH, STATE_SEARCH = "_default", "_align", "_state_align"
 SEARCH_KEYS = ("lm", "lmctl", "jsgf", "fsg", "keyphrase", "kws", "allphone")
@@ -50,6 +51,7 @@ class GuardedDecoder(Stock):
     _phase = Phase.UNUSABLE
     _search: str | None = None
     _whole: bool | None = None  # the `full_utt` of this utterance's audio
+    _dictation = False  # whether this utterance has an n-gram search
     _changes = 0  # counts the calls after which the C side may have freed a result
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -73,16 +75,21 @@ class GuardedDecoder(Stock):
         self._require_usable()
         super().start_utt()
         self._phase, self._whole = Phase.OPEN, None
+        self._dictation = self.get_lm(self._search) is not None
         self._changes += 1
         self._decoded.add(self._search)
 
     def process_raw(self, data: Any, no_search: bool = False, full_utt: bool = False) -> None:
         if self._accepts(len(data) >= 2, full_utt):
-            super().process_raw(data, no_search, full_utt)
+            for piece in self._buffers.pieces(data, False, full_utt, self._dictation):
+                super().process_raw(piece, no_search, full_utt)
+                self._after_input(piece, False, full_utt)
 
     def process_cep(self, data: Any, no_search: bool = False, full_utt: bool = False) -> None:
         if self._accepts(len(data) >= 4 * self.config["ceplen"], full_utt):
-            super().process_cep(bytearray(data), no_search, full_utt)  # stock writes into its input
+            for piece in self._buffers.pieces(data, True, full_utt, self._dictation):
+                super().process_cep(bytearray(piece), no_search, full_utt)  # stock writes into its input
+                self._after_input(piece, True, full_utt)
 
     def end_utt(self) -> None:
         self._require_usable()
@@ -188,6 +195,9 @@ class GuardedDecoder(Stock):
     save_dict = _when_usable(Stock.save_dict)
     start_stream = _when_usable(Stock.start_stream)
 
+    def _after_input(self, data: Any, is_cepstra: bool, whole: bool) -> None:
+        """Called with each piece that the stock decoder has taken."""
+
     def _before_change(self) -> None:
         """The last chance to read the finished utterance's result."""
 
@@ -207,6 +217,7 @@ class GuardedDecoder(Stock):
     def _read_feature_settings(self) -> None:
         self._has_mean = self.config["cmn"] != "none"
         self._batch_only = self._has_mean and self.config["varnorm"]
+        self._buffers = Buffers(self.config)
 
     def _switch_to(self, new_search: str) -> None:
         self._search = new_search
@@ -234,7 +245,7 @@ class GuardedDecoder(Stock):
 
     def _has_lattice(self, method: str) -> bool:
         # Stock would look for the last word up to a mark in its backpointer table that only end_utt() sets.
-        if self._phase == Phase.OPEN and self.get_lm(self._search):
+        if self._phase == Phase.OPEN and self._dictation:
             raise RuntimeError(f"{method}() needs a finished utterance in dictation: call end_utt() first")
         return self._has_result(method)
 

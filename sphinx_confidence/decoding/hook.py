@@ -31,14 +31,6 @@ class Hook(GuardedDecoder):
         self._utterance_tracker = self._tracker  # stays with the result when reinit_feat() makes a new one
         self._tracker.start()
 
-    def process_raw(self, data: Any, no_search: bool = False, full_utt: bool = False) -> None:
-        super().process_raw(data, no_search, full_utt)
-        self._track(data, 2, False, full_utt)
-
-    def process_cep(self, data: Any, no_search: bool = False, full_utt: bool = False) -> None:
-        super().process_cep(data, no_search, full_utt)
-        self._track(data, 4 * self.config["ceplen"], True, full_utt)
-
     def end_utt(self) -> None:
         if self._phase == Phase.OPEN:
             self._tracker.end()
@@ -81,9 +73,8 @@ class Hook(GuardedDecoder):
         self._bank = self._bank if self._bank and bank == self._bank else bank  # an equal one has its matrices ready
         self._tracker = FeatureTracker(self.config, self._bank, self._mean())
 
-    def _track(self, data: Any, unit: int, is_cepstra: bool, whole: bool) -> None:
-        if self._phase is Phase.OPEN and len(data) >= unit:
-            self._tracker.add(Piece(bytes(data[: len(data) - len(data) % unit]), is_cepstra, whole))
+    def _after_input(self, data: Any, is_cepstra: bool, whole: bool) -> None:
+        self._tracker.add(Piece(bytes(data), is_cepstra, whole))
 
     def _mean(self) -> Floats | None:
         return np.array(super().get_cmn().split(","), dtype=float) if self._has_mean else None
