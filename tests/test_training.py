@@ -94,10 +94,23 @@ def test_an_input_is_never_the_output(tmp_path, name, output):
     assert "is an input" in command(name, manifest, *options, code=1).stderr
 
 
-def test_a_transcript_in_a_corpus_folder_is_never_the_output(tmp_path):
-    shutil.copy(CLIP, tmp_path / "1-2-0.flac")
-    (transcript := tmp_path / "1-2.trans.txt").write_text(f"1-2-0 {SAID}\n")
-    assert "is an input" in command("train", tmp_path, "-o", transcript, code=1).stderr
+@pytest.mark.parametrize(
+    ("corpus", "files"),
+    [
+        (".", {"1-2.trans.txt": "a go"}),
+        (".", {"wav.scp": "a a.wav", "segments": "u a 0 1", "text": "u go", "utt2spk": "u s"}),
+        ("x.fileids", {"x.fileids": "a", "x.transcription": "go (a)"}),
+    ],
+    ids=["LibriSpeech", "Kaldi", "SphinxTrain"],
+)
+def test_no_file_of_a_corpus_is_ever_the_output(tmp_path, corpus, files):
+    shutil.copy(CLIP, tmp_path / "a.wav")
+    for name, line in files.items():
+        (tmp_path / name).write_text(line)
+    for name, line in files.items():
+        error = command("transcribe", tmp_path / corpus, "--format", "json", "-o", tmp_path / name, code=1).stderr
+        assert "is an input" in error and (tmp_path / name).read_text() == line
+    assert "is an input" in command("train", tmp_path / corpus, "-o", tmp_path / name, code=1).stderr
 
 
 @needs_corpus

@@ -1,7 +1,7 @@
 """One row of a manifest, whatever its format."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 
@@ -13,6 +13,7 @@ class Recording:
     offset: float = 0.0  # seconds; with `duration`, a part of the file
     duration: float | None = None  # None: to the end of the file
     source: str = ""  # "manifest:line", for messages
+    tables: tuple[Path, ...] = field(default=(), compare=False)  # the files of a corpus that spreads a row over several
 
     @property
     def name(self) -> str:
@@ -27,4 +28,4 @@ class Recording:
 
 def files_of(recordings: Iterable[Recording]) -> set[Path]:
     """Their audio, and the files that their rows came from."""
-    return {file for recording in recordings for file in (recording.path, Path(recording.source.rpartition(":")[0]))}
+    return {file for row in recordings for file in (row.path, Path(row.source.rpartition(":")[0]), *row.tables)}

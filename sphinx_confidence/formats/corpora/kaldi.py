@@ -22,6 +22,7 @@ def read(path: Path, require_text: bool) -> Iterator[Recording]:
     speakers = _table(folder / "utt2spk") if (folder / "utt2spk").exists() else {}
     segmented = (folder / "segments").exists()
     utterances = _table(folder / "segments") if segmented else files
+    tables = audio_list, *(folder / name for name in ("text", "utt2spk", "segments"))
     for key, (source, _) in texts.items():
         if require_text and key not in utterances:
             raise InputError(f"{source}: no audio for {key!r}. Add it to {'segments' if segmented else AUDIO_LIST}.")
@@ -31,7 +32,7 @@ def read(path: Path, require_text: bool) -> Iterator[Recording]:
         file, offset, duration = _segment(entry, audio, source) if segmented else (audio[key], 0.0, None)
         text = spoken_words(texts[key][1]) if key in texts else ""
         speaker = speakers[key][1] if key in speakers else ""
-        yield Recording(file, text, speaker or None, offset, duration, source)
+        yield Recording(file, text, speaker or None, offset, duration, source, tables)
 
 
 def _table(path: Path) -> dict[str, tuple[str, str]]:

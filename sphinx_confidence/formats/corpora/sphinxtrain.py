@@ -32,7 +32,8 @@ def read(path: Path, require_text: bool) -> Iterator[Recording]:
                 f"{text_source}: the text of {closing[1]!r}, but {source} is {file_id!r}. Put both in the same order."
             )
         audio = audio_path(file_id, folders, source, [""] if name.suffix in AUDIO_SUFFIXES else AUDIO_SUFFIXES)
-        yield Recording(audio, spoken_words(CLOSING_ID.sub("", line)), name.parent.name or None, source=source)
+        text = spoken_words(CLOSING_ID.sub("", line))
+        yield Recording(audio, text, name.parent.name or None, source=source, tables=(ids_file, texts_file))
     if len(ids) != len(texts):
         source, _ = max(ids, texts, key=len)[min(len(ids), len(texts))]
         raise InputError(
