@@ -1,0 +1,38 @@
+"""What 0.1.0 measured and answered must not drift: model files name their measures, and outlive releases.
+
+That release wrote everything in `data/format1`, from the synthetic example clip. The model is its shipped one, with a
+network of 16 channels in place of the real one.
+"""
+
+import json
+
+import numpy as np
+import pytest
+from robot_task import DICT, GRAMMAR, ROOT, decode
+
+from sphinx_confidence import Decoder
+from sphinx_confidence.evaluation.decodes import scorer_for
+from sphinx_confidence.evaluation.packing import unpack
+
+FOLDER = ROOT / "tests" / "data" / "format1"
+MODEL = FOLDER / "model.npz"
+EXPECTED = json.loads((FOLDER / "expected.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def evidence():
+    with np.load(FOLDER / "snapshot.npz") as archive:
+        [snapshot] = unpack(dict(archive))
+    return scorer_for({"confidence_model": MODEL}).measure(snapshot)
+
+
+@pytest.mark.parametrize("level", ["words", "phones"])
+def test_every_measure_keeps_its_value(evidence, level):
+    for name, expected in EXPECTED[level].items():
+        assert getattr(evidence, level)[name] == pytest.approx(expected, abs=2e-3), name
+
+
+@pytest.mark.parametrize(("mode", "options"), [("dictation", {}), ("grammar", {"dict": DICT, "jsgf": GRAMMAR})])
+def test_a_format_1_model_gives_the_confidences_that_it_gave(mode, options):
+    words = decode(Decoder(confidence_model=MODEL, **options)).result().words
+    assert [word.confidence for word in words] == pytest.approx(EXPECTED["confidences"][mode], abs=2e-3)
