@@ -13,9 +13,9 @@ from sphinx_confidence.disfluency.kinds import Kind
 from sphinx_confidence.disfluency.model import DisfluencyModel, default_path, read_model
 from sphinx_confidence.disfluency.synthetic.examples import Example, by_speaker, edited, untouched
 from sphinx_confidence.disfluency.synthetic.matching import matches
-from sphinx_confidence.evaluation.decodes import Runner
 from sphinx_confidence.formats.audio import read_audio
 from sphinx_confidence.formats.manifest import read_manifest
+from sphinx_confidence.trials.decodes import Runner
 
 MANIFEST = click.Path(exists=True, dir_okay=False, path_type=Path)
 CONDITIONS = {True: "with a prompt", False: "without"}

@@ -16,14 +16,14 @@ from scipy.stats import pearsonr
 
 from sphinx_confidence import align
 from sphinx_confidence.cli.main import main as sphinx_confidence
-from sphinx_confidence.evaluation.cache import Cache
-from sphinx_confidence.evaluation.decodes import results
-from sphinx_confidence.evaluation.labels import label_words
 from sphinx_confidence.evaluation.metrics import measure
-from sphinx_confidence.evaluation.vocabulary import with_words
 from sphinx_confidence.formats.manifest import read_manifest
 from sphinx_confidence.formats.recording import Recording
-from sphinx_confidence.text import split_words
+from sphinx_confidence.lexicon.text import split_words
+from sphinx_confidence.trials.cache import Cache
+from sphinx_confidence.trials.decodes import results
+from sphinx_confidence.trials.labels import label_words
+from sphinx_confidence.trials.vocabulary import with_words
 
 AN4_MODEL = "/usr/share/pocketsphinx/test/data/an4_ci_cont"  # from Debian's pocketsphinx-testdata
 AN4_PHONES = {"DH": "TH", "NG": "N", "OY": "AO IY", "SH": "CH", "UH": "UW", "ZH": "JH"}  # those that it lacks

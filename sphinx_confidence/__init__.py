@@ -4,33 +4,48 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from sphinx_confidence.errors import InputError
-from sphinx_confidence.records import Mode, OovRegion, Phone, Result, Verdict, Word
+from sphinx_confidence.records import (
+    Alternative,
+    ExtraSpeech,
+    Mode,
+    OovRegion,
+    Phone,
+    Result,
+    Sentence,
+    Tag,
+    Verdict,
+    Word,
+)
 
 if TYPE_CHECKING:
-    from sphinx_confidence.aligning import align
-    from sphinx_confidence.decoder import AudioFile, Decoder, LiveSpeech
-    from sphinx_confidence.patching import install
-    from sphinx_confidence.transcription import transcribe
+    from sphinx_confidence.api.aligning import align
+    from sphinx_confidence.api.transcription import transcribe
+    from sphinx_confidence.decoding.decoder import AudioFile, Decoder, LiveSpeech
+    from sphinx_confidence.decoding.patching import install
 
 # Loaded on first use, so that a program pays only for the libraries behind the names that it takes.
 _MODULES = {
-    "AudioFile": "decoder",
-    "Decoder": "decoder",
-    "LiveSpeech": "decoder",
-    "align": "aligning",
-    "install": "patching",
-    "transcribe": "transcription",
+    "AudioFile": "decoding.decoder",
+    "Decoder": "decoding.decoder",
+    "LiveSpeech": "decoding.decoder",
+    "align": "api.aligning",
+    "install": "decoding.patching",
+    "transcribe": "api.transcription",
 }
 
 __all__ = [
+    "Alternative",
     "AudioFile",
     "Decoder",
+    "ExtraSpeech",
     "InputError",
     "LiveSpeech",
     "Mode",
     "OovRegion",
     "Phone",
     "Result",
+    "Sentence",
+    "Tag",
     "Verdict",
     "Word",
     "align",

@@ -8,6 +8,8 @@ from typing import Literal, TypeVar
 
 
 class Verdict(StrEnum):
+    """What a program should do with a word or an utterance."""
+
     ACCEPT = "accept"
     CONFIRM = "confirm"  # ask the speaker
     REJECT = "reject"
@@ -38,10 +40,13 @@ class Phone:
     hybrid_cm: float
     states: tuple[int, ...] = field(repr=False)  # the senone at each frame
     frame_cm: tuple[float, ...] = field(repr=False)
+    heard: str | None = None  # the phone most likely said in its place: `name` if it is right, "" if it was left out
 
 
 @dataclass(frozen=True)
 class FiredRule:
+    """One fuzzy rule's part in a word's confidence."""
+
     condition: str
     strength: float  # the strengths of a word's rules add up to 1
     output: float  # the confidence that this rule alone would give
@@ -49,6 +54,8 @@ class FiredRule:
 
 @dataclass(frozen=True)
 class Reason:
+    """One measure's part in a word's confidence."""
+
     measure: str
     meaning: str
     value: float
@@ -61,6 +68,14 @@ class Explanation:
 
     rules: tuple[FiredRule, ...]
     reasons: tuple[Reason, ...]
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """Another word that may have been said in a word's place. An empty one means that nothing was said."""
+
+    word: str
+    probability: float
 
 
 @dataclass(frozen=True)
@@ -82,6 +97,8 @@ class Word:
     mark: Literal["skipped", "unknown"] | None = None  # from `align`: not spoken, or not in the dictionary
     phones: tuple[Phone, ...] = field(default=(), repr=False)
     explanation: Explanation | None = field(default=None, repr=False)
+    alternatives: tuple[Alternative, ...] = field(default=(), repr=False)  # up to five, likeliest first
+    written: str | None = None  # from `align`: as the text has it, with its capitals and punctuation
 
 
 @dataclass(frozen=True)
@@ -94,6 +111,34 @@ class OovRegion:
     last: int
     phones: tuple[str, ...]
     score: float | None  # the highest `oov_score`; None without `flag_oov`
+
+
+@dataclass(frozen=True)
+class Tag:
+    """A JSGF tag on the path, for `words[first : last + 1]`. A tag on no word has `last` below `first`."""
+
+    text: str
+    first: int
+    last: int
+    confidence: float | None = None
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """Another sentence of the grammar that may have been said."""
+
+    text: str
+    tags: tuple[Tag, ...]  # their indices count the words of this sentence
+    probability: float
+
+
+@dataclass(frozen=True)
+class ExtraSpeech:
+    """Speech that the words do not account for, and the phones heard there."""
+
+    start: float
+    end: float
+    phones: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -127,6 +172,9 @@ class Result:
     oov_regions: tuple[OovRegion, ...] = ()
     provisional: bool = False
     span_model: SpanModel = field(default=SpanModel(), repr=False)
+    tags: tuple[Tag, ...] = ()
+    alternatives: tuple[Sentence, ...] = field(default=(), repr=False)  # likeliest first
+    extra_speech: tuple[ExtraSpeech, ...] = ()
 
     @property
     def text(self) -> str:
@@ -148,7 +196,9 @@ class Result:
             return replace(record, start=round(record.start + seconds, 6), end=round(record.end + seconds, 6))
 
         words = tuple(replace(move(word), phones=tuple(map(move, word.phones))) for word in self.words)
-        return replace(move(self), words=words, oov_regions=tuple(map(move, self.oov_regions)))
+        regions = tuple(map(move, self.oov_regions))
+        extra_speech = tuple(map(move, self.extra_speech))
+        return replace(move(self), words=words, oov_regions=regions, extra_speech=extra_speech)
 
 
-Timed = TypeVar("Timed", Phone, Word, OovRegion, Result)
+Timed = TypeVar("Timed", Phone, Word, OovRegion, ExtraSpeech, Result)

@@ -7,9 +7,9 @@ from robot_task import ROOT
 
 PACKAGE = ROOT / "sphinx_confidence"
 LAYERS = [
-    *["errors arrays text records options snapshot segments stretches", "acoustics", "decoding measures", "fusion"],
-    *["scoring summary decoder patching", "formats learning", "batch transcription aligning", "evaluation combination"],
-    *["training", "disfluency", "cli __main__"],
+    *["errors arrays records options snapshot", "lexicon acoustics", "search", "measures", "fusion", "scoring"],
+    *["decoding", "formats", "api", "parallel", "batch", "trials", "evaluation combination", "training"],
+    *["disfluency integrations", "cli __main__"],
 ]
 LAYER_OF = {name: i for i, names in enumerate(LAYERS) for name in names.split()}
 
@@ -41,4 +41,4 @@ def test_no_module_imports_from_a_later_layer():
 
 def test_there_is_no_cycle():
     order = list(TopologicalSorter(imports()).static_order())
-    assert order.index("acoustics.viterbi") < order.index("measures.evidence") < order.index("decoder")
+    assert order.index("acoustics.viterbi") < order.index("measures.evidence") < order.index("decoding.decoder")

@@ -12,9 +12,9 @@ import pocketsphinx
 import pytest
 import threadpoolctl
 
-from sphinx_confidence.batch.pool import run_jobs
 from sphinx_confidence.batch.unknown_words import UnknownWord, dictionary_lines, recurring
 from sphinx_confidence.errors import InputError
+from sphinx_confidence.parallel.pool import run_jobs
 
 TROUBLE = [3, "raise", 1, "refuse", "die", 2, 0]
 
@@ -63,7 +63,7 @@ def test_a_worker_has_one_blas_thread(monkeypatch):
 
 STUCK = """
 import ctypes, os
-from sphinx_confidence.batch.pool import run_jobs
+from sphinx_confidence.parallel.pool import run_jobs
 
 def stuck(job):
     os.write(1, b"%d\\n" % os.getpid())

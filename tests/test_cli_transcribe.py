@@ -14,9 +14,9 @@ from robot_task import CLIP, DICT, GRAMMAR, LM, RATE, SAID, SAMPLES, decode, hus
 
 from sphinx_confidence import Decoder, transcribe
 from sphinx_confidence.batch import transcribing
-from sphinx_confidence.batch.outcome import Outcome, attempt
 from sphinx_confidence.cli.main import main
 from sphinx_confidence.errors import InputError
+from sphinx_confidence.parallel.outcome import Outcome, attempt
 from sphinx_confidence.records import OovRegion
 
 TASK = ("--dict", DICT, "--grammar", GRAMMAR)

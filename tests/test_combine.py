@@ -13,7 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sphinx_confidence.cli.main import main
-from sphinx_confidence.combination import CtmWord, Vote, combine, network
+from sphinx_confidence.combination import CtmWord, Vote, combine
+from sphinx_confidence.combination import slots as network
 from sphinx_confidence.combination.voting import METHODS
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.ctm import read_ctm, write_ctm

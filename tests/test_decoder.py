@@ -13,11 +13,12 @@ from robot_task import CLIP, DICT, GRAMMAR, LM, SAID, SAMPLES, FakeMicrophone, h
 from sklearn.metrics import roc_auc_score
 
 import sphinx_confidence
-from sphinx_confidence import Decoder, InputError, scoring
+from sphinx_confidence import Decoder, InputError
 from sphinx_confidence.acoustics.filterbank import Filterbank
 from sphinx_confidence.acoustics.frontend import FrontEnd
-from sphinx_confidence.evaluation.labels import label_words
-from sphinx_confidence.segments import STOCK_FIELDS
+from sphinx_confidence.decoding.segments import STOCK_FIELDS
+from sphinx_confidence.scoring import scorer as scoring
+from sphinx_confidence.trials.labels import label_words
 
 SEARCHES = [{"lm": LM}, {"lm": LM, "bestpath": False}, {"jsgf": GRAMMAR}, {"keyphrase": "turn left"}]
 

@@ -30,9 +30,9 @@ from sphinx_confidence.disfluency.synthetic.editor import Editor
 from sphinx_confidence.disfluency.synthetic.examples import Truth, by_speaker, edited
 from sphinx_confidence.disfluency.synthetic.matching import matches
 from sphinx_confidence.errors import InputError
-from sphinx_confidence.evaluation.decodes import Runner
 from sphinx_confidence.formats.audio import read_audio
 from sphinx_confidence.formats.recording import Recording
+from sphinx_confidence.trials.decodes import Runner
 
 HELLO = ROOT / "examples" / "hello.wav"
 TEXT = "go forward ten meters and then turn left at the big house"
@@ -341,7 +341,7 @@ def test_the_benchmark_counts_no_events_in_fluent_speech(tmp_path):
 
 
 def test_decoding_does_not_import_it():
-    code = "import sys, sphinx_confidence.decoder, sphinx_confidence.transcription; print(*sys.modules)"
+    code = "import sys, sphinx_confidence.decoding.decoder, sphinx_confidence.api.transcription; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=True).stdout
-    assert "sphinx_confidence.scoring" in modules
+    assert "sphinx_confidence.scoring.scorer" in modules
     assert "disfluency" not in modules

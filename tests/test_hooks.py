@@ -22,7 +22,7 @@ def hook(monkeypatch, capsys, defaults):
     """Runs a script with the small task as PocketSphinx's default model, and returns the lines that it prints."""
     stock = pocketsphinx.get_model_path
     monkeypatch.setattr(pocketsphinx, "get_model_path", lambda name=None: defaults.get(name) or stock(name))
-    monkeypatch.setattr("sphinx_confidence.batch.decoders._local", SimpleNamespace())
+    monkeypatch.setattr("sphinx_confidence.decoding.cache._local", SimpleNamespace())
     monkeypatch.setitem(sys.modules, "sounddevice", SimpleNamespace(RawInputStream=FakeMicrophone))
 
     def run(name, *arguments):

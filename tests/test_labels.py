@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rapidfuzz.distance import Levenshtein
 
-from sphinx_confidence.evaluation.labels import label_words
+from sphinx_confidence.trials.labels import label_words
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,10 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
-from sphinx_confidence.learning.clustering import clusters, without_outliers
-from sphinx_confidence.learning.method import CLUSTERINGS, VALIDATIONS, Dataset, Method
-from sphinx_confidence.learning.system import learn
-from sphinx_confidence.learning.validation import splits
+from sphinx_confidence.training.fuzzy.clustering import clusters, without_outliers
+from sphinx_confidence.training.fuzzy.method import CLUSTERINGS, VALIDATIONS, Dataset, Method
+from sphinx_confidence.training.fuzzy.system import learn
+from sphinx_confidence.training.fuzzy.validation import splits
 
 NAMES = list("abcdef")
 

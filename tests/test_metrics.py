@@ -11,8 +11,8 @@ from sklearn import metrics as reference
 from sklearn.calibration import calibration_curve
 
 from sphinx_confidence.evaluation.bootstrap import intervals
-from sphinx_confidence.evaluation.labels import label_words
 from sphinx_confidence.evaluation.metrics import PROBABILITY, RANKING, ScoredWords, measure, prior_scores
+from sphinx_confidence.trials.labels import label_words
 
 seeded = settings(derandomize=True, deadline=None, max_examples=40)
 tied_words = st.lists(st.tuples(st.booleans(), st.integers(1, 12)), max_size=30).map(

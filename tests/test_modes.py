@@ -8,7 +8,7 @@ from material import corpus_rows, feed, grammar, needs_corpus, needs_testdata, r
 from robot_task import DICT, GRAMMAR, LM, SAID, SAMPLES, hush
 
 from sphinx_confidence import Decoder, InputError
-from sphinx_confidence.decoder import KEYWORD_FRAMES
+from sphinx_confidence.decoding.decoder import KEYWORD_FRAMES
 from sphinx_confidence.fusion.modelfile import default_model_path, read_model, write_model
 
 NOISE = np.random.default_rng(0).normal(0, 2000, 16000).astype(np.int16)

@@ -5,11 +5,11 @@ import pocketsphinx
 import pytest
 from robot_task import SAMPLES
 
-from sphinx_confidence.acoustics import network
 from sphinx_confidence.acoustics.filterbank import Filterbank
 from sphinx_confidence.acoustics.frontend import FrontEnd, MelEnergies
+from sphinx_confidence.acoustics.networks import small as network
 from sphinx_confidence.fusion.modelfile import default_model_path, read_model
-from sphinx_confidence.training.augment import Augmenter, LabelledFrames
+from sphinx_confidence.training.networks.augment import Augmenter, LabelledFrames
 
 BANK = Filterbank.from_config(pocketsphinx.Decoder(lm=None, dict=None, loglevel="FATAL").config)
 
@@ -25,7 +25,7 @@ def test_blocks_join_without_a_seam(monkeypatch):
 @pytest.mark.network
 def test_a_tiny_training_learns_and_exports_the_same_function():
     torch = pytest.importorskip("torch")
-    from sphinx_confidence.training.network import Trainable, fit
+    from sphinx_confidence.training.networks.convolutions import Trainable, fit
 
     torch.manual_seed(0)
     energies = MelEnergies(BANK).feed(SAMPLES)

@@ -11,8 +11,8 @@ import pytest
 from robot_task import DICT, GRAMMAR, ROOT, decode
 
 from sphinx_confidence import Decoder
-from sphinx_confidence.evaluation.decodes import scorer_for
-from sphinx_confidence.evaluation.packing import unpack
+from sphinx_confidence.trials.decodes import scorer_for
+from sphinx_confidence.trials.packing import unpack
 
 FOLDER = ROOT / "tests" / "data" / "format1"
 MODEL = FOLDER / "model.npz"

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from robot_task import RATE, SAMPLES, hush
 
+from sphinx_confidence.api.stretches import split_at_pauses, stretches
+from sphinx_confidence.api.transcription import join
 from sphinx_confidence.records import Mode, OovRegion, Result, Verdict, Word
-from sphinx_confidence.stretches import split_at_pauses, stretches
-from sphinx_confidence.transcription import join
 
 LOUD = np.flatnonzero(np.abs(SAMPLES) > 500)
 SPEECH = SAMPLES[LOUD[0] : LOUD[-1]]

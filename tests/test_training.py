@@ -10,10 +10,10 @@ from pocketsphinx.lm import ArpaBoLM
 from robot_task import CLIP, DICT, GRAMMAR, LM, SAID
 
 from sphinx_confidence import transcribe
-from sphinx_confidence.evaluation.cache import Cache
-from sphinx_confidence.evaluation.vocabulary import with_words
 from sphinx_confidence.fusion.modelfile import default_model_path, read_model
 from sphinx_confidence.training.calibration import Decisions, threshold
+from sphinx_confidence.trials.cache import Cache
+from sphinx_confidence.trials.vocabulary import with_words
 
 
 @pytest.fixture(scope="module")

@@ -1,1 +1,1 @@
-"""Many jobs on many cores or machines."""
+"""Many recordings: the inputs, the destinations and the ledger."""

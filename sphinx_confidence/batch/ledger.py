@@ -9,9 +9,9 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from sphinx_confidence.batch.decoders import file_stamp
 from sphinx_confidence.batch.inputs import plain_path, relative_names
 from sphinx_confidence.batch.unknown_words import Sighting
+from sphinx_confidence.decoding.cache import file_stamp
 from sphinx_confidence.formats.recording import Recording
 
 NAME = ".sphinx-confidence-ledger"

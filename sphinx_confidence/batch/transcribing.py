@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from sphinx_confidence.batch.decoders import decoder_for
-from sphinx_confidence.batch.pool import Outcome, outcomes
+from sphinx_confidence.api.stretches import Stretch, stretches
+from sphinx_confidence.api.transcription import decode
+from sphinx_confidence.decoding.cache import decoder_for
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.audio import stream_audio
 from sphinx_confidence.formats.recording import Recording
+from sphinx_confidence.parallel.pool import Outcome, outcomes
 from sphinx_confidence.records import Result
-from sphinx_confidence.stretches import Stretch, stretches
-from sphinx_confidence.transcription import decode
 
 
 class RecordingFailed(Exception):

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from sphinx_confidence.aligning import align
-from sphinx_confidence.batch.decoders import model_files
+from sphinx_confidence.api.aligning import align
 from sphinx_confidence.cli.options import decoder_options, words_or_file
+from sphinx_confidence.decoding.cache import model_files
 from sphinx_confidence.formats.atomic import atomic_write, check_output
 from sphinx_confidence.formats.transcript import Transcript
 from sphinx_confidence.formats.writers import WRITERS, format_for

@@ -9,10 +9,10 @@ import click
 
 from sphinx_confidence.cli.options import Command, pool_options
 from sphinx_confidence.errors import InputError
-from sphinx_confidence.evaluation.cache import Cache, default_folder
-from sphinx_confidence.evaluation.decodes import Runner
 from sphinx_confidence.formats.manifest import read_manifest
 from sphinx_confidence.formats.recording import Recording
+from sphinx_confidence.trials.cache import Cache, default_folder
+from sphinx_confidence.trials.decodes import Runner
 
 PATH = click.Path(exists=True, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)

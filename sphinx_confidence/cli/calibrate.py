@@ -7,20 +7,20 @@ from typing import Any
 
 import click
 
-from sphinx_confidence.batch.decoders import model_files
 from sphinx_confidence.cli.caching import OUTPUT, chunk_option, manifests_argument, read_manifests, runner_options
 from sphinx_confidence.cli.options import decoder_options
+from sphinx_confidence.decoding.cache import model_files
 from sphinx_confidence.decoding.hook import Hook
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.evaluation.assessment import Judged, judge
-from sphinx_confidence.evaluation.decodes import Runner, score_trial, scorer_for, shared_model
-from sphinx_confidence.evaluation.trials import Trial, hook_for
 from sphinx_confidence.formats.atomic import atomic_write, check_output
 from sphinx_confidence.formats.recording import Recording, files_of
 from sphinx_confidence.fusion.modelfile import write_model
-from sphinx_confidence.text import dictionary_form, split_words
+from sphinx_confidence.lexicon.text import dictionary_form, split_words
 from sphinx_confidence.training import calibration
 from sphinx_confidence.training.calibration import FEWEST, Rate, decisions, is_said
+from sphinx_confidence.trials.decodes import Runner, score_trial, scorer_for, shared_model
+from sphinx_confidence.trials.trial import Trial, hook_for
 
 
 @click.command("calibrate", context_settings={"show_default": True})

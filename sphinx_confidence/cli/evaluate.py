@@ -9,13 +9,13 @@ import click
 from sphinx_confidence.cli.caching import chunk_option, manifests_argument, read_manifests, runner_options
 from sphinx_confidence.cli.options import decoder_options
 from sphinx_confidence.evaluation.assessment import assess, judge
-from sphinx_confidence.evaluation.decodes import Runner, score_trial, scorer_for
 from sphinx_confidence.evaluation.page import write_report
 from sphinx_confidence.evaluation.report import print_report
-from sphinx_confidence.evaluation.trials import CONDITIONS, Trial
-from sphinx_confidence.evaluation.vocabulary import removed_by_share, vocabulary, without_words
 from sphinx_confidence.formats.textfile import read_text
-from sphinx_confidence.text import split_words
+from sphinx_confidence.lexicon.text import split_words
+from sphinx_confidence.trials.decodes import Runner, score_trial, scorer_for
+from sphinx_confidence.trials.trial import CONDITIONS, Trial
+from sphinx_confidence.trials.vocabulary import removed_by_share, vocabulary, without_words
 
 
 @click.command("evaluate")

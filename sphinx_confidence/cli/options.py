@@ -9,7 +9,7 @@ from typing import Any
 import click
 import pocketsphinx
 
-from sphinx_confidence.batch.decoders import MODEL_PATHS, decoder_for
+from sphinx_confidence.decoding.cache import MODEL_PATHS, decoder_for
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.textfile import read_text
 

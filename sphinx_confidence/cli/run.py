@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from sphinx_confidence.patching import install
+from sphinx_confidence.decoding.patching import install
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})

@@ -7,18 +7,18 @@ from typing import Any
 
 import click
 
-from sphinx_confidence.batch.decoders import model_files
 from sphinx_confidence.cli.caching import OUTPUT, PATH, manifests_argument, read_manifests, runner_options
 from sphinx_confidence.cli.options import decoder_options
-from sphinx_confidence.evaluation.decodes import Runner
+from sphinx_confidence.decoding.cache import model_files
 from sphinx_confidence.formats.atomic import atomic_write, check_output
 from sphinx_confidence.formats.recording import files_of
 from sphinx_confidence.fusion.modelfile import write_model
-from sphinx_confidence.learning.method import CLUSTERINGS, SELECTIONS, VALIDATIONS, Method
 from sphinx_confidence.options import split_options
 from sphinx_confidence.records import Mode
 from sphinx_confidence.training.comparison import compare
+from sphinx_confidence.training.fuzzy.method import CLUSTERINGS, SELECTIONS, VALIDATIONS, Method
 from sphinx_confidence.training.pipeline import Corpus, collect, fit
+from sphinx_confidence.trials.decodes import Runner
 
 COUNT = click.IntRange(min=1)
 

@@ -11,14 +11,15 @@ from typing import Any, cast
 import click
 import pocketsphinx
 
-from sphinx_confidence.batch.decoders import decoder_for, fingerprint, model_files
+from sphinx_confidence.api.stretches import split_at_pauses
+from sphinx_confidence.api.transcription import decode
 from sphinx_confidence.batch.destinations import Save, to_file, to_folder, to_stdout
 from sphinx_confidence.batch.inputs import gather, raw_blocks, short_names
 from sphinx_confidence.batch.ledger import Ledger
-from sphinx_confidence.batch.progress import Report, progress
 from sphinx_confidence.batch.transcribing import RecordingFailed, transcribe_all
 from sphinx_confidence.batch.unknown_words import Sighting, dictionary_lines, recurring, sightings
 from sphinx_confidence.cli.options import decoder_options, pool_options
+from sphinx_confidence.decoding.cache import decoder_for, fingerprint, model_files
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.atomic import atomic_write, check_output
 from sphinx_confidence.formats.corpora.fields import AUDIO_SUFFIXES
@@ -27,9 +28,8 @@ from sphinx_confidence.formats.recording import Recording, files_of
 from sphinx_confidence.formats.transcript import Transcript
 from sphinx_confidence.formats.writers import WRITERS, format_for
 from sphinx_confidence.fusion.modelfile import default_model_path
+from sphinx_confidence.parallel.progress import Report, progress
 from sphinx_confidence.records import Result
-from sphinx_confidence.stretches import split_at_pauses
-from sphinx_confidence.transcription import decode
 
 Work = Generator[tuple[Recording, Iterator[Result]], None, None]
 

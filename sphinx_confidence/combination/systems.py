@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
-from sphinx_confidence.combination.network import build_network, is_spoken
+from sphinx_confidence.combination.slots import build_network, is_spoken
 from sphinx_confidence.combination.voting import Vote, elect
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.ctm import HIGHEST_POSTERIOR, CtmWord, read_ctm

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from sphinx_confidence.combination.network import Slot
+from sphinx_confidence.combination.slots import Slot
 from sphinx_confidence.errors import InputError
+from sphinx_confidence.lexicon.text import base_word
 from sphinx_confidence.records import Word
-from sphinx_confidence.text import base_word
 
 METHODS = ("average", "maximum", "count")
 

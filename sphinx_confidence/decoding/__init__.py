@@ -1,1 +1,1 @@
-"""The hook: the only code that touches a live PocketSphinx decoder."""
+"""All code that touches a live PocketSphinx decoder."""

@@ -12,9 +12,9 @@ from sphinx_confidence.arrays import Floats
 from sphinx_confidence.decoding.guarded import STATE_SEARCH, TEXT_SEARCH, GuardedDecoder, Phase
 from sphinx_confidence.decoding.lattice import read_lattice
 from sphinx_confidence.decoding.tracker import FeatureTracker, Piece
+from sphinx_confidence.lexicon.text import base_word
 from sphinx_confidence.records import Mode
 from sphinx_confidence.snapshot import LanguageScores, Snapshot, Token
-from sphinx_confidence.text import base_word
 
 # Frames around a keyword hit. PocketSphinx reports a hit ten frames late, so it scores the same whenever it is read.
 BEFORE_HIT, AFTER_HIT = 100, 8

@@ -19,15 +19,15 @@ from sphinx_confidence.disfluency.reading import Reading, follow
 from sphinx_confidence.disfluency.spans import Candidates
 from sphinx_confidence.disfluency.synthetic.examples import Example, Truth, by_speaker, edited, untouched
 from sphinx_confidence.errors import InputError
-from sphinx_confidence.evaluation.decodes import Runner
-from sphinx_confidence.evaluation.split import rank, seed
 from sphinx_confidence.formats.atomic import check_output
 from sphinx_confidence.formats.manifest import read_manifest
 from sphinx_confidence.formats.recording import Recording, files_of
 from sphinx_confidence.fusion.sugeno import Sugeno
-from sphinx_confidence.learning.method import Dataset, Method
-from sphinx_confidence.learning.system import learn
-from sphinx_confidence.text import split_words
+from sphinx_confidence.lexicon.text import split_words
+from sphinx_confidence.training.fuzzy.method import Dataset, Method
+from sphinx_confidence.training.fuzzy.system import learn
+from sphinx_confidence.trials.decodes import Runner
+from sphinx_confidence.trials.split import rank, seed
 
 UNTOUCHED = 0.2  # of the recordings
 SAME_TRY, SAME_EVENT = 0.65, 0.4  # the overlap, as a share of the union, at which a candidate is right

@@ -10,13 +10,13 @@ from scipy.signal import find_peaks
 
 from sphinx_confidence.acoustics.filterbank import Filterbank
 from sphinx_confidence.acoustics.frontend import MelEnergies, log_energy
-from sphinx_confidence.acoustics.network import PhoneNetwork
+from sphinx_confidence.acoustics.networks.small import PhoneNetwork
 from sphinx_confidence.acoustics.noise import NoiseRemover
 from sphinx_confidence.arrays import Bools, Floats, Ints, Samples
 from sphinx_confidence.disfluency.pitch import track_pitch
 from sphinx_confidence.errors import InputError
-from sphinx_confidence.evaluation.decodes import scorer_for, without_search
-from sphinx_confidence.evaluation.trials import hook_for
+from sphinx_confidence.trials.decodes import scorer_for, without_search
+from sphinx_confidence.trials.trial import hook_for
 
 RATE = 16000
 FRAME_RATE = 100

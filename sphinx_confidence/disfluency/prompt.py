@@ -9,7 +9,7 @@ import pocketsphinx
 
 from sphinx_confidence.disfluency.frames import Listener
 from sphinx_confidence.errors import InputError
-from sphinx_confidence.text import SHORT_FORMS, dictionary_form, split_words
+from sphinx_confidence.lexicon.text import SHORT_FORMS, dictionary_form, split_words
 
 MOST_CHARACTERS = 2_000_000
 VARIANTS = 3

@@ -1,1 +1,1 @@
-"""Measuring confidences against transcripts. Never imported by the decoding path."""
+"""Metrics and reports."""

@@ -7,13 +7,13 @@ from itertools import groupby
 import numpy as np
 
 from sphinx_confidence.arrays import Bools, Floats
-from sphinx_confidence.evaluation.decodes import ScoredTrial
-from sphinx_confidence.evaluation.labels import Labels, label_words
 from sphinx_confidence.evaluation.report import Report, Scores, build_table
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.fusion.model import ConfidenceModel
 from sphinx_confidence.records import Mode, Result, Word
 from sphinx_confidence.snapshot import GENERIC_OOV
+from sphinx_confidence.trials.decodes import ScoredTrial
+from sphinx_confidence.trials.labels import Labels, label_words
 
 PAPER_MEASURES = {"acoustic_cm": "acoustic CM", "duration_cm": "duration CM", "hybrid_cm": "HCM"}
 

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from sphinx_confidence.acoustics.network import DILATIONS, INPUT_FRAMES, STRIDE, PhoneNetwork
+from sphinx_confidence.acoustics.networks.small import DILATIONS, INPUT_FRAMES, STRIDE, PhoneNetwork
 from sphinx_confidence.arrays import Floats
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.fusion.baseline import Baseline

@@ -6,15 +6,15 @@ import numpy as np
 
 from sphinx_confidence.acoustics.alignment import Lexical, StateAlignment, align_states, lexical
 from sphinx_confidence.acoustics.model import AcousticModel
-from sphinx_confidence.acoustics.network import PhoneNetwork
+from sphinx_confidence.acoustics.networks.small import PhoneNetwork
 from sphinx_confidence.arrays import Bools, Floats, Ints, group_means, logit
+from sphinx_confidence.lexicon.text import base_word
 from sphinx_confidence.measures.acoustic import Measures, acoustic_measures
 from sphinx_confidence.measures.context import language_measures, neighbour_measures, utterance_measures
 from sphinx_confidence.measures.lattice import RESCORINGS, lattice_measures, network_link_scores, rescored_posteriors
-from sphinx_confidence.measures.network import network_measures
+from sphinx_confidence.measures.posteriors import network_measures
 from sphinx_confidence.measures.tables import DurationTable, LikelihoodTable
 from sphinx_confidence.snapshot import Snapshot
-from sphinx_confidence.text import base_word
 
 NO_SIGNAL = -4.0  # log band energy; one step of a 16-bit sample gives more than this
 

@@ -11,8 +11,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 
 from sphinx_confidence.fusion.baseline import Baseline
-from sphinx_confidence.learning.method import Dataset
 from sphinx_confidence.training.fusions import PAPER_INPUTS
+from sphinx_confidence.training.fuzzy.method import Dataset
 
 HIDDEN_UNITS = 5
 

@@ -11,8 +11,8 @@ from scipy.stats import binomtest
 from sphinx_confidence.arrays import Floats, logit, sigmoid
 from sphinx_confidence.evaluation.assessment import Judged
 from sphinx_confidence.fusion.model import ModeModel, Target
+from sphinx_confidence.lexicon.text import comparable
 from sphinx_confidence.records import Mode
-from sphinx_confidence.text import comparable
 
 FEWEST = 10  # right inputs, and wrong ones
 STIFFNESS = np.array([20.0, 2.0])  # how hard the slope and the shift are held at 1 and 0

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from sphinx_confidence.evaluation.metrics import measure
-from sphinx_confidence.learning.method import CLUSTERINGS, SELECTIONS, VALIDATIONS, Dataset, Method
-from sphinx_confidence.learning.system import learn
-from sphinx_confidence.learning.validation import splits
 from sphinx_confidence.measures.catalogue import Group
 from sphinx_confidence.training.datasets import word_dataset
 from sphinx_confidence.training.examples import Example
 from sphinx_confidence.training.fusions import PAPER_INPUTS, Rung, examples_for
+from sphinx_confidence.training.fuzzy.method import CLUSTERINGS, SELECTIONS, VALIDATIONS, Dataset, Method
+from sphinx_confidence.training.fuzzy.system import learn
+from sphinx_confidence.training.fuzzy.validation import splits
 
 FOLDS = 3
 METRICS = {"roc_area": "ROC area", "nce": "NCE", "ece": "ECE", "mse": "MSE", "classification_error": "Error"}

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from sphinx_confidence.arrays import Bools, Floats
-from sphinx_confidence.evaluation.split import seed
 from sphinx_confidence.fusion.model import Target
-from sphinx_confidence.learning.method import Dataset
 from sphinx_confidence.measures.acoustic import Measures
 from sphinx_confidence.measures.fused import phone_inputs, with_confidence
 from sphinx_confidence.training.examples import Example
+from sphinx_confidence.training.fuzzy.method import Dataset
+from sphinx_confidence.trials.split import seed
 
 Rows = tuple[Measures, Bools]
 

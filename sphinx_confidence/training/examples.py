@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from sphinx_confidence.arrays import Bools, Ints, group_means
-from sphinx_confidence.evaluation.cache import Cache
-from sphinx_confidence.evaluation.decodes import scorer_for
-from sphinx_confidence.evaluation.labels import label_words
-from sphinx_confidence.evaluation.trials import Trial, snapshots
-from sphinx_confidence.evaluation.vocabulary import vocabulary
+from sphinx_confidence.lexicon.text import base_word, comparable
 from sphinx_confidence.measures.acoustic import Measures
 from sphinx_confidence.records import Mode
 from sphinx_confidence.snapshot import Token
-from sphinx_confidence.text import base_word, comparable
 from sphinx_confidence.training.forced import Utterance
+from sphinx_confidence.trials.cache import Cache
+from sphinx_confidence.trials.decodes import scorer_for
+from sphinx_confidence.trials.labels import label_words
+from sphinx_confidence.trials.trial import Trial, snapshots
+from sphinx_confidence.trials.vocabulary import vocabulary
 
 SAME_PHONE = 0.4  # of a phone's frames must carry it in the transcript's alignment
 

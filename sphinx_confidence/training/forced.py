@@ -11,14 +11,14 @@ from sphinx_confidence.acoustics.filterbank import Filterbank
 from sphinx_confidence.acoustics.frontend import MelEnergies
 from sphinx_confidence.acoustics.model import load_acoustic_model
 from sphinx_confidence.arrays import Floats, Ints
-from sphinx_confidence.evaluation.cache import Arrays, Cache
-from sphinx_confidence.evaluation.decodes import without_search
-from sphinx_confidence.evaluation.trials import Trial, decode, hook_for
 from sphinx_confidence.formats.recording import Recording
+from sphinx_confidence.lexicon.text import base_word, dictionary_form, split_words
 from sphinx_confidence.records import Mode
 from sphinx_confidence.snapshot import Token
-from sphinx_confidence.text import base_word, dictionary_form, split_words
-from sphinx_confidence.training.augment import UNLABELLED
+from sphinx_confidence.training.networks.augment import UNLABELLED
+from sphinx_confidence.trials.cache import Arrays, Cache
+from sphinx_confidence.trials.decodes import without_search
+from sphinx_confidence.trials.trial import Trial, decode, hook_for
 
 WIDE_BEAMS = {"bestpath": False, "beam": 1e-80, "pbeam": 1e-80, "wbeam": 1e-60}
 UNKNOWN_WORD = "[SPEECH]"  # the filler that stands in for a word which the dictionary lacks

@@ -11,13 +11,13 @@ from sklearn.metrics import precision_recall_curve
 from sphinx_confidence.arrays import Bools, Floats, logit, sigmoid
 from sphinx_confidence.fusion.model import ModeModel, Target
 from sphinx_confidence.fusion.sugeno import Sugeno
-from sphinx_confidence.learning.method import Method
-from sphinx_confidence.learning.system import learn
 from sphinx_confidence.measures.catalogue import MEASURES, Group
 from sphinx_confidence.measures.fused import with_confidence
 from sphinx_confidence.records import Mode, SpanModel
 from sphinx_confidence.training.datasets import later_dataset, word_dataset
 from sphinx_confidence.training.examples import Example
+from sphinx_confidence.training.fuzzy.method import Method
+from sphinx_confidence.training.fuzzy.system import learn
 
 PAPER_INPUTS = ("lsr", "hybrid_cm")
 # Another acoustic model comes with another vocabulary and task, under which lengths and context mislead.

@@ -11,13 +11,9 @@ from sphinx_confidence.acoustics.model import load_acoustic_model
 from sphinx_confidence.decoding.guarded import SEARCH_KEYS
 from sphinx_confidence.decoding.hook import language_scores
 from sphinx_confidence.errors import InputError
-from sphinx_confidence.evaluation.decodes import Runner, shared_model, without_search
-from sphinx_confidence.evaluation.split import is_held_out, rank
-from sphinx_confidence.evaluation.trials import Trial, hook_for
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.fusion.model import ConfidenceModel, Identity, Target
 from sphinx_confidence.fusion.modelfile import default_model_path, read_model
-from sphinx_confidence.learning.method import Method
 from sphinx_confidence.measures.evidence import Instruments
 from sphinx_confidence.records import Mode
 from sphinx_confidence.training.baselines import fit_baselines
@@ -25,9 +21,13 @@ from sphinx_confidence.training.datasets import word_dataset
 from sphinx_confidence.training.examples import Example, label_example, measure_trial
 from sphinx_confidence.training.forced import Utterance, force_align, forced_trial
 from sphinx_confidence.training.fusions import Rung, examples_for, fit_mode
+from sphinx_confidence.training.fuzzy.method import Method
 from sphinx_confidence.training.phrases import Phrases
 from sphinx_confidence.training.recipe import Recipe
 from sphinx_confidence.training.tables import fit_durations, fit_likelihoods, fit_paper
+from sphinx_confidence.trials.decodes import Runner, shared_model, without_search
+from sphinx_confidence.trials.split import is_held_out, rank
+from sphinx_confidence.trials.trial import Trial, hook_for
 
 FEWEST_FRAMES = 10
 
@@ -67,7 +67,7 @@ def collect(corpus: Corpus, options: Mapping[str, Any], minutes: float, epochs: 
     unheard = final = shipped.instruments.network
     held, modes = utterances, shipped.modes
     if epochs:
-        from sphinx_confidence.training.crossfit import train_networks
+        from sphinx_confidence.training.networks.crossfit import train_networks
 
         held = [utterance for utterance in utterances if is_held_out(utterance.recording.group)]
         if not 0 < len(held) < len(utterances):

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from pocketsphinx.lm import ArpaBoLM
 
-from sphinx_confidence.evaluation.cache import Cache
-from sphinx_confidence.evaluation.decodes import without_search
-from sphinx_confidence.evaluation.split import seed
-from sphinx_confidence.evaluation.trials import Trial
-from sphinx_confidence.evaluation.vocabulary import removed_by_share, with_words, without_words
 from sphinx_confidence.records import Mode
 from sphinx_confidence.training.forced import WIDE_BEAMS, Utterance
 from sphinx_confidence.training.phrases import SHORT_PHRASE, Phrase, Phrases, is_plain
+from sphinx_confidence.trials.cache import Cache
+from sphinx_confidence.trials.decodes import without_search
+from sphinx_confidence.trials.split import seed
+from sphinx_confidence.trials.trial import Trial
+from sphinx_confidence.trials.vocabulary import removed_by_share, with_words, without_words
 
 CHUNK = 2048
 SENTENCE_WORDS, SENTENCE_SECONDS = 5, 14.0  # sentences this long or more, and no longer than this, are used first

@@ -14,10 +14,10 @@ from sphinx_confidence.disfluency.kinds import Kind
 from sphinx_confidence.disfluency.synthetic.editor import Edit, Editor
 from sphinx_confidence.disfluency.synthetic.sounds import SPLICE, samples, splice
 from sphinx_confidence.disfluency.synthetic.takes import Source, Voice, load_source
-from sphinx_confidence.evaluation import degrade
-from sphinx_confidence.evaluation.cache import Cache
-from sphinx_confidence.evaluation.split import seed
 from sphinx_confidence.formats.recording import Recording
+from sphinx_confidence.trials import degrade
+from sphinx_confidence.trials.cache import Cache
+from sphinx_confidence.trials.split import seed
 
 WORDS_PER_EVENT, WORDS_PER_DECOY = 7, 8
 PAUSES_RECUT = 0.4

@@ -10,11 +10,11 @@ from sphinx_confidence.arrays import Floats
 from sphinx_confidence.disfluency.frames import FRAME_RATE, RATE, SOUNDS
 from sphinx_confidence.disfluency.grammar import STATES
 from sphinx_confidence.disfluency.synthetic.sounds import loudness
-from sphinx_confidence.evaluation.cache import Cache
 from sphinx_confidence.formats.audio import read_audio
 from sphinx_confidence.formats.recording import Recording
-from sphinx_confidence.text import split_words
+from sphinx_confidence.lexicon.text import split_words
 from sphinx_confidence.training.forced import force_align, forced_trial
+from sphinx_confidence.trials.cache import Cache
 
 FRAME = RATE // FRAME_RATE
 CENTRE = 125  # samples from the start of a frame's window to the hop at its centre

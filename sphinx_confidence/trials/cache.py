@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from sphinx_confidence.batch.decoders import MODEL_PATHS, file_stamp, files_at
+from sphinx_confidence.decoding.cache import MODEL_PATHS, file_stamp, files_at
 from sphinx_confidence.formats.atomic import atomic_write
 
 LAYOUT = 1  # raise it when what is cached changes its meaning

@@ -8,7 +8,7 @@ from scipy.signal import lfilter
 
 from sphinx_confidence.acoustics.filterbank import Filterbank
 from sphinx_confidence.acoustics.frontend import log_energy
-from sphinx_confidence.acoustics.network import network_inputs
+from sphinx_confidence.acoustics.networks.small import network_inputs
 from sphinx_confidence.acoustics.noise import NoiseRemover
 from sphinx_confidence.arrays import Floats, Ints
 

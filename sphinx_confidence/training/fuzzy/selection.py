@@ -7,8 +7,8 @@ from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression
 
 from sphinx_confidence.arrays import Bools, Floats, Ints
-from sphinx_confidence.learning.method import Method
-from sphinx_confidence.learning.validation import splits
+from sphinx_confidence.training.fuzzy.method import Method
+from sphinx_confidence.training.fuzzy.validation import splits
 
 LEAST_GAIN = 1.5  # nats of validation log loss, summed over all rows
 LEVELS = 3  # clusters that each input is cut into for the rough set

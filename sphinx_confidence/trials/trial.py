@@ -2,7 +2,6 @@
 
 import json
 import tempfile
-import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,24 +10,22 @@ from typing import Any
 import numpy as np
 
 from sphinx_confidence.arrays import Samples
+from sphinx_confidence.decoding.cache import shared
 from sphinx_confidence.decoding.generic_oov import add_generic_oov
 from sphinx_confidence.decoding.hook import Hook
 from sphinx_confidence.errors import InputError
-from sphinx_confidence.evaluation import degrade
-from sphinx_confidence.evaluation.cache import Cache, content_key, options_key
-from sphinx_confidence.evaluation.packing import pack, unpack
-from sphinx_confidence.evaluation.split import seed
 from sphinx_confidence.formats.audio import read_audio
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.options import split_options
 from sphinx_confidence.records import Mode
 from sphinx_confidence.snapshot import Snapshot
+from sphinx_confidence.trials import degrade
+from sphinx_confidence.trials.cache import Cache, content_key, options_key
+from sphinx_confidence.trials.packing import pack, unpack
+from sphinx_confidence.trials.split import seed
 
 LONGEST_SECONDS = 600  # each row is one utterance
 CONDITIONS = ("clean", "noisy", "narrowband")
-KEPT_DECODERS = 4
-
-_local = threading.local()
 
 
 @dataclass(frozen=True)
@@ -69,16 +66,15 @@ class Trial:
 
 def hook_for(options: Mapping[str, Any]) -> Hook:
     """A decoder that takes snapshots and needs no confidence model. It is shared within the thread."""
-    hooks, key = vars(_local).setdefault("hooks", {}), json.dumps(options_key(options), sort_keys=True)
-    if key not in hooks:
-        if len(hooks) == KEPT_DECODERS:
-            del hooks[next(iter(hooks))]
-        ours, stock = split_options(dict(options))
-        hooks[key] = Hook(**{"loglevel": "FATAL", **stock})
-        if ours.generic_oov:
-            add_generic_oov(hooks[key])
-    hooks[key] = hooks.pop(key)
-    return hooks[key]
+    return shared(json.dumps(["hook", options_key(options)], sort_keys=True), lambda: _start(options))
+
+
+def _start(options: Mapping[str, Any]) -> Hook:
+    ours, stock = split_options(dict(options))
+    hook = Hook(**{"loglevel": "FATAL", **stock})
+    if ours.generic_oov:
+        add_generic_oov(hook)
+    return hook
 
 
 def snapshots(trial: Trial, cache: Cache) -> list[Snapshot]:

@@ -5,12 +5,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from sphinx_confidence.evaluation.cache import Cache
-from sphinx_confidence.evaluation.decodes import without_search
-from sphinx_confidence.evaluation.split import rank
-from sphinx_confidence.evaluation.trials import hook_for
 from sphinx_confidence.formats.textfile import read_text
-from sphinx_confidence.text import SHORT_FORMS, base_word, dictionary_form
+from sphinx_confidence.lexicon.text import SHORT_FORMS, base_word, dictionary_form
+from sphinx_confidence.trials.cache import Cache
+from sphinx_confidence.trials.decodes import without_search
+from sphinx_confidence.trials.split import rank
+from sphinx_confidence.trials.trial import hook_for
 
 SHORTEST_REMOVED = 5  # letters; unknown words are seldom short ones
 NOT_IN_MODEL = -(1 << 28)  # a language model's score for an unknown word lies below this

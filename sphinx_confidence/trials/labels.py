@@ -8,7 +8,7 @@ import jiwer
 import numpy as np
 
 from sphinx_confidence.arrays import Bools
-from sphinx_confidence.text import comparable
+from sphinx_confidence.lexicon.text import comparable
 
 OOV_ERROR_WORDS = 3  # a longer run of errors is not blamed on an unknown word inside it
 

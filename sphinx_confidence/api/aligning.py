@@ -8,17 +8,17 @@ from typing import Any
 from rapidfuzz.distance import Indel
 
 from sphinx_confidence.acoustics.model import load_acoustic_model
-from sphinx_confidence.batch.decoders import decoder_for
-from sphinx_confidence.decoder import Decoder
+from sphinx_confidence.api.stretches import stretches
+from sphinx_confidence.api.transcription import decode, join
+from sphinx_confidence.decoding.cache import decoder_for
+from sphinx_confidence.decoding.decoder import Decoder
 from sphinx_confidence.decoding.guarded import SEARCH_KEYS, TEXT_SEARCH
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.audio import Audio, stream_audio
 from sphinx_confidence.fusion.model import ModeModel
+from sphinx_confidence.lexicon.text import dictionary_form, split_words
 from sphinx_confidence.records import Mode, Result, Verdict, Word
 from sphinx_confidence.snapshot import GENERIC_OOV
-from sphinx_confidence.stretches import stretches
-from sphinx_confidence.text import dictionary_form, split_words
-from sphinx_confidence.transcription import decode, join
 
 SEARCH = {"lm": None, "bestpath": False, "beam": 1e-100, "pbeam": 1e-100, "wbeam": 1e-80}
 WINDOW = 200  # entries of the text that a stretch of up to 30 seconds may reach into

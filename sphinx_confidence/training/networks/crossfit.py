@@ -9,13 +9,13 @@ import torch
 
 from sphinx_confidence.acoustics.filterbank import Filterbank
 from sphinx_confidence.acoustics.mdef import ModelDefinition
-from sphinx_confidence.acoustics.network import PhoneNetwork
-from sphinx_confidence.batch.progress import progress
-from sphinx_confidence.evaluation.cache import Arrays, Cache
-from sphinx_confidence.evaluation.split import is_held_out
-from sphinx_confidence.training.augment import UNLABELLED, Augmenter, LabelledFrames
+from sphinx_confidence.acoustics.networks.small import PhoneNetwork
+from sphinx_confidence.parallel.progress import progress
 from sphinx_confidence.training.forced import Utterance
-from sphinx_confidence.training.network import Trainable, fit, steps_per_epoch
+from sphinx_confidence.training.networks.augment import UNLABELLED, Augmenter, LabelledFrames
+from sphinx_confidence.training.networks.convolutions import Trainable, fit, steps_per_epoch
+from sphinx_confidence.trials.cache import Arrays, Cache
+from sphinx_confidence.trials.split import is_held_out
 
 WIDTH = 320
 FINAL_EPOCHS = 0.25  # as a share of the first stage's

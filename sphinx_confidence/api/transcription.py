@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from sphinx_confidence.batch.decoders import decoder_for
+from sphinx_confidence.api.stretches import Stretch, stretches
+from sphinx_confidence.decoding.cache import decoder_for
 from sphinx_confidence.formats.audio import Audio, stream_audio
 from sphinx_confidence.records import Mode, OovRegion, Result, Verdict, Word
-from sphinx_confidence.stretches import Stretch, stretches
 
 if TYPE_CHECKING:
     from sphinx_confidence import Decoder

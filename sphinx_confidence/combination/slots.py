@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from heapq import merge
 from itertools import accumulate
 
+from sphinx_confidence.lexicon.text import base_word, comparable
 from sphinx_confidence.records import Word
-from sphinx_confidence.text import base_word, comparable
 
 REACH = 1.0  # seconds: words that start further apart are never rivals, which keeps the alignment linear
 SLACK = 0.1  # seconds by which recognisers differ on a word's edge

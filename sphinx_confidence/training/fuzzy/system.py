@@ -6,10 +6,10 @@ import numpy as np
 
 from sphinx_confidence.arrays import Floats
 from sphinx_confidence.fusion.sugeno import Sugeno
-from sphinx_confidence.learning.clustering import clusters, without_outliers
-from sphinx_confidence.learning.method import Dataset, Method
-from sphinx_confidence.learning.selection import SAMPLE, logistic, select
-from sphinx_confidence.learning.tuning import tune
+from sphinx_confidence.training.fuzzy.clustering import clusters, without_outliers
+from sphinx_confidence.training.fuzzy.method import Dataset, Method
+from sphinx_confidence.training.fuzzy.selection import SAMPLE, logistic, select
+from sphinx_confidence.training.fuzzy.tuning import tune
 
 FEWEST = 15  # rows of the rarer label, for any system at all
 ROWS_PER_RULE = 300  # of the rarer label

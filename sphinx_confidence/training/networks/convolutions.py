@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from sphinx_confidence.acoustics.network import DILATIONS, INPUT_FRAMES, STRIDE, PhoneNetwork
+from sphinx_confidence.acoustics.networks.small import DILATIONS, INPUT_FRAMES, STRIDE, PhoneNetwork
 from sphinx_confidence.arrays import Floats
-from sphinx_confidence.training.augment import UNLABELLED, Augmenter, LabelledFrames
+from sphinx_confidence.training.networks.augment import UNLABELLED, Augmenter, LabelledFrames
 
 BATCH_FRAMES = 9000
 LONGEST_CLIP = 600  # frames

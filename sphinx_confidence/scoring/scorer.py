@@ -16,13 +16,13 @@ from sphinx_confidence.errors import InputError
 from sphinx_confidence.fusion.explain import explain
 from sphinx_confidence.fusion.model import ConfidenceModel, Identity, ModeModel, Target
 from sphinx_confidence.fusion.modelfile import default_model_path, read_model
+from sphinx_confidence.lexicon.text import base_word
 from sphinx_confidence.measures.acoustic import Measures
 from sphinx_confidence.measures.evidence import Evidence, gather
 from sphinx_confidence.measures.fused import phone_inputs, with_confidence
 from sphinx_confidence.options import Options
 from sphinx_confidence.records import Phone, Word
 from sphinx_confidence.snapshot import GENERIC_OOV, Snapshot, Token
-from sphinx_confidence.text import base_word
 
 
 @dataclass(frozen=True)

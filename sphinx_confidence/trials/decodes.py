@@ -10,20 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from sphinx_confidence.batch.pool import run_jobs
 from sphinx_confidence.decoding.guarded import SEARCH_KEYS
 from sphinx_confidence.errors import InputError
-from sphinx_confidence.evaluation.cache import Cache, default_folder
-from sphinx_confidence.evaluation.trials import Trial, hook_for, snapshots
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.fusion.model import ConfidenceModel
 from sphinx_confidence.fusion.modelfile import write_model
 from sphinx_confidence.measures.acoustic import Measures
 from sphinx_confidence.options import split_options
+from sphinx_confidence.parallel.pool import run_jobs
 from sphinx_confidence.records import Result
-from sphinx_confidence.scoring import Scorer
+from sphinx_confidence.scoring.scorer import Scorer
+from sphinx_confidence.scoring.summary import summarise
 from sphinx_confidence.snapshot import GENERIC_OOV
-from sphinx_confidence.summary import summarise
+from sphinx_confidence.trials.cache import Cache, default_folder
+from sphinx_confidence.trials.trial import Trial, hook_for, snapshots
 
 SHOWN_FAILURES = 10
 

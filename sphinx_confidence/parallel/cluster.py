@@ -7,8 +7,8 @@ from typing import Any
 import distributed
 from threadpoolctl import threadpool_limits
 
-from sphinx_confidence.batch.outcome import Outcome, attempt
 from sphinx_confidence.errors import InputError
+from sphinx_confidence.parallel.outcome import Outcome, attempt
 
 LEAD = 8  # jobs in flight for each thread of the cluster
 CONNECT_WAIT = 10  # seconds

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from sphinx_confidence.fusion.model import ModeModel
 from sphinx_confidence.records import Mode, OovRegion, Result, Word
-from sphinx_confidence.scoring import Scored
+from sphinx_confidence.scoring.scorer import Scored
 from sphinx_confidence.snapshot import GENERIC_OOV
 
 LONGEST_GAP = 0.2  # seconds of pause inside one unknown region

@@ -4,9 +4,9 @@ from collections.abc import Callable, Generator, Iterable, Sized
 from contextlib import closing
 from typing import Any
 
-from sphinx_confidence.batch.outcome import Outcome
-from sphinx_confidence.batch.processes import run_locally, usable_cores
-from sphinx_confidence.batch.progress import progress
+from sphinx_confidence.parallel.outcome import Outcome
+from sphinx_confidence.parallel.processes import run_locally, usable_cores
+from sphinx_confidence.parallel.progress import progress
 
 __all__ = ["Outcome", "outcomes", "run_jobs"]
 
@@ -35,7 +35,7 @@ def outcomes(
 ) -> Generator[Outcome, None, None]:
     """`run_jobs` without the progress. Jobs are drawn as workers become free, and closing it stops the workers."""
     if scheduler:
-        from sphinx_confidence.batch.cluster import run_on_cluster
+        from sphinx_confidence.parallel.cluster import run_on_cluster
 
         return run_on_cluster(function, jobs, scheduler)
     return run_locally(function, jobs, workers or usable_cores())

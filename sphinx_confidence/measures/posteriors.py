@@ -6,7 +6,7 @@ import numpy as np
 
 from sphinx_confidence.acoustics.alignment import Lexical
 from sphinx_confidence.acoustics.model import AcousticModel
-from sphinx_confidence.acoustics.network import Posteriors
+from sphinx_confidence.acoustics.networks.small import Posteriors
 from sphinx_confidence.acoustics.phone_loop import phone_loop
 from sphinx_confidence.acoustics.viterbi import Chains, state_durations
 from sphinx_confidence.arrays import Floats, Ints, group_means, squash

@@ -10,14 +10,14 @@ import pocketsphinx
 from sphinx_confidence.decoding.generic_oov import add_generic_oov
 from sphinx_confidence.decoding.guarded import STATE_SEARCH, Phase
 from sphinx_confidence.decoding.hook import Hook, scoring_units
+from sphinx_confidence.decoding.segments import Hypothesis, Segment
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.fusion.model import ModeModel
 from sphinx_confidence.options import Options, split_options
 from sphinx_confidence.records import Mode, Result, Word
-from sphinx_confidence.scoring import Scored, Scorer, bare_word
-from sphinx_confidence.segments import Hypothesis, Segment
+from sphinx_confidence.scoring.scorer import Scored, Scorer, bare_word
+from sphinx_confidence.scoring.summary import summarise
 from sphinx_confidence.snapshot import Token
-from sphinx_confidence.summary import summarise
 
 KEYWORD_FRAMES = 3000  # of features that an open keyword search keeps; it trims at twice this
 

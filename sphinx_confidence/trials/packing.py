@@ -6,9 +6,9 @@ from dataclasses import astuple
 
 import numpy as np
 
-from sphinx_confidence.evaluation.cache import Arrays
 from sphinx_confidence.records import Mode
 from sphinx_confidence.snapshot import LanguageScores, Lattice, Snapshot, Token
+from sphinx_confidence.trials.cache import Arrays
 
 LATTICE_ARRAYS = ("entries", "frames", "sources", "targets", "acoustic", "posteriors")
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from sphinx_confidence.batch.outcome import Outcome, attempt
+from sphinx_confidence.parallel.outcome import Outcome, attempt
 
 LEAD = 32  # how many jobs each worker may run ahead of the oldest unfinished one
 PR_SET_PDEATHSIG = 1

@@ -6,9 +6,9 @@ import re
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pocketsphinx
 
@@ -22,18 +22,24 @@ MODEL_PATHS = frozenset(
     {"hmm", "featparams", "mdef", "senmgau", "tmat", "mean", "var", "mixw", "sendump", "mllr", "lda", "dict", "fdict"}
     | {"lm", "lmctl", "fsg", "jsgf", "kws", "allphone", "confidence_model"}
 )
-KEPT = 2  # a decoder with the default language model takes 90 MB
+KEPT = 3  # a decoder with the default language model takes 90 MB
 START_STOCK = "import json, sys, pocketsphinx; pocketsphinx.Decoder(**json.load(sys.stdin))"
 LOGGED_ERROR = re.compile(r'^(?:ERROR|FATAL): "[^"]*", line \d+: (.*)', re.MULTILINE)
+
+Started = TypeVar("Started")
 
 _local = threading.local()  # Dask's workers, and users' programs, may have several threads
 
 
 def decoder_for(options: Mapping[str, Any]) -> "Decoder":
     """The decoder is shared with later callers: reset its front end, and leave its search and dictionary as found."""
-    cache: dict[str, Decoder] = vars(_local).setdefault("decoders", {})
-    key = fingerprint(options)
-    cache[key] = cache.pop(key) if key in cache else _start(options)
+    return shared(fingerprint(options), lambda: _start(options))
+
+
+def shared(key: str, start: Callable[[], Started]) -> Started:
+    """This thread's decoder for the key. The one that has gone unused for longest makes room for a new one."""
+    cache = vars(_local).setdefault("decoders", {})
+    cache[key] = cache.pop(key) if key in cache else start()
     if len(cache) > KEPT:
         del cache[next(iter(cache))]
     return cache[key]

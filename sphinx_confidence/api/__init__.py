@@ -1,0 +1,1 @@
+"""One call for each job: `transcribe`, `align` and `Listener`."""

@@ -1,0 +1,1 @@
+"""Written text to words, numbers to readings, and words to phones."""

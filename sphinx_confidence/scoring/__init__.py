@@ -1,0 +1,1 @@
+"""Evidence to records. Every verdict is decided here."""

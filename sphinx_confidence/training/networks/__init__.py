@@ -1,0 +1,1 @@
+"""Training the phone networks, with PyTorch."""

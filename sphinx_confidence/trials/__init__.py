@@ -1,0 +1,1 @@
+"""Cached decodes, degradation, splits and labels, which evaluation and training share."""
