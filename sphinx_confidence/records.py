@@ -58,7 +58,7 @@ class Reason:
 
     measure: str
     meaning: str
-    value: float
+    value: float  # as the fusion takes it, often a logarithm or log odds
     effect: float | None  # log odds added, against an average word; None for the paper's constant rules
 
 
@@ -157,6 +157,14 @@ class SpanModel:
 
 
 @dataclass(frozen=True)
+class Thresholds:
+    """What verdicts go by: accept from `accept` up, reject below `reject`, and confirm in between."""
+
+    accept: float
+    reject: float
+
+
+@dataclass(frozen=True)
 class Result:
     """One utterance, without fillers. With nothing heard it is empty and rejected."""
 
@@ -175,6 +183,7 @@ class Result:
     tags: tuple[Tag, ...] = ()
     alternatives: tuple[Sentence, ...] = field(default=(), repr=False)  # likeliest first
     extra_speech: tuple[ExtraSpeech, ...] = ()
+    thresholds: Thresholds | None = field(default=None, repr=False)  # None if nothing was judged
 
     @property
     def text(self) -> str:

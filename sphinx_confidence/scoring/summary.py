@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from sphinx_confidence.fusion.model import ModeModel
-from sphinx_confidence.records import Mode, OovRegion, Result, Word
+from sphinx_confidence.records import Mode, OovRegion, Result, Thresholds, Word
 from sphinx_confidence.scoring.scorer import Scored
 from sphinx_confidence.snapshot import GENERIC_OOV
 
@@ -33,6 +33,7 @@ def summarise(parts: Sequence[Scored], fitted: ModeModel | None, bare: Result) -
         out_of_domain=parts[0].out_of_domain,
         oov_regions=_regions(words, heard),
         span_model=fitted.span,
+        thresholds=Thresholds(fitted.accept, fitted.reject),
     )
 
 
