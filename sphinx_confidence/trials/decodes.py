@@ -18,7 +18,7 @@ from sphinx_confidence.fusion.modelfile import write_model
 from sphinx_confidence.measures.acoustic import Measures
 from sphinx_confidence.options import split_options
 from sphinx_confidence.parallel.pool import run_jobs
-from sphinx_confidence.records import Result
+from sphinx_confidence.records import Result, Word
 from sphinx_confidence.scoring.scorer import Scorer
 from sphinx_confidence.scoring.summary import summarise
 from sphinx_confidence.snapshot import GENERIC_OOV
@@ -49,6 +49,7 @@ class Runner:
 class ScoredTrial:
     result: Result
     measures: list[Measures]  # for each snapshot, of its words other than the generic OOV word
+    stock_words: tuple[Word, ...]  # before any correction, with their `prob`
 
 
 def without_search(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -75,7 +76,7 @@ def shared_model(model: ConfidenceModel, cache: Cache) -> Iterator[Path]:
 def score_trial(trial: Trial, cache: Cache) -> ScoredTrial:
     taken, scorer = snapshots(trial, cache), scorer_for(trial.options)
     if not taken:
-        return ScoredTrial(Result(), [])
+        return ScoredTrial(Result(), [], ())
     evidence, mode = [scorer.measure(snapshot) for snapshot in taken], taken[0].mode
     parts = [scorer.fuse(snapshot, found) for snapshot, found in zip(taken, evidence, strict=True)]
     known = [np.array([not token.word.startswith(GENERIC_OOV) for token in snapshot.words]) for snapshot in taken]
@@ -83,7 +84,8 @@ def score_trial(trial: Trial, cache: Cache) -> ScoredTrial:
         {name: values[kept] for name, values in found.words.items()}
         for found, kept in zip(evidence, known, strict=True)
     ]
-    return ScoredTrial(summarise(parts, scorer.modes[mode], Result(mode=mode)), measures)
+    result = summarise(parts, scorer.modes[mode], Result(mode=mode))
+    return ScoredTrial(result, measures, result.words)
 
 
 def results(recordings: Sequence[Recording], options: Mapping[str, Any]) -> list[Result]:
