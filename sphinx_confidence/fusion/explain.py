@@ -54,6 +54,11 @@ def explain(system: Sugeno | PaperFis, measures: Mapping[str, Floats]) -> list[E
     ]
 
 
+def shown_value(reason: Reason) -> str:
+    """The reason's value in its own unit, such as "6" phones where the fusion takes their logarithm."""
+    return MEASURES[reason.measure].unit.show(reason.value)
+
+
 def _fired(names: list[str] | tuple[str, ...], strengths: Floats, outputs: Floats) -> tuple[FiredRule, ...]:
     order = [i for i in np.argsort(-strengths) if strengths[i] >= WEAKEST_RULE]
     return tuple(FiredRule(names[i], float(strengths[i]), float(outputs[i])) for i in order)

@@ -1,10 +1,12 @@
-"""Every measure that a fusion may take: its name, its group, and what it means in words.
+"""Every measure that a fusion may take: its name, its group, what it means in words, and its unit.
 
 Model files refer to measures by name, so a name keeps its meaning for good.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
+
+from sphinx_confidence.measures import units
 
 
 class Group(StrEnum):
@@ -23,21 +25,27 @@ class Measure:
     meaning: str
     groups: frozenset[Group]  # everything that it needs
     portable: bool  # means much the same under any acoustic model
+    unit: units.Unit = units.PLAIN
 
 
-def _group(groups: set[Group], portable: bool, **meanings: str) -> dict[str, Measure]:
-    return {name: Measure(meaning, frozenset(groups), portable) for name, meaning in meanings.items()}
+def _group(groups: set[Group], portable: bool, **meanings: str | tuple[str, units.Unit]) -> dict[str, Measure]:
+    """Each is a meaning, with its unit if the value is not stored as a reader would expect it."""
+    measures = {}
+    for name, described in meanings.items():
+        meaning, unit = (described, units.PLAIN) if isinstance(described, str) else described
+        measures[name] = Measure(meaning, frozenset(groups), portable, unit)
+    return measures
 
 
 def _lattice(prefix: str, which: str, groups: set[Group], portable: bool) -> dict[str, Measure]:
     meanings = {
-        "mean": "mean posterior in",
-        "max": "peak posterior in",
-        "rival": "best rival in",
-        "entropy": "entropy of",
-        "density": "number of rivals in",
+        "mean": (f"mean posterior in the {which}", units.LOG_ODDS),
+        "max": (f"peak posterior in the {which}", units.LOG_ODDS),
+        "rival": (f"best rival in the {which}", units.LOG_ODDS),
+        "entropy": (f"entropy of the {which}", units.ENTROPY),
+        "density": (f"number of rivals in the {which}", units.LOG1P_COUNT),
     }
-    return _group(groups, portable, **{f"{prefix}_{name}": f"{text} the {which}" for name, text in meanings.items()})
+    return _group(groups, portable, **{f"{prefix}_{name}": described for name, described in meanings.items()})
 
 
 OF_NEIGHBOURS = (
@@ -64,86 +72,86 @@ MEASURES = {
         False,
         phone_lsr="LSR averaged over phones",
         worst_lsr="LSR of the worst phone",
-        worst_acoustic="acoustic CM of the worst phone",
-        worst_duration="duration CM of the worst phone",
+        worst_acoustic=("acoustic CM of the worst phone", units.LOG_SCORE),
+        worst_duration=("duration CM of the worst phone", units.LOG_SCORE),
     ),
     **_group(
         {Group.PHONE},
         True,
-        base_lsr="LSR of the base phones",
-        worst_base_lsr="LSR of the worst base phone",
-        base_posterior="posterior of the base phones",
-        squeezed_phones="share of phones at their shortest",
-        log_phones="number of phones",
-        log_frames="length",
+        base_lsr=("LSR of the base phones", units.SQUASHED),
+        worst_base_lsr=("LSR of the worst base phone", units.SQUASHED),
+        base_posterior=("posterior of the base phones", units.SQUASHED_LOG_PROBABILITY),
+        squeezed_phones=("share of phones at their shortest", units.SHARE),
+        log_phones=("number of phones", units.LOG_COUNT),
+        log_frames=("length", units.LOG_FRAMES),
     ),
-    **_group({Group.LATTICE}, True, stock_prob="PocketSphinx's own posterior"),
+    **_group({Group.LATTICE}, True, stock_prob=("PocketSphinx's own posterior", units.LOG_ODDS)),
     **_lattice("lattice", "lattice", {Group.LATTICE}, True),
     **_group(
         {Group.LANGUAGE},
         False,
-        lm_trigram="probability after the two words before",
-        lm_unigram="word frequency",
-        lm_order="length of the matching n-gram",
-        lm_next="fit of the next word",
+        lm_trigram=("probability after the two words before", units.LOG_FREQUENCY),
+        lm_unigram=("word frequency", units.LOG_FREQUENCY),
+        lm_order=("length of the matching n-gram", units.NGRAM_ORDER),
+        lm_next=("fit of the next word", units.LOG_FACTOR),
     ),
     **_group(
         {Group.NETWORK},
         False,
-        net_state="network's posterior of the states",
-        net_phone="network's posterior of the phones",
-        net_frame="network's posterior, frame by frame",
-        net_worst="network's posterior of the worst phone",
-        net_peak="network's peak for the phones",
-        net_worst_peak="network's peak for the worst phone",
-        net_ratio="network's LSR",
-        net_worst_ratio="network's LSR of the worst phone",
-        net_total_ratio="network's LSR, summed",
-        net_worst_moment="network's worst 30 ms",
-        net_mismatch="network's evidence for other phones",
-        net_beside="speech in the pauses beside the word",
-        net_context="network's belief in the phone order",
-        net_worst_context="network's belief in the worst phone pair",
-        net_edges="network's belief in the word's edges",
-        net_first="network's posterior of the first phone",
-        net_last="network's posterior of the last phone",
-        net_entropy="network's uncertainty",
-        net_speech="network's belief that this is speech",
+        net_state=("network's posterior of the states", units.SQUASHED_LOG_PROBABILITY),
+        net_phone=("network's posterior of the phones", units.DOUBT),
+        net_frame=("network's posterior, frame by frame", units.DOUBT),
+        net_worst=("network's posterior of the worst phone", units.DOUBT),
+        net_peak=("network's peak for the phones", units.DOUBT),
+        net_worst_peak=("network's peak for the worst phone", units.DOUBT),
+        net_ratio=("network's LSR", units.DOUBT_SCORE),
+        net_worst_ratio=("network's LSR of the worst phone", units.SQUASHED),
+        net_total_ratio=("network's LSR, summed", units.SQUASHED),
+        net_worst_moment=("network's worst 30 ms", units.SQUASHED),
+        net_mismatch=("network's evidence for other phones", units.LOG1P_SCORE),
+        net_beside=("speech in the pauses beside the word", units.LOG1P_FRAMES),
+        net_context=("network's belief in the phone order", units.DOUBT),
+        net_worst_context=("network's belief in the worst phone pair", units.DOUBT),
+        net_edges=("network's belief in the word's edges", units.DOUBT),
+        net_first=("network's posterior of the first phone", units.DOUBT),
+        net_last=("network's posterior of the last phone", units.DOUBT),
+        net_entropy=("network's uncertainty", units.ENTROPY),
+        net_speech=("network's belief that this is speech", units.SHARE),
     ),
     **_lattice("rescored", "rescored lattice", {Group.LATTICE, Group.NETWORK, Group.RESCORING}, False),
     **_lattice("heard", "lattice rescored by sound", {Group.LATTICE, Group.NETWORK, Group.RESCORING}, False),
     **_group(
         {Group.CONTEXT},
         True,
-        pause_before="pause before",
-        pause_after="pause after",
-        log_words="number of words",
-        dynamic_range="level above the background",
-        mean_offset="error of the live cepstral mean",
-        sound_outside="sound outside the words",
+        pause_before=("pause before", units.PAUSE),
+        pause_after=("pause after", units.PAUSE),
+        log_words=("number of words", units.LOG_COUNT),
+        dynamic_range=("level above the background", units.LEVEL),
+        mean_offset=("error of the live cepstral mean", units.LOG1P_SCORE),
+        sound_outside=("sound outside the words", units.LOG1P_FIVE_FRAMES),
     ),
-    **_group({Group.CONTEXT, Group.NETWORK}, False, net_outside="speech outside the words"),
+    **_group({Group.CONTEXT, Group.NETWORK}, False, net_outside=("speech outside the words", units.LOG1P_FIVE_FRAMES)),
     **_group(
         {Group.FUSED},
         True,
-        confidence="word's confidence",
-        previous_confidence="previous word's confidence",
-        next_confidence="next word's confidence",
-        utterance_confidence="mean confidence of the words",
-        utterance_sure_share="expected share of the phones that lie in right words",
-        utterance_sure_phones="number of phones in sure words",
-        sure_before="surest of the three words before",
-        sure_after="surest of the three words after",
-        sure_around="sureness on the weaker side",
-        run_words="words in this run of errors",
-        run_frames="length of this run of errors",
-        long_run="excess of this run of errors over three words",
-        short_run="shortness of this run of errors",
+        confidence=("word's confidence", units.LOG_ODDS),
+        previous_confidence=("previous word's confidence", units.LOG_ODDS),
+        next_confidence=("next word's confidence", units.LOG_ODDS),
+        utterance_confidence=("mean confidence of the words", units.LOG_ODDS),
+        utterance_sure_share=("expected share of the phones that lie in right words", units.LOG_SHARE),
+        utterance_sure_phones=("number of phones in sure words", units.LOG1P_COUNT),
+        sure_before=("surest of the three words before", units.LOG_ODDS),
+        sure_after=("surest of the three words after", units.LOG_ODDS),
+        sure_around=("sureness on the weaker side", units.LOG_ODDS),
+        run_words=("words in this run of errors", units.LOG_COUNT),
+        run_frames=("length of this run of errors", units.LOG_FRAMES),
+        long_run=("excess of this run of errors over three words", units.LOG_FACTOR),
+        short_run=("shortness of this run of errors", units.LOG_FACTOR),
     ),
 }
 MEASURES |= {
-    f"{prefix}_{name}": Measure(
-        f"{MEASURES[name].meaning} ({where})", MEASURES[name].groups | {Group.CONTEXT}, MEASURES[name].portable
+    f"{prefix}_{name}": replace(
+        MEASURES[name], meaning=f"{MEASURES[name].meaning} ({where})", groups=MEASURES[name].groups | {Group.CONTEXT}
     )
     for prefix, where, names in (
         ("previous", "previous word", OF_NEIGHBOURS),
