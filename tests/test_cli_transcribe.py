@@ -238,7 +238,7 @@ def test_settings_reach_the_decoder_with_their_types(decoded):
         ("- --keyphrase go", "not raw samples"),
         ("empty --keyphrase go", "holds no audio"),
         ("a b --keyphrase go --format html", "Add -o FOLDER/"),
-        ("--keyphrase go -o a/x.wav b/x.wav", "named like an audio file"),
+        ("--keyphrase go --format json -o a/x.wav b/x.wav", "named like an audio file"),
         ("list.csv --keyphrase go -o b/../list.csv", "is an input"),
     ],
 )

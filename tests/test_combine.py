@@ -54,13 +54,13 @@ def run(*arguments):
 @pytest.mark.parametrize(
     ("vote", "word", "confidence"),
     [
-        (Vote("count"), "tin", 2 / 3),
-        (Vote("average", alpha=0.5), "ten", 0.5 / 3 + 0.5 * 0.9),
-        (Vote("average", alpha=0.9), "tin", 0.9 * 2 / 3 + 0.1 * 0.3),
-        (Vote("maximum", alpha=0.9), "tin", 0.9 * 2 / 3 + 0.1 * 0.4),
+        (Vote("count"), "tin", 0.3),
+        (Vote("average", alpha=0.5), "ten", 0.9),
+        (Vote("average", alpha=0.9), "tin", 0.3),
+        (Vote("maximum", alpha=0.9), "tin", 0.4),
     ],
 )
-def test_scores_worked_on_paper(vote, word, confidence):
+def test_the_winner_has_its_voters_confidence(vote, word, confidence):
     [winner] = combine([said("tin:0.2"), said("ten:0.9"), said("tin:0.4")], vote)
     assert (winner.word, winner.confidence) == (word, pytest.approx(confidence))
 
@@ -72,7 +72,7 @@ def test_scores_worked_on_paper(vote, word, confidence):
         (["go uh:0.2 on", "go - on"], "go on"),
         (["go - on", "go far:0.95 on"], "go far on"),
         (["go x:0.01 on", "go y:0.01 on"], "go x on"),  # a wrong word costs no more than a missing one
-        (["Mr. STRASSE to(2)", "mister straße, to", "a:0.9 b:0.9 c:0.9"], "Mr. STRASSE to"),
+        (["Mr. STRASSE to(2)", "mister straße, to", "a:0.85 b:0.85 c:0.85"], "Mr. STRASSE to"),
         (["<s> go <sil> </s>", "<s> go <SIL> </s>"], "go"),
         (["[noise]", "nose", "nose", "noise"], "nose"),
         (["x", "y"], "x"),
@@ -85,7 +85,7 @@ def test_default_vote(heard, expected):
 
 def test_times_decide_which_words_meet():
     late = combine([said("a b c"), said("a b c", start=0.3)], Vote("count"))
-    assert [(word.start, word.confidence) for word in late] == [(0.15, 1), (0.65, 1), (1.15, 1)]
+    assert [(word.start, word.confidence) for word in late] == [(0.15, 0.8), (0.65, 0.8), (1.15, 0.8)]
     assert combine([said("yes"), said("yes", start=30), said("yes", start=60)], Vote("count")) == []
 
 
@@ -150,8 +150,10 @@ def test_agrees_with_nist_rover(tmp_path, theirs, vote):
     command = ["sctk", "rover", "-m", theirs, "-a", str(vote.alpha), "-c", str(vote.null_confidence), "-o", "out.ctm"]
     command += [argument for path in paths for argument in ("-h", path, "ctm")]
     subprocess.run(command, cwd=tmp_path, capture_output=True, check=True)
-    expected = [(word.file, word.start, word.word) for word in read_ctm(tmp_path / "out.ctm")]
-    assert [(word.file, word.start, word.word) for word in combine(paths, vote)] == expected
+    expected, found = read_ctm(tmp_path / "out.ctm"), combine(paths, vote)
+    assert [(w.file, w.start, w.word) for w in found] == [(w.file, w.start, w.word) for w in expected]
+    if vote.method != "maximum":  # rover gives the voters' mean there too
+        assert [word.confidence for word in found] == pytest.approx([word.confidence for word in expected], abs=1e-5)
 
 
 def test_a_missing_recording_is_a_vote_for_silence(caplog):
@@ -163,7 +165,7 @@ def test_a_missing_recording_is_a_vote_for_silence(caplog):
 def test_channels_are_kept_apart_under_either_naming():
     lettered = said("hello", channel="A") + said("hi", channel="B")
     combined = combine([lettered, said("hi", channel="2") + said("hello", channel="1")], Vote("count"))
-    assert combined == [replace(word, confidence=1) for word in lettered]
+    assert combined == lettered
 
 
 @pytest.mark.parametrize(
@@ -216,11 +218,14 @@ def test_bad_arguments(tmp_path):
     assert "two recognisers or more" in run(path).stderr
     assert "absent.ctm" in run(path, tmp_path / "absent.ctm").stderr
     assert "is an input" in run(path, path, "-o", path).stderr
+    assert "not a .json file" in run(path, path, "-o", tmp_path / "out.json").stderr
+    assert run(path, path, "-o", tmp_path / "eval.ctm.filt").exit_code == 0
 
 
 def test_counting_needs_no_confidences():
     bare = [replace(word, confidence=None) for word in said("go on")]
-    assert text_of(combine([said("so on"), bare, bare], Vote("count"))) == "go on"
+    combined = combine([said("so on"), bare, bare], Vote("count"))
+    assert [(word.word, word.confidence) for word in combined] == [("go", None), ("on", 0.8)]
 
 
 def test_the_benchmark_tunes_on_train_alone():

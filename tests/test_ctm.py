@@ -40,8 +40,24 @@ def test_other_recognisers_files(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("alternatives", "kept"),
+    [
+        ([["1 1 were 0.4"], ["1 0.5 we 0.9", "1.5 0.5 are 0.7"]], ["we", "are"]),
+        ([["1 1 um"], ["1 1 uh"], ["* * @"]], ["um"]),
+        ([["* * @"], ["1 1 uh"]], []),
+    ],
+)
+def test_a_block_of_alternatives_gives_its_surest(tmp_path, alternatives, kept):
+    block = "\n* * <ALT>\n".join(map("\n".join, alternatives))
+    lines = f"0 1 so 0.9\n* * <ALT_BEGIN>\n{block}\n* * <alt_end>\n2 1 here 0.9".splitlines()
+    assert [word.word for word in read(tmp_path, "".join(f"a 1 {line}\n" for line in lines))] == ["so", *kept, "here"]
+
+
+@pytest.mark.parametrize(
     ("line", "cause"),
     [
+        ("a 1 * * <ALT_BEGIN>", "this <ALT_BEGIN> is not closed"),
+        ("a 1 * * <ALT>", "<ALT> without"),
         ("a 0.5 0.2 word", "4 fields"),
         ("a 1 soon 0.2 word", "the start"),
         ("a 1 nan 0.2 word", "the start"),

@@ -303,7 +303,7 @@ def test_bad_input_gets_a_message(arguments, code, message):
 
 def test_the_recording_is_never_overwritten(tmp_path):
     audio = shutil.copy(HELLO, tmp_path / "a.wav")
-    assert "is an input" in command("disfluency", audio, "-o", audio, code=1).stderr
+    assert "is an input" in command("disfluency", audio, "-o", audio, "--format", "json", code=1).stderr
     assert audio.read_bytes() == HELLO.read_bytes()
 
 

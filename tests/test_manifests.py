@@ -88,6 +88,22 @@ def test_kaldi_directory_with_paths_from_the_recipe(tmp_path):
     ]
 
 
+def test_kaldi_segments_may_name_a_channel(tmp_path):
+    save(tmp_path, {"wav.scp": "call call.wav\n", "segments": "a call 0 2 0\nb call 0 2 1\n", "text": "a hi\nb yes\n"})
+    left, right = rows(tmp_path)
+    assert [(row.text, row.channel, row.duration) for row in (left, right)] == [("hi", 0, 2), ("yes", 1, 2)]
+    assert left.name != right.name
+
+
+@pytest.mark.parametrize("audio_key", ["audio_filepath", "audio_filename", "audio_file"])
+@pytest.mark.parametrize("text", [{"normalized_text": "go on"}, {"text_filepath": "~/a.txt", "normalized_text": "no"}])
+def test_nemo_has_other_keys_and_a_home_folder(tmp_path, monkeypatch, audio_key, text):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path / "home"))
+    path = save(tmp_path, {"m.json": json.dumps({audio_key: "~/a.wav", **text}), "home/a.txt": "go\non\n"})
+    assert rows(path) == [Recording(tmp_path / "home/a.wav", "go on")]
+
+
 def test_a_command_in_wav_scp_is_refused_and_not_run(tmp_path):
     save(tmp_path, {"wav.scp": f"a a.wav\nb touch {tmp_path}/ran |\n", "text": "a one\nb two\n"})
     with pytest.raises(InputError, match=r"wav.scp:2: a command"):
@@ -151,6 +167,8 @@ def test_text_is_needed_unless_the_caller_says_not(tmp_path, files):
         ({"m.jsonl": JSONL.replace("0.5", "NaN")}, "m.jsonl:1: .*offset"),
         ({"m.jsonl": JSONL.replace("1.25", "0")}, "m.jsonl:1: .*empty"),
         ({"m.jsonl": JSONL.replace("b.wav", "\\u0000")}, "m.jsonl:2: the audio path"),
+        ({"m.jsonl": '{"audio_file": "a.wav", "text_filepath": "gone.txt"}'}, "m.jsonl:1: .*gone.txt"),
+        (KALDI | {"segments": "u1 talk 0 1 A\n"}, "segments:1: the channel"),
         (KALDI | {"text": "u1 first\nu3\n"}, "segments:2: no transcript"),
         (KALDI | {"text": KALDI["text"] + "u4 more\n"}, "text:4: no audio"),
         (KALDI | {"text": KALDI["text"] + "u1 again\n"}, "text:4: .*text:2"),

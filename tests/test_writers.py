@@ -12,7 +12,7 @@ from praatio.textgrid import openTextgrid
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.atomic import atomic_write
 from sphinx_confidence.formats.transcript import Event, Transcript
-from sphinx_confidence.formats.writers import WRITERS
+from sphinx_confidence.formats.writers import WRITERS, format_for
 from sphinx_confidence.records import Explanation, FiredRule, OovRegion, Phone, Reason, Result, Verdict, Word
 
 HELLO = Path(__file__).parent.parent / "examples/hello.wav"
@@ -160,6 +160,14 @@ def test_a_stretch_is_written_before_the_next_is_decoded(kind):
 
     WRITERS[kind].write(Transcript(None, "a", results()), out)
     assert "ward" in seen[0]
+
+
+def test_the_suffix_picks_the_format_or_is_refused():
+    names = {"a.JSON": "json", "a.table.txt": "table", "a.txt": "text", "a.htm": "html", "/dev/stdout": "json"}
+    assert {name: format_for(Path(name)) for name in names} == names
+    for name in ("a.docx", "a.tsv", "a.jsonl.gz"):
+        with pytest.raises(InputError, match=f"{name}: cannot write .* or add --format"):
+            format_for(Path(name))
 
 
 def test_an_interrupted_write_leaves_the_old_file(tmp_path):

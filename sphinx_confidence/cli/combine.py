@@ -9,6 +9,7 @@ import click
 
 from sphinx_confidence.combination import Vote, combine
 from sphinx_confidence.combination.voting import METHODS
+from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.atomic import atomic_write, check_output
 from sphinx_confidence.formats.ctm import write_ctm
 
@@ -32,9 +33,16 @@ def command(ctms: tuple[Path, ...], output: Path | None, **vote: Any) -> None:
     """Vote among several recognisers by confidence, and write one CTM. Name the best first: it wins ties."""
     if output:
         check_output(output, ctms)
+        _check_suffix(output)
     words = combine(ctms, Vote(**vote))
     if output is None:
         write_ctm(words, sys.stdout)
         return
     with atomic_write(output) as out:
         write_ctm(words, out)
+
+
+def _check_suffix(output: Path) -> None:
+    """Scoring recipes also have names such as `eval.ctm.filt`."""
+    if output.suffix.lower() not in ("", ".txt") and "ctm" not in output.name.lower().split("."):
+        raise InputError(f"{output}: combine writes CTM, not a {output.suffix} file. End the name in .ctm.")

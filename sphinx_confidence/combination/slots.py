@@ -34,8 +34,8 @@ class Slot:
 def build_network(systems: Sequence[Sequence[Word]]) -> list[Slot]:
     """Aligns each system in turn with the slots of those before it, as ROVER does."""
     slots: list[Slot] = []
-    for system, heard in enumerate(systems):
-        words = sorted((word for word in heard if is_spoken(word.word)), key=lambda word: word.start)
+    for system, output in enumerate(systems):
+        words = sorted((word for word in output if is_spoken(word.word)), key=lambda word: word.start)
         slots = _join(slots, [Slot({system: word}, {system: _key(word.word)}) for word in words])
     return slots
 
@@ -74,14 +74,16 @@ def _best_pairs(old: list[Slot], new: list[Slot]) -> list[tuple[int, int]]:
     starts = list(accumulate((slot.start for slot in old), max))
     best = [_Path()]  # best[i] pairs the new slots so far with old[:i]; past its end, the last entry holds
     for j, slot in enumerate(new):
-        first, last = bisect_left(starts, slot.start - REACH), bisect_right(starts, slot.start + REACH)
+        first = bisect_left(starts, slot.start - REACH)
+        last = bisect_right(starts, slot.start + REACH)
         best += [best[-1]] * (last + 1 - len(best))
         diagonal = best[first]
         for i in range(first, last):
             paired = _Path(diagonal.gain + _gain(old[i], slot), (i, j), diagonal)
             diagonal = best[i + 1]
             best[i + 1] = max(best[i + 1], best[i], paired, key=lambda path: path.gain)
-    pairs, path = [], best[-1]
+    pairs = []
+    path = best[-1]
     while path.before:
         pairs.append(path.pair)
         path = path.before
@@ -90,7 +92,8 @@ def _best_pairs(old: list[Slot], new: list[Slot]) -> list[tuple[int, int]]:
 
 def _gain(old: Slot, new: Slot) -> float:
     """How far the two overlap, from 0 to 1, and more for the same word the nearer it is."""
-    starts, ends = (old.start, new.start), (old.end, new.end)
+    starts = old.start, new.start
+    ends = old.end, new.end
     overlap = max(min(ends) - max(starts) + SLACK, 0) / (max(ends) - min(starts) + SLACK)
     if set(old.keys.values()).isdisjoint(new.keys.values()):
         return overlap

@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class System:
+    """One recogniser's words."""
+
     name: str
     tracks: dict[Track, list[CtmWord]]  # each in order of time
 
@@ -36,9 +38,9 @@ def combine(hypotheses: Sequence[Hypothesis], vote: Vote = DEFAULT_VOTE) -> list
     systems = [_load(hypothesis, number, vote) for number, hypothesis in enumerate(hypotheses, 1)]
     combined = []
     for track in _tracks(systems):
-        heard = [system.tracks.get(track, []) for system in systems]
-        first = next(words[0] for words in heard if words)
-        network = build_network([[_as_word(word) for word in words] for words in heard])
+        versions = [system.tracks.get(track, []) for system in systems]
+        first = next(words[0] for words in versions if words)
+        network = build_network([[_as_word(word) for word in words] for words in versions])
         for word in elect(network, len(systems), vote):
             times = round(word.start, 6), round(word.end - word.start, 6)
             combined.append(CtmWord(first.file, first.channel, *times, word.word, word.confidence))
@@ -52,12 +54,15 @@ def _as_word(word: CtmWord) -> Word:
 
 def _load(hypothesis: Hypothesis, number: int, vote: Vote) -> System:
     if isinstance(hypothesis, str | PathLike):
-        name, words = str(hypothesis), read_ctm(Path(hypothesis))
+        name = str(hypothesis)
+        words = read_ctm(Path(hypothesis))
     else:
-        name, words = f"hypothesis {number}", list(hypothesis)
+        name = f"hypothesis {number}"
+        words = list(hypothesis)
     tracks: dict[Track, list[CtmWord]] = {}
     for word in sorted(words, key=lambda word: word.start):
-        track = tracks.setdefault((word.file, CHANNELS.get(word.channel.lower(), word.channel.lower())), [])
+        channel = word.channel.lower()
+        track = tracks.setdefault((word.file, CHANNELS.get(channel, channel)), [])
         track.append(word)
         if problem := _problem(track, vote):
             raise InputError(f"{name}: {word.word!r} at {word.start:g} s in {word.file} {problem}")
@@ -71,11 +76,11 @@ def _problem(track: list[CtmWord], vote: Vote) -> str | None:
         return "has a start or duration that is negative or not finite. Give both in seconds."
     if len(track) > MOST_WORDS_A_SECOND and word.start - track[-MOST_WORDS_A_SECOND - 1].start < 1:
         return f"follows {MOST_WORDS_A_SECOND} words within a second. Give each word its own time, in seconds."
-    if vote.method == "count" or not is_spoken(word.word):
+    if not is_spoken(word.word):
         return None
-    if word.confidence is None:
+    if word.confidence is None and vote.method != "count":
         return "has no confidence. Add confidences, or vote without them: --method count."
-    if not 0 <= word.confidence <= HIGHEST_POSTERIOR:
+    if word.confidence is not None and not 0 <= word.confidence <= HIGHEST_POSTERIOR:
         return f"has the confidence {word.confidence}. Give a probability from 0 to 1."
     return None
 

@@ -21,7 +21,7 @@ class Vote:
     """
 
     method: str = "average"
-    alpha: float = 0.4  # as good as 0.2 in tuning, and safer with uncalibrated confidences
+    alpha: float = 0.2  # this and the next are the best that benchmarks/combination.py finds
     null_confidence: float = 0.7  # of a system that has no word in a slot
 
     def __post_init__(self) -> None:
@@ -33,7 +33,7 @@ class Vote:
 
 
 def elect(network: Sequence[Slot], systems: int, vote: Vote) -> list[Word]:
-    """The winners, with their scores as confidences and their voters' mean times. The earlier system wins a tie."""
+    """The winners, with their voters' confidence and mean times. The earlier system wins a tie."""
     elected: list[Word] = []
     for slot in network:
         choices = [slot.keys.get(system) for system in range(systems)]
@@ -46,7 +46,9 @@ def elect(network: Sequence[Slot], systems: int, vote: Vote) -> list[Word]:
         # Mean times can cross, and sorting by time must not reorder the words.
         start = max(fmean([word.start for word in voters]), elected[-1].start if elected else 0.0)
         end = max(fmean([word.end for word in voters]), start)
-        elected.append(Word(base_word(voters[0].word) or voters[0].word, start, end, confidence=scores[winner]))
+        spelling = base_word(voters[0].word) or voters[0].word
+        known = [word.confidence for word in voters if word.confidence is not None]
+        elected.append(Word(spelling, start, end, confidence=_pooled(known, vote) if known else None))
     return elected
 
 
@@ -60,5 +62,8 @@ def _score(key: str | None, choices: list[str | None], confidences: list[float],
     if vote.method == "count":
         return share
     own = [value for choice, value in zip(choices, confidences, strict=True) if choice == key]
-    confidence = max(own) if vote.method == "maximum" else fmean(own)
-    return vote.alpha * share + (1 - vote.alpha) * confidence
+    return vote.alpha * share + (1 - vote.alpha) * _pooled(own, vote)
+
+
+def _pooled(confidences: list[float], vote: Vote) -> float:
+    return max(confidences) if vote.method == "maximum" else fmean(confidences)

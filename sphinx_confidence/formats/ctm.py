@@ -1,9 +1,10 @@
 """NIST's CTM: a word a line, as file, channel, start, duration, word and an optional confidence."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import TextIO
 
 from sphinx_confidence.errors import InputError
@@ -12,10 +13,16 @@ from sphinx_confidence.formats.textfile import parse_number, parse_seconds, read
 COMMENTS = (";;", "#")
 NO_CONFIDENCE = {"na", "<na>", "n/a", "nan", "none", "null", "-"}
 HIGHEST_POSTERIOR = 1.01  # PocketSphinx's integer logarithms give posteriors a little over 1
+ALT_BEGIN, ALT, ALT_END = "<ALT_BEGIN>", "<ALT>", "<ALT_END>"
+NO_WORD = ["*", "*", "@"]  # the start, duration and word of an empty alternative
+
+Row = tuple[str, list[str]]  # a line's place and its fields
 
 
 @dataclass(frozen=True)
 class CtmWord:
+    """One line. Times are in seconds."""
+
     file: str
     channel: str
     start: float
@@ -25,8 +32,14 @@ class CtmWord:
 
 
 def read_ctm(path: Path) -> list[CtmWord]:
-    """Sorted by file, channel and start. Columns after the confidence are ignored."""
-    words = [_parse(line, source) for source, line in read_lines(path) if not line.startswith(COMMENTS)]
+    """Sorted by file, channel and start. Of a block of alternatives, the one with the highest confidence is kept."""
+    words = []
+    rows = _rows(path)
+    for source, fields in rows:
+        if _marker(fields) == ALT_BEGIN:
+            words += max(_alternatives(rows, source), key=_mean_confidence)
+        else:
+            words.append(_parse(fields, source))
     return sorted(words, key=lambda word: (word.file, word.channel, word.start))
 
 
@@ -37,15 +50,56 @@ def write_ctm(words: Iterable[CtmWord], out: TextIO) -> None:
         out.write(f"{line}\n" if word.confidence is None else f"{line} {word.confidence:.6f}\n")
 
 
-def _parse(line: str, source: str) -> CtmWord:
-    fields = re.split(r"\s;;", line, maxsplit=1)[0].split()
-    if len(fields) < 5:
-        raise InputError(
-            f"{source}: {len(fields)} fields. Write, between spaces: file channel start duration word [confidence]."
-        )
+def _rows(path: Path) -> Iterator[Row]:
+    for source, line in read_lines(path):
+        if line.startswith(COMMENTS):
+            continue
+        fields = re.split(r"\s;;", line, maxsplit=1)[0].split()
+        if len(fields) < 5:
+            raise InputError(
+                f"{source}: {len(fields)} fields. Write, between spaces: file channel start duration word [confidence]."
+            )
+        yield source, fields
+
+
+def _marker(fields: list[str]) -> str | None:
+    word = fields[4].upper()
+    return word if word in (ALT_BEGIN, ALT, ALT_END) else None
+
+
+def _alternatives(rows: Iterator[Row], opening: str) -> list[list[CtmWord]]:
+    """Takes rows up to the end of the block that has just begun."""
+    alternatives: list[list[CtmWord]] = [[]]
+    for source, fields in rows:
+        marker = _marker(fields)
+        if marker == ALT_END:
+            return alternatives
+        if marker == ALT_BEGIN:
+            break
+        if marker == ALT:
+            alternatives.append([])
+        elif fields[2:5] != NO_WORD:
+            alternatives[-1].append(_parse(fields, source))
+    raise InputError(f"{opening}: this {ALT_BEGIN} is not closed. End the block with {ALT_END}, before any other.")
+
+
+def _mean_confidence(words: list[CtmWord]) -> float:
+    return fmean(word.confidence or 0.0 for word in words) if words else 0.0
+
+
+def _parse(fields: list[str], source: str) -> CtmWord:
+    """Columns after the confidence are ignored."""
+    if marker := _marker(fields):
+        raise InputError(f"{source}: {marker} without an {ALT_BEGIN}. Keep the lines of a block together, unsorted.")
     file, channel, start, duration, word, *rest = fields
-    times = parse_seconds(start, "start", source), parse_seconds(duration, "duration", source)
-    return CtmWord(file, channel, *times, word, _confidence(rest[0], source) if rest else None)
+    return CtmWord(
+        file,
+        channel,
+        parse_seconds(start, "start", source),
+        parse_seconds(duration, "duration", source),
+        word,
+        _confidence(rest[0], source) if rest else None,
+    )
 
 
 def _confidence(cell: str, source: str) -> float | None:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Recording:
+    """An audio file, or a part of one, and what is said there."""
+
     path: Path
     text: str  # as written; empty if nothing is said
     speaker: str | None = None
@@ -14,11 +16,14 @@ class Recording:
     duration: float | None = None  # None: to the end of the file
     source: str = ""  # "manifest:line", for messages
     tables: tuple[Path, ...] = field(default=(), compare=False)  # the files of a corpus that spreads a row over several
+    channel: int | None = None  # counted from 0; None: the mix of all
 
     @property
     def name(self) -> str:
         """The same on every machine."""
-        return f"{self.path.name}@{self.offset}" if self.offset else self.path.name
+        channel = "" if self.channel is None else f"#{self.channel}"
+        offset = f"@{self.offset}" if self.offset else ""
+        return self.path.name + channel + offset
 
     @property
     def group(self) -> str:

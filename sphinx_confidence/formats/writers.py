@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
+from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.outputs import json_lines, page, plain, spreadsheet, table, textgrid, timed_words
 from sphinx_confidence.formats.transcript import Transcript
 
 
 @dataclass(frozen=True)
 class Writer:
+    """One output format."""
+
     suffix: str
     write: Callable[[Transcript, TextIO], None]
     header: str = ""  # the caller writes it once, at the top of each file or stream
@@ -26,8 +29,18 @@ WRITERS: dict[str, Writer] = {
     "text": Writer(".txt", plain.write),
     "html": Writer(".html", page.write, shared=False),
 }
+OTHER_SUFFIXES = {".json": "json", ".ndjson": "json", ".htm": "html"}
 
 
 def format_for(path: Path) -> str:
-    """By the file's suffix; JSON for any other."""
-    return next((name for name, writer in WRITERS.items() if path.name.lower().endswith(writer.suffix.lower())), "json")
+    """The format that the file's suffix stands for. A name without a suffix, such as /dev/stdout, gets JSON."""
+    name = path.name.lower()
+    for form, writer in WRITERS.items():
+        if name.endswith(writer.suffix.lower()):
+            return form
+    if not path.suffix:
+        return "json"
+    if form_of_suffix := OTHER_SUFFIXES.get(path.suffix.lower()):
+        return form_of_suffix
+    suffixes = ", ".join(writer.suffix for writer in WRITERS.values())
+    raise InputError(f"{path}: cannot write a {path.suffix} file. End the name in one of {suffixes}, or add --format.")

@@ -19,6 +19,7 @@ def audio_path(name: str, folders: Iterable[Path], source: str, suffixes: Iterab
     if not name or NOT_IN_A_PATH.search(name):
         raise InputError(f"{source}: the audio path is {name[:80]!r}. Give the path of a file.")
     name = name.replace("\\", "/")  # written on Windows
+    name = os.path.expanduser(name)  # noqa: PTH111 (Path.expanduser raises on a file called ~take2.wav)
     places = [folder / (name + suffix) for folder in folders for suffix in suffixes]
     if len(places) == 1:
         return places[0]

@@ -8,22 +8,45 @@ from typing import Any
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.corpora.fields import audio_path, parse_part
 from sphinx_confidence.formats.recording import Recording
-from sphinx_confidence.formats.textfile import read_lines
+from sphinx_confidence.formats.textfile import read_lines, read_text
 
 EXAMPLE = '{"audio_filepath": "a.wav", "text": "hello"}'
+AUDIO_KEYS = ("audio_filepath", "audio_filename", "audio_file")
+TEXT_KEYS = ("text", "text_filepath", "normalized_text")  # in NeMo's order of preference
 
 
 def read(path: Path, require_text: bool) -> Iterator[Recording]:
     for source, line in read_lines(path):
-        row = _parse(line, source)
-        for key in ("audio_filepath", "text") if require_text else ("audio_filepath",):
-            if row.get(key) is None:
-                raise InputError(f'{source}: no "{key}". Write each line like {EXAMPLE}.')
-        name, text, speaker, offset, duration = (
-            _field(row, key, source) for key in ("audio_filepath", "text", "speaker", "offset", "duration")
-        )
-        part = parse_part(offset, duration, "", source)
-        yield Recording(audio_path(name, [path.parent], source), text, speaker or None, *part, source)
+        yield _recording(_parse(line, source), path.parent, require_text, source)
+
+
+def _recording(row: dict[str, Any], folder: Path, require_text: bool, source: str) -> Recording:
+    audio_key = _first_present(row, AUDIO_KEYS)
+    text_key = _first_present(row, TEXT_KEYS)
+    if audio_key is None:
+        raise InputError(f'{source}: no "audio_filepath". Write each line like {EXAMPLE}.')
+    if text_key is None and require_text:
+        raise InputError(f'{source}: no "text". Write each line like {EXAMPLE}.')
+    audio = audio_path(_field(row, audio_key, source), [folder], source)
+    text = _field(row, text_key, source) if text_key else ""
+    tables: tuple[Path, ...] = ()
+    if text_key == "text_filepath":
+        tables = (audio_path(text, [folder], source),)
+        text = _text_in(tables[0], source) if require_text else ""
+    speaker = _field(row, "speaker", source) or None
+    offset, duration = parse_part(_field(row, "offset", source), _field(row, "duration", source), "", source)
+    return Recording(audio, text, speaker, offset, duration, source, tables)
+
+
+def _first_present(row: dict[str, Any], keys: tuple[str, ...]) -> str | None:
+    return next((key for key in keys if row.get(key) is not None), None)
+
+
+def _text_in(path: Path, source: str) -> str:
+    try:
+        return " ".join(read_text(path).split())
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
 
 
 def _parse(line: str, source: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The `pocketsphinx` command's JSON lines (b, d, p, t, w), with added fields."""
+"""JSON lines. The short keys (b, d, p, t, w) are borrowed from the `pocketsphinx` command."""
 
 import json
 from collections.abc import Iterator
