@@ -3,6 +3,7 @@ import io
 import json
 import math
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,21 @@ from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.atomic import atomic_write
 from sphinx_confidence.formats.transcript import Event, Transcript
 from sphinx_confidence.formats.writers import WRITERS, format_for
-from sphinx_confidence.records import Explanation, FiredRule, OovRegion, Phone, Reason, Result, Verdict, Word
+from sphinx_confidence.records import (
+    Alternative,
+    Explanation,
+    ExtraSpeech,
+    FiredRule,
+    Mode,
+    OovRegion,
+    Phone,
+    Reason,
+    Result,
+    Sentence,
+    Tag,
+    Verdict,
+    Word,
+)
 
 HELLO = Path(__file__).parent.parent / "examples/hello.wav"
 PHONES = (
@@ -46,6 +61,24 @@ RESULTS = (
         verdict=None,
     ),
 )
+SOUNDS = (
+    replace(PHONES[0], confidence=0.2, heard="N"),
+    replace(PHONES[1], confidence=0.8, heard="AO"),  # probably right all the same
+    replace(PHONES[1], name="Z", start=0.5, end=0.6, confidence=0.1, heard=""),
+)
+OTHERS = (Alternative("right", 0.3), Alternative("", 0.05))
+COMMAND = Result(
+    (
+        Word("goes", 0.2, 0.6, None, 0.9, Verdict.ACCEPT, phones=SOUNDS, alternatives=OTHERS[1:], written="Goes,"),
+        Word("left", 1.0, 1.4, None, 0.6, Verdict.CONFIRM, alternatives=OTHERS),
+    ),
+    end=2.0,
+    mode=Mode.GRAMMAR,
+    verdict=Verdict.CONFIRM,
+    tags=(Tag("=left", 1, 1, 0.6), Tag("done", 2, 1)),
+    alternatives=(Sentence("goes right", (Tag("right", 1, 1),), 0.3),),
+    extra_speech=(ExtraSpeech(0.6, 1.0, ("N", "AA", "T")), ExtraSpeech(1.5, 1.9, ())),
+)
 EVENTS = {
     "events": [Event("block", 0.1, 0.4, 0.8), Event("word_repetition", 0.3, 0.9, 0.5, "go")],
     "summary": {"events_per_minute": 40.0, "speaking_rate": math.nan},
@@ -69,7 +102,7 @@ def tiers(folder, **options):
     return {tier.name: [tuple(entry) for entry in tier.entries] for tier in grid.tiers}
 
 
-def test_json_extends_the_stock_fields():
+def test_json_has_the_short_keys_and_our_own():
     first, second = json_lines()
     assert [first[key] for key in ("b", "d", "p", "t", "file")] == [0.1, 1.2, 0.25, "go for ward", "hello.wav"]
     go, doubtful, oov = first["w"]
@@ -98,6 +131,42 @@ def test_textgrid_reads_back(tmp_path):
     assert grid["events"] + grid["events 2"] == [(0.1, 0.4, "block (0.80)"), (0.3, 0.9, "word repetition: go (0.50)")]
 
 
+def test_json_has_tags_alternatives_extra_speech_and_sounds():
+    (line,) = json_lines(results=[COMMAND])
+    assert line["tags"][0] == {"text": "=left", "first": 1, "last": 1, "confidence": 0.6}
+    right = {"text": "right", "first": 1, "last": 1, "confidence": None}
+    assert line["alternatives"] == [{"text": "goes right", "tags": [right], "probability": 0.3}]
+    assert line["extra_speech"][0] == {"b": 0.6, "d": 0.4, "phones": ["N", "AA", "T"]}
+    goes, left = line["w"]
+    assert (goes["written"], [phone["heard"] for phone in goes["phones"]]) == ("Goes,", ["N", "AO", ""])
+    assert left["alternatives"] == [{"word": "right", "probability": 0.3}, {"word": "", "probability": 0.05}]
+
+
+def test_the_table_shows_what_else_may_have_been_said():
+    lines = [" ".join(line.split()) for line in written("table", [COMMAND]).strip().splitlines()]
+    assert lines[2:6] + lines[7:] == [
+        "0.20 0.60 goes 0.90 accept heard N for G, no Z",
+        "0.60 1.00 extra speech, sounds like N AA T",
+        "1.00 1.40 left 0.60 confirm or right 0.30, (nothing) 0.05",
+        "1.50 1.90 extra speech",
+        "tag {=left} 0.60: left",
+        "tag {done} -",
+        'or "goes right" 0.30',
+    ]
+    assert "goes right" not in written("table", [replace(COMMAND, verdict=Verdict.ACCEPT)])
+    assert "extra speech" in written("table", [replace(COMMAND, words=(), tags=())])
+
+
+def test_csv_and_textgrid_have_the_details(tmp_path):
+    goes, left = csv.DictReader(io.StringIO(written("csv", [COMMAND])))
+    assert (goes["written"], goes["heard"], goes["tags"]) == ("Goes,", "N for G, no Z", "")
+    assert (left["alternatives"], left["tags"]) == ("right 0.30, (nothing) 0.05", "'=left")
+    grid = tiers(tmp_path, results=[COMMAND])
+    assert grid["heard"] == [(0.2, 0.3, "N for G"), (0.5, 0.6, "no Z")]
+    assert grid["alternatives"] + grid["tags"] == [(1.0, 1.4, "right 0.30, (nothing) 0.05"), (1.0, 1.4, "=left")]
+    assert grid["extra speech"] == [(0.6, 1.0, "N AA T"), (1.5, 1.9, "?")]
+
+
 def test_silence(tmp_path):
     assert tiers(tmp_path, results=[Result()]) == {"words": [], "confidence": [], "phones": []}
     assert [(line["t"], line["verdict"]) for line in json_lines(results=[])] == [("", "reject")]
@@ -115,7 +184,7 @@ def test_csv_has_a_row_for_each_word():
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t=1", "a\r=1", "a;=1"])
 @pytest.mark.parametrize("separator", ",;")
 def test_csv_holds_no_formula(text, separator):
-    table = written("csv", [Result((Word(text, 0, 1),))], name=text)
+    table = written("csv", [Result((Word(text, 0, 1, written=text, alternatives=(Alternative(text, 1),)),))], name=text)
     cells = [cell for row in csv.reader(io.StringIO(table), delimiter=separator) for cell in row]
     assert not [cell for cell in cells if cell.lstrip().startswith(tuple("=+-@"))]
 
@@ -158,7 +227,7 @@ def test_a_stretch_is_written_before_the_next_is_decoded(kind):
         seen.append(out.getvalue())
         yield RESULTS[1]
 
-    WRITERS[kind].write(Transcript(None, "a", results()), out)
+    WRITERS[kind].write(Transcript(HELLO, "a", results()), out)
     assert "ward" in seen[0]
 
 

@@ -29,3 +29,4 @@ class Transcript:
     duration: float | None = None  # None: to the end of the file
     events: Sequence[Event] = ()
     summary: Mapping[str, float | None] = field(default_factory=dict)
+    channel: int | None = None  # counted from 0; None: the mix of all

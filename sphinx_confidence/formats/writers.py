@@ -6,7 +6,17 @@ from pathlib import Path
 from typing import TextIO
 
 from sphinx_confidence.errors import InputError
-from sphinx_confidence.formats.outputs import json_lines, page, plain, spreadsheet, table, textgrid, timed_words
+from sphinx_confidence.formats.outputs import (
+    cuts,
+    json_lines,
+    page,
+    plain,
+    spreadsheet,
+    subtitles,
+    table,
+    textgrid,
+    timed_words,
+)
 from sphinx_confidence.formats.transcript import Transcript
 
 
@@ -28,6 +38,9 @@ WRITERS: dict[str, Writer] = {
     "csv": Writer(".csv", spreadsheet.write, header=spreadsheet.HEADER),
     "text": Writer(".txt", plain.write),
     "html": Writer(".html", page.write, shared=False),
+    "srt": Writer(".srt", subtitles.write_srt, shared=False),
+    "vtt": Writer(".vtt", subtitles.write_vtt, shared=False),
+    "nemo": Writer(".manifest", cuts.write),
 }
 OTHER_SUFFIXES = {".json": "json", ".ndjson": "json", ".htm": "html"}
 

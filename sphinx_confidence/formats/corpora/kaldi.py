@@ -6,13 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from sphinx_confidence.errors import InputError
-from sphinx_confidence.formats.corpora.fields import audio_path, parse_part, split_id, spoken_words
+from sphinx_confidence.formats.corpora.fields import CHANNEL, audio_path, parse_part, split_id, spoken_words
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.formats.textfile import parse_number, read_lines
 
 AUDIO_LIST = "wav.scp"
 NOT_A_FILE = re.compile(r"^\||\|$|^-$|\.ark:\d+$")  # a command, standard input, a place in an archive
-CHANNEL = re.compile("[0-9]{1,3}")
 
 
 def read(path: Path, require_text: bool) -> Iterator[Recording]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sphinx_confidence.errors import InputError
-from sphinx_confidence.formats.corpora.fields import audio_path, parse_part
+from sphinx_confidence.formats.corpora.fields import CHANNEL, audio_path, parse_part
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.formats.textfile import read_lines, read_text
 
@@ -35,7 +35,13 @@ def _recording(row: dict[str, Any], folder: Path, require_text: bool, source: st
         text = _text_in(tables[0], source) if require_text else ""
     speaker = _field(row, "speaker", source) or None
     offset, duration = parse_part(_field(row, "offset", source), _field(row, "duration", source), "", source)
-    return Recording(audio, text, speaker, offset, duration, source, tables)
+    return Recording(audio, text, speaker, offset, duration, source, tables, _channel(row))
+
+
+def _channel(row: dict[str, Any]) -> int | None:
+    """NeMo also takes "average" and lists here, which leave a mix."""
+    selector = row.get("channel_selector")
+    return int(selector) if isinstance(selector, str) and CHANNEL.fullmatch(selector) else None
 
 
 def _first_present(row: dict[str, Any], keys: tuple[str, ...]) -> str | None:

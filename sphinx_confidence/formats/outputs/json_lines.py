@@ -6,7 +6,7 @@ from typing import Any, TextIO
 
 from sphinx_confidence.formats.outputs.values import MEASURES, number, seconds
 from sphinx_confidence.formats.transcript import Event, Transcript
-from sphinx_confidence.records import Explanation, OovRegion, Phone, Result, Word
+from sphinx_confidence.records import Explanation, ExtraSpeech, OovRegion, Phone, Result, Sentence, Tag, Word
 
 
 def write(transcript: Transcript, out: TextIO) -> None:
@@ -23,15 +23,15 @@ def write(transcript: Transcript, out: TextIO) -> None:
 
 def _lines(transcript: Transcript) -> Iterator[dict[str, Any]]:
     """A recording without speech still gets a line."""
-    heard = False
+    empty = True
     for result in transcript.results:
-        heard = True
+        empty = False
         yield _result(result, transcript.name)
-    if not heard:
+    if empty:
         yield _result(Result(start=transcript.offset, end=transcript.offset), transcript.name)
 
 
-def _times(record: Result | Word | Phone | OovRegion | Event) -> dict[str, Any]:
+def _times(record: Result | Word | Phone | OovRegion | ExtraSpeech | Event) -> dict[str, Any]:
     return {"b": seconds(record.start), "d": seconds(record.end - record.start)}
 
 
@@ -48,7 +48,11 @@ def _result(result: Result, name: str) -> dict[str, Any]:
         "mode": result.mode,
         **_numbers(result, "confidence", "expected_accuracy", "out_of_domain"),
         "verdict": result.verdict,
+        "thresholds": _numbers(result.thresholds, "accept", "reject") if result.thresholds else None,
         "oov_regions": [_region(region) for region in result.oov_regions],
+        "tags": [_tag(tag) for tag in result.tags],
+        "alternatives": [_sentence(sentence) for sentence in result.alternatives],
+        "extra_speech": [{**_times(speech), "phones": speech.phones} for speech in result.extra_speech],
         "w": [_word(word) for word in result.words],
     }
 
@@ -62,7 +66,10 @@ def _word(word: Word) -> dict[str, Any]:
         "verdict": word.verdict,
         **_numbers(word, *MEASURES),
         "phones": [_phone(phone) for phone in word.phones],
+        "alternatives": [{"word": other.word, **_numbers(other, "probability")} for other in word.alternatives],
     }
+    if word.written is not None:
+        fields["written"] = word.written
     if word.oov is not None:
         fields |= {"oov": bool(word.oov), "oov_score": number(word.oov_score)}
     if word.mark:
@@ -76,6 +83,7 @@ def _phone(phone: Phone) -> dict[str, Any]:
     return {
         **_times(phone),
         "t": phone.name,
+        "heard": phone.heard,
         **_numbers(phone, "confidence", "acoustic_cm", "duration_cm", "hybrid_cm"),
     }
 
@@ -83,6 +91,14 @@ def _phone(phone: Phone) -> dict[str, Any]:
 def _region(region: OovRegion) -> dict[str, Any]:
     words = {"first": int(region.first), "last": int(region.last)}
     return {**_times(region), **words, "phones": region.phones, "score": number(region.score)}
+
+
+def _tag(tag: Tag) -> dict[str, Any]:
+    return {"text": tag.text, "first": int(tag.first), "last": int(tag.last), **_numbers(tag, "confidence")}
+
+
+def _sentence(sentence: Sentence) -> dict[str, Any]:
+    return {"text": sentence.text, "tags": [_tag(tag) for tag in sentence.tags], **_numbers(sentence, "probability")}
 
 
 def _explanation(explanation: Explanation) -> dict[str, Any]:

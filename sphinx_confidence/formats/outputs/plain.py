@@ -10,13 +10,13 @@ DOUBTS: dict[Verdict | None, str] = {Verdict.CONFIRM: "?", Verdict.REJECT: "??",
 
 
 def write(transcript: Transcript, out: TextIO) -> None:
-    heard = False
+    empty = True
     for result in transcript.results:
         if result.words:
-            heard = True
+            empty = False
             out.write(printable(" ".join(map(_marked, result.words))) + "\n")
             out.flush()
-    if not heard:
+    if empty:
         out.write("\n")
 
 

@@ -1,19 +1,31 @@
 """A table to read: coloured on a terminal, plain in a pipe. Columns have fixed widths, so it can stream."""
 
+from collections import deque
 from collections.abc import Iterator
 from typing import TextIO
 
-from sphinx_confidence.formats.outputs.values import effect_label, event_label, printable, shown
+from sphinx_confidence.formats.outputs.values import (
+    alternatives_label,
+    effect_label,
+    event_label,
+    printable,
+    shown,
+    sounds_label,
+)
 from sphinx_confidence.formats.transcript import Transcript
-from sphinx_confidence.records import Explanation, Result, Verdict, Word
+from sphinx_confidence.records import Explanation, ExtraSpeech, Mode, OovRegion, Result, Verdict, Word
 
 Line = tuple[str, str]  # text and rich style
 
 STYLES: dict[Verdict | None, str] = {Verdict.ACCEPT: "green", Verdict.CONFIRM: "yellow", Verdict.REJECT: "bold red"}
 MARKS = {"skipped": "skipped", "unknown": "not in the dictionary", None: ""}
-WORD_WIDTH, EVENT_WIDTH = 18, 32
+WORD_WIDTH = 18
+EVENT_WIDTH = 32
 INDENT = " " * 18
-RULES_SHOWN, REASONS_SHOWN = 2, 4
+RULES_SHOWN = 2
+REASONS_SHOWN = 4
+ALTERNATIVES_SHOWN = 3
+PHONES_SHOWN = 20
 
 
 def write(transcript: Transcript, out: TextIO) -> None:
@@ -35,7 +47,7 @@ def _lines(transcript: Transcript) -> Iterator[Line]:
         (f"{'start':>8}{'end':>8}  {'word':<{WORD_WIDTH}} confidence  verdict", "dim"),
     ]
     for result in transcript.results:
-        if result.words:
+        if result.words or result.extra_speech:
             yield from heading  # not before the first result, so that a file that fails leaves no empty table
             heading = []
             yield from _result(result)
@@ -53,22 +65,49 @@ def _lines(transcript: Transcript) -> Iterator[Line]:
 
 
 def _result(result: Result) -> Iterator[Line]:
+    yield from _timeline(result)
+    whole = f"all correct {shown(result.confidence)}, expected accuracy {shown(result.expected_accuracy)}"
+    yield f"{INDENT}utterance: {whole}{f', {result.verdict}' if result.verdict else ''}", "dim"
+    for tag in result.tags:
+        words = " ".join(word.word for word in result.words[tag.first : tag.last + 1])
+        yield f"{INDENT}tag {{{tag.text}}} {shown(tag.confidence)}{f': {words}' if words else ''}", "cyan"
+    if result.verdict != Verdict.ACCEPT:
+        for sentence in result.alternatives[:ALTERNATIVES_SHOWN]:
+            yield f'{INDENT}or "{sentence.text}" {shown(sentence.probability)}', "dim"
+
+
+def _timeline(result: Result) -> Iterator[Line]:
+    """The words, with the OOV regions and the extra speech in their places."""
     regions = {region.last: region for region in result.oov_regions}
+    extra = deque(result.extra_speech)
     for index, word in enumerate(result.words):
-        yield _word(word)
+        while extra and extra[0].start < word.start:
+            yield _sounds_like(extra.popleft(), "extra speech")
+        yield _word(word, result.mode)
         if word.explanation:
             yield from _explanation(word.explanation)
         if region := regions.get(index):
-            heard = f"OOV region ({shown(region.score)}), sounds like {' '.join(region.phones)}"
-            yield f"{region.start:8.2f}{region.end:8.2f}  {heard}", "magenta"
-    whole = f"all correct {shown(result.confidence)}, expected accuracy {shown(result.expected_accuracy)}"
-    yield f"{INDENT}utterance: {whole}{f', {result.verdict}' if result.verdict else ''}", "dim"
+            yield _sounds_like(region, f"OOV region ({shown(region.score)})")
+    for speech in extra:
+        yield _sounds_like(speech, "extra speech")
 
 
-def _word(word: Word) -> Line:
-    notes = filter(None, [MARKS[word.mark], f"OOV {shown(word.oov_score)}" if word.oov else ""])
+def _sounds_like(span: OovRegion | ExtraSpeech, label: str) -> Line:
+    phones = " ".join(span.phones[:PHONES_SHOWN]) + (" ..." if len(span.phones) > PHONES_SHOWN else "")
+    return f"{span.start:8.2f}{span.end:8.2f}  {label}{f', sounds like {phones}' if phones else ''}", "magenta"
+
+
+def _word(word: Word, mode: Mode) -> Line:
+    notes = [MARKS[word.mark]]
+    if word.oov:
+        notes.append(f"OOV {shown(word.oov_score)}")
+    if word.alternatives and word.verdict != Verdict.ACCEPT:
+        notes.append(f"or {alternatives_label(word, ALTERNATIVES_SHOWN)}")
+    # In dictation a wrong sound is more often the recogniser's fault than the speaker's.
+    if mode != Mode.DICTATION and (sounds := sounds_label(word)):
+        notes.append(f"heard {sounds}")
     row = _row(word.start, word.end, word.word, word.confidence)
-    return f"{row}  {word.verdict or '-':<7}  {', '.join(notes)}", STYLES.get(word.verdict, "")
+    return f"{row}  {word.verdict or '-':<7}  {'; '.join(filter(None, notes))}", STYLES.get(word.verdict, "")
 
 
 def _row(start: float, end: float, label: str, confidence: float | None) -> str:

@@ -4,10 +4,11 @@ import math
 import re
 
 from sphinx_confidence.formats.transcript import Event
-from sphinx_confidence.records import Reason
+from sphinx_confidence.records import Phone, Reason, Word
 
 MEASURES = ("acoustic_cm", "duration_cm", "hybrid_cm", "lsr")
 CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+DOUBTFUL_PHONE = 0.5  # below this confidence, a phone is more likely wrong than right
 
 
 def number(value: float | None) -> float | None:
@@ -34,3 +35,23 @@ def event_label(event: Event) -> str:
 
 def effect_label(reason: Reason) -> str:
     return "" if number(reason.effect) is None else f"{reason.effect:+.2f}"
+
+
+def alternatives_label(word: Word, most: int | None = None) -> str:
+    """As in "tin 0.30, (nothing) 0.05"."""
+    return ", ".join(f"{other.word or '(nothing)'} {shown(other.probability)}" for other in word.alternatives[:most])
+
+
+def is_mispronounced(phone: Phone) -> bool:
+    """Whether the phone is probably wrong, and we can say what was heard in its place."""
+    doubtful = phone.confidence is None or phone.confidence < DOUBTFUL_PHONE
+    return doubtful and phone.heard not in (None, phone.name)
+
+
+def sound_label(phone: Phone) -> str:
+    return f"{phone.heard} for {phone.name}" if phone.heard else f"no {phone.name}"
+
+
+def sounds_label(word: Word) -> str:
+    """What was heard in place of the word's wrong phones, as in "S for TH, no K"."""
+    return ", ".join(map(sound_label, filter(is_mispronounced, word.phones)))
