@@ -81,7 +81,7 @@ from sphinx_confidence import Decoder
 decoder = Decoder(dict={DICT!r}, lm={LM!r}, flag_oov=True)
 decoder.start_utt(), decoder.process_raw(open("examples/hello.wav", "rb").read()[44:]), decoder.end_utt()
 assert decoder.hyp().confidence and state() == before
-print(*sorted(set(sys.modules) & {{"scipy", "skfuzzy", "sklearn", "torch", "soundfile", "click", "rich"}}), end="")
+print(*sorted(set(sys.modules) & {{"scipy", "skfuzzy", "sklearn", "torch", "av", "click", "rich"}}), end="")
 """
     run = python("-c", script, cwd=ROOT)
     assert (run.returncode, run.stdout, run.stderr) == (0, "", "")

@@ -36,7 +36,9 @@ class Entry:
     token: str
 
 
-def align(audio: Audio, text: str, *, sample_rate: int | None = None, **options: Any) -> Result:
+def align(
+    audio: Audio, text: str, *, sample_rate: int | None = None, channel: int | None = None, **options: Any
+) -> Result:
     """A word for each word of the text. Its `mark` tells if it was "skipped", or is "unknown" to the dictionary."""
     if clashes := [key for key in (*SEARCH_KEYS, "generic_oov") if options.get(key)]:
         raise InputError(f"align searches for the text alone. Leave out {clashes[0]}.")
@@ -44,7 +46,7 @@ def align(audio: Audio, text: str, *, sample_rate: int | None = None, **options:
     entries, rate = _entries(decoder, text), int(decoder.config["samprate"])
     found: dict[int, Word] = {}
     results: list[Result] = []
-    rest = stretches(stream_audio(audio, rate, sample_rate=sample_rate), rate)
+    rest = stretches(stream_audio(audio, rate, sample_rate=sample_rate, channel=channel), rate)
     opening = list(islice(rest, 2))
     for stretch in chain(opening, rest):
         first = next(reversed(found), -1) + 1

@@ -34,7 +34,7 @@ class Ledger:
         self._folder = folder.resolve()
         self._entries = self._read()
         self._sources = {
-            rec: _digest(os.path.relpath(plain_path(rec), self._folder), rec.offset, rec.duration, suffix)
+            rec: _digest(os.path.relpath(plain_path(rec), self._folder), rec.offset, rec.duration, suffix, rec.channel)
             for rec in recordings
         }
         # Taken before any audio is read, so that a file that changes during the run is done again.

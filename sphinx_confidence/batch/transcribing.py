@@ -39,7 +39,8 @@ def transcribe_all(
 def _pieces(recording: Recording, rate: int) -> Iterator[Piece]:
     held: Stretch | str | None = None
     try:
-        for stretch in stretches(stream_audio(recording.path, rate, recording.offset, recording.duration), rate):
+        blocks = stream_audio(recording.path, rate, recording.offset, recording.duration, channel=recording.channel)
+        for stretch in stretches(blocks, rate):
             if held:
                 yield Piece(held, last=False)
             held = replace(stretch, start=stretch.start + recording.offset)

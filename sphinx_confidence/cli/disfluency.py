@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from sphinx_confidence.batch.destinations import to_file, to_stdout
-from sphinx_confidence.cli.options import words_or_file
+from sphinx_confidence.cli.options import channel_option, words_or_file
 from sphinx_confidence.disfluency import find_disfluencies
 from sphinx_confidence.disfluency.events import THRESHOLD
 from sphinx_confidence.formats.atomic import check_output
@@ -31,8 +31,15 @@ FORMATS = ("table", "json", "textgrid", "html")  # those that can hold events
     help="Keep events with this confidence or more.",
 )
 @click.option("--disfluency-model", "model", type=click.Path(path_type=Path), help="A model of your own.")
+@channel_option
 def command(
-    audio: Path, text: str | None, form: str | None, output: Path | None, threshold: float, model: Path | None
+    audio: Path,
+    text: str | None,
+    form: str | None,
+    output: Path | None,
+    threshold: float,
+    model: Path | None,
+    channel: int | None,
 ) -> None:
     """Find repetitions, prolongations and blocks. This is no diagnosis."""
     text, source = words_or_file(text) if text else (text, None)
@@ -41,9 +48,11 @@ def command(
         raise click.UsageError(f"a {form} file cannot hold events. Add --format with one of {', '.join(FORMATS)}.")
     if output:
         check_output(output, [audio, *filter(None, [source, model])])
-    found = find_disfluencies(audio, text, threshold=threshold, model=model)
+    found = find_disfluencies(audio, text, channel=channel, threshold=threshold, model=model)
     words = () if form == "table" else found.words  # they would bury the events, which name their own words
     result = Result(words, end=found.seconds, mode=Mode.ALIGN, confidence=None, expected_accuracy=None, verdict=None)
-    transcript = Transcript(audio, str(audio), [result], events=found.events, summary=asdict(found.summary))
+    transcript = Transcript(
+        audio, str(audio), [result], events=found.events, summary=asdict(found.summary), channel=channel
+    )
     with to_file(WRITERS[form], output) if output else to_stdout(WRITERS[form]) as save:
         save(Recording(audio, text or ""), transcript, ())

@@ -41,6 +41,10 @@ DECODER_OPTIONS = {
     "generic_oov": click.option("--generic-oov", is_flag=True, help="Add a generic unknown word to the search."),
 }
 
+channel_option = click.option(
+    "--channel", type=click.IntRange(min=0), metavar="N", help="One channel, from 0 for the left (default: the mix)."
+)
+
 
 def decoder_options(command: Command) -> Command:
     """Gives the command `options`: the keyword arguments for `Decoder` that the user set, known to start one."""

@@ -14,17 +14,18 @@ import pocketsphinx
 from sphinx_confidence.api.stretches import split_at_pauses
 from sphinx_confidence.api.transcription import decode
 from sphinx_confidence.batch.destinations import Save, to_file, to_folder, to_stdout
-from sphinx_confidence.batch.inputs import gather, raw_blocks, short_names
+from sphinx_confidence.batch.inputs import gather, short_names
 from sphinx_confidence.batch.ledger import Ledger
+from sphinx_confidence.batch.standard_input import raw_blocks
 from sphinx_confidence.batch.transcribing import RecordingFailed, transcribe_all
 from sphinx_confidence.batch.unknown_words import Sighting, dictionary_lines, recurring, sightings
-from sphinx_confidence.cli.options import decoder_options, pool_options
+from sphinx_confidence.cli.options import channel_option, decoder_options, pool_options
 from sphinx_confidence.decoding.cache import decoder_for, fingerprint, model_files
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.atomic import atomic_write, check_output
-from sphinx_confidence.formats.corpora.fields import AUDIO_SUFFIXES
 from sphinx_confidence.formats.outputs.values import printable
 from sphinx_confidence.formats.recording import Recording, files_of
+from sphinx_confidence.formats.suffixes import AUDIO_SUFFIXES
 from sphinx_confidence.formats.transcript import Transcript
 from sphinx_confidence.formats.writers import WRITERS, format_for
 from sphinx_confidence.fusion.modelfile import default_model_path
@@ -46,6 +47,7 @@ UNKNOWN_WORDS_SHOWN = 20
 @click.option("--explain", is_flag=True, help="Give the rules and measures behind each confidence.")
 @click.option("--rate", type=click.IntRange(4000, 384000), help="Sample rate of standard input (default: the model's).")
 @click.option("--oov-list", type=click.Path(dir_okay=False, path_type=Path), help="Save all recurring unknown words.")
+@channel_option
 @decoder_options
 @pool_options
 def command(
@@ -55,6 +57,7 @@ def command(
     explain: bool,
     rate: int | None,
     oov_list: Path | None,
+    channel: int | None,
     options: dict[str, Any],
     workers: int | None,
     scheduler: str | None,
@@ -70,9 +73,11 @@ def command(
         raise click.UsageError("standard input (-) goes alone, and to one output.")
     if rate and not live:
         raise click.UsageError("--rate is for standard input (-). A file states its own rate.")
+    if live and channel:
+        raise click.UsageError("standard input (-) has one channel. Leave out --channel.")
     form = form or (format_for(file) if file else "json" if folder else "table")
     writer = WRITERS[form]
-    recordings = [STDIN] if live else gather(map(Path, audio))
+    recordings = [STDIN] if live else gather(map(Path, audio), channel)
     if len(recordings) > 1 and not writer.shared and not folder:
         raise click.UsageError(f"a {form} file holds one recording, and there are {len(recordings)}. Add -o FOLDER/.")
     for target in filter(None, [file, oov_list]):
@@ -153,8 +158,9 @@ def _save_all(work: Work, names: dict[Recording, str], save: Save, report: Repor
         found: list[Sighting] = []
         watched = _watch(results, found, partial(report, done))
         path = None if recording is STDIN else recording.path
+        part = recording.offset, recording.duration
         try:
-            save(recording, Transcript(path, names[recording], watched, recording.offset, recording.duration), found)
+            save(recording, Transcript(path, names[recording], watched, *part, channel=recording.channel), found)
         except RecordingFailed as error:
             print(f"Error: {printable(str(error))}", file=sys.stderr)
             failed += 1

@@ -34,6 +34,7 @@ def find_disfluencies(
     text: str | None = None,
     *,
     sample_rate: int | None = None,
+    channel: int | None = None,
     threshold: float = THRESHOLD,
     model: str | os.PathLike[str] | None = None,
 ) -> Disfluencies:
@@ -48,7 +49,7 @@ def find_disfluencies(
     prompt = None if text is None else parse_prompt(text, listener)
 
     def blocks() -> Iterator[Samples]:
-        for block in stream_audio(audio, RATE, sample_rate=sample_rate):
+        for block in stream_audio(audio, RATE, sample_rate=sample_rate, channel=channel):
             lengths.append(len(block))
             yield block
 

@@ -1,72 +1,123 @@
 """Audio files and arrays as 16-bit mono samples at the decoder's rate."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from itertools import groupby
+from numbers import Integral
 from pathlib import Path
 
 import numpy as np
-import soundfile
 import soxr
 
 from sphinx_confidence.arrays import Floats, Samples, to_samples
 from sphinx_confidence.errors import InputError
+from sphinx_confidence.formats.media import BLOCK_SAMPLES, Block, read_blocks
 
 Audio = str | os.PathLike[str] | Floats
 FULL_SCALE = 32768
-BLOCK_FRAMES = 1 << 16
 LOWEST_RATE = 1000
+LOUDEST_FLOAT = 8  # floats may overshoot 1, but not by this much
+MOST_CHANNELS = 8  # of an array: a longer side is time
 
 
 def stream_audio(
-    audio: Audio, rate: int, offset: float = 0.0, duration: float | None = None, sample_rate: int | None = None
+    audio: Audio,
+    rate: int,
+    offset: float = 0.0,
+    duration: float | None = None,
+    sample_rate: int | None = None,
+    channel: int | None = None,
 ) -> Iterator[Samples]:
-    """Blocks of a file, or of an array at `sample_rate` (default: `rate`), so that length costs no memory."""
+    """Blocks of a file, or of an array at `sample_rate` (default: `rate`), so that length costs no memory.
+
+    `offset` and `duration` choose a part, in seconds. `channel` counts from 0; without it, the channels are averaged.
+    """
+    if channel is not None and not (isinstance(channel, Integral) and channel >= 0):
+        raise InputError(f"channel={channel!r} is no channel. Give 0 for the first (left) one, 1 for the second.")
     if isinstance(audio, np.ndarray):
-        yield from _convert("the array", _array_blocks(audio), sample_rate or rate, rate)
+        blocks = _array_blocks(audio, sample_rate or rate)
+        yield from _converted("the array", _part(blocks, offset, duration), rate, channel)
         return
-    path = Path(audio)
-    try:
-        with path.open("rb") as raw, soundfile.SoundFile(raw.fileno(), closefd=False) as file:
-            if offset:
-                file.seek(round(offset * file.samplerate))
-            frames = np.inf if duration is None else round(duration * file.samplerate)
-            yield from _convert(str(path), _file_blocks(file, frames), file.samplerate, rate)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
-    except soundfile.LibsndfileError as error:
-        raise InputError(
-            f"{path}: cannot be read as audio ({error.error_string.strip('. ') or 'damaged'}). "
-            "Give a complete WAV, FLAC, Ogg or MP3 file."
-        ) from None
+    with closing(read_blocks(Path(audio), offset)) as blocks:
+        yield from _converted(os.fspath(audio), _part(blocks, offset, duration, os.fspath(audio)), rate, channel)
 
 
 def read_audio(
-    audio: Audio, rate: int, offset: float = 0.0, duration: float | None = None, sample_rate: int | None = None
+    audio: Audio,
+    rate: int,
+    offset: float = 0.0,
+    duration: float | None = None,
+    sample_rate: int | None = None,
+    channel: int | None = None,
 ) -> Samples:
-    return np.concatenate(list(stream_audio(audio, rate, offset, duration, sample_rate)))
+    """All of `stream_audio` in one array."""
+    blocks = stream_audio(audio, rate, offset, duration, sample_rate, channel)
+    return np.concatenate([np.zeros(0, dtype=np.int16), *blocks])
 
 
-def _file_blocks(file: soundfile.SoundFile, frames: float) -> Iterator[Floats]:
-    while len(block := file.read(int(min(BLOCK_FRAMES, frames)), dtype="float32", always_2d=True)):
-        frames -= len(block)
-        yield block
+def _array_blocks(array: Floats, rate: int) -> Iterator[Block]:
+    _check_array(array)
+    if array.ndim == 1:
+        array = array[:, None]
+    elif array.shape[1] > max(array.shape[0], MOST_CHANNELS):
+        array = array.T
+    for start in range(0, len(array), BLOCK_SAMPLES):
+        yield Block(array[start : start + BLOCK_SAMPLES], rate, start / rate)
 
 
-def _array_blocks(array: Floats) -> Iterator[Floats]:
+def _check_array(array: Floats) -> None:
     if array.ndim not in (1, 2) or not (array.dtype.kind == "f" or array.dtype in (np.int16, np.int32)):
         raise InputError(f"cannot use a {array.dtype} array of shape {array.shape}. Give int16 or float samples.")
-    columns = array[:, None] if array.ndim == 1 else array.T if array.shape[0] < array.shape[1] > 8 else array
-    if array.dtype.kind == "f" and np.nanmax(np.abs(columns), initial=0) > 8:
+    if array.dtype.kind == "f" and np.nanmax(np.abs(array), initial=0) > LOUDEST_FLOAT:
         raise InputError("float samples must lie between -1 and 1. Divide 16-bit values by 32768.")
-    scale = 1 if array.dtype.kind == "f" else -np.iinfo(array.dtype).min
-    for start in range(0, len(columns), BLOCK_FRAMES):
-        yield columns[start : start + BLOCK_FRAMES].astype(np.float32) / np.float32(scale)
+    if array.dtype == np.int32:
+        fits_24_bits = array.min(initial=0) >= -(1 << 23) and array.max(initial=0) < 1 << 23
+        # Quiet audio that was scaled up from 16 bits leaves the lower half empty.
+        if fits_24_bits and np.bitwise_or.reduce(array, axis=None) & 0xFFFF:
+            raise InputError(
+                "the int32 array seems to hold 16-bit or 24-bit values, which would be near silence in its own scale. "
+                "Give int16 samples, or floats between -1 and 1."
+            )
 
 
-def _convert(name: str, blocks: Iterator[Floats], source_rate: int, rate: int) -> Iterator[Samples]:
-    if source_rate < LOWEST_RATE:
-        raise InputError(f"{name}: a sample rate of {source_rate} Hz cannot hold speech. Check the recording.")
-    resampler = soxr.ResampleStream(source_rate, rate, 1)
+def _part(blocks: Iterable[Block], offset: float, duration: float | None, name: str = "the array") -> Iterator[Block]:
+    end = 0.0
     for block in blocks:
-        yield to_samples(resampler.resample_chunk(np.nan_to_num(block).clip(-8, 8).mean(axis=1)) * FULL_SCALE)
-    yield to_samples(resampler.resample_chunk(np.zeros(0, dtype=np.float32), last=True) * FULL_SCALE)
+        first = round(offset * block.rate) - round(block.start * block.rate)
+        stop = len(block.samples) + 1 if duration is None else first + round(duration * block.rate)
+        if first < len(block.samples):
+            yield replace(block, samples=block.samples[max(first, 0) : max(stop, 0)])
+            if stop <= len(block.samples):
+                return
+        end = block.start + len(block.samples) / block.rate
+    if offset > end:
+        raise InputError(f"{name}: the audio ends before the part from {offset:g} s begins. Correct the times.")
+
+
+def _converted(name: str, blocks: Iterable[Block], rate: int, channel: int | None) -> Iterator[Samples]:
+    for source_rate, run in groupby(blocks, key=lambda block: block.rate):
+        if source_rate < LOWEST_RATE:
+            raise InputError(f"{name}: a sample rate of {source_rate} Hz cannot hold speech. Check the recording.")
+        resampler = soxr.ResampleStream(source_rate, rate, 1)
+        for block in run:
+            yield to_samples(resampler.resample_chunk(_mono(name, block.samples, channel)) * FULL_SCALE)
+        yield to_samples(resampler.resample_chunk(np.zeros(0, dtype=np.float32), last=True) * FULL_SCALE)
+
+
+def _mono(name: str, samples: Floats, channel: int | None) -> Floats:
+    if channel is not None:
+        if channel >= samples.shape[1]:
+            raise InputError(f"{name}: has no channel {channel}. It has {samples.shape[1]}, counted from 0.")
+        samples = samples[:, channel : channel + 1]
+    return _floats(samples).mean(axis=1)
+
+
+def _floats(samples: Floats) -> Floats:
+    """Full scale becomes 1."""
+    if samples.dtype.kind == "f":
+        return np.nan_to_num(samples).clip(-LOUDEST_FLOAT, LOUDEST_FLOAT).astype(np.float32)
+    half_range = np.float32(2.0 ** (8 * samples.itemsize - 1))
+    scaled = samples.astype(np.float32) / half_range
+    return scaled - 1 if samples.dtype.kind == "u" else scaled

@@ -9,7 +9,6 @@ from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.textfile import parse_seconds
 from sphinx_confidence.lexicon.text import base_word
 
-AUDIO_SUFFIXES = (".wav", ".flac", ".sph", ".mp3", ".ogg", ".opus", ".WAV")
 NOT_IN_A_PATH = re.compile("[\x00-\x1f\ud800-\udfff]")
 CHANNEL = re.compile("[0-9]{1,3}")
 NOT_A_WORD = re.compile(r"<.*>|\[.*\]|\+\+.*\+\+|!SIL")

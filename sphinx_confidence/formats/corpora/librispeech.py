@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from sphinx_confidence.formats.corpora.fields import AUDIO_SUFFIXES, audio_path, split_id
+from sphinx_confidence.formats.corpora.fields import audio_path, split_id
 from sphinx_confidence.formats.recording import Recording
+from sphinx_confidence.formats.suffixes import AUDIO_SUFFIXES
 from sphinx_confidence.formats.textfile import read_lines
 
 SUFFIX = ".trans.txt"

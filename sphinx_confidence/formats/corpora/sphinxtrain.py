@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from sphinx_confidence.errors import InputError
-from sphinx_confidence.formats.corpora.fields import AUDIO_SUFFIXES, audio_path, spoken_words
+from sphinx_confidence.formats.corpora.fields import audio_path, spoken_words
 from sphinx_confidence.formats.recording import Recording
+from sphinx_confidence.formats.suffixes import AUDIO_SUFFIXES
 from sphinx_confidence.formats.textfile import read_lines
 
 IDS, TEXTS = "fileids", "transcription"

@@ -131,7 +131,9 @@ def _clips(transcript: Transcript) -> Iterator[str]:
     if transcript.path is None or not transcript.path.is_file():  # a pipe cannot be read twice
         return
     start, pending, size = transcript.offset, bytearray(), 2 * RATE * CLIP_SECONDS
-    for block in stream_audio(transcript.path, RATE, transcript.offset, transcript.duration):
+    for block in stream_audio(
+        transcript.path, RATE, transcript.offset, transcript.duration, channel=transcript.channel
+    ):
         pending += block.tobytes()
         while len(pending) >= size:
             yield _clip(start, pending[:size])

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, TextIO
 
+from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.outputs.values import (
     alternatives_label,
     event_label,
@@ -92,13 +93,9 @@ def _lanes(intervals: Iterable[Interval]) -> list[list[Interval]]:
 
 def _audio_seconds(transcript: Transcript) -> float:
     """Praat expects the grid to be as long as the sound."""
-    import soundfile
+    from sphinx_confidence.formats.media import audio_seconds
 
     if transcript.path and transcript.path.is_file():
-        with (
-            suppress(soundfile.LibsndfileError),  # raw samples do not say how long they last
-            transcript.path.open("rb") as raw,
-            soundfile.SoundFile(raw.fileno(), closefd=False) as file,
-        ):
-            return float(file.frames / file.samplerate)
+        with suppress(InputError):  # raw samples do not say how long they last
+            return audio_seconds(transcript.path)
     return transcript.offset + (transcript.duration or 0.0)
