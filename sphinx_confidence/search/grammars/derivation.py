@@ -62,7 +62,7 @@ class Deriver:
 
 
 def _trace_back(frontiers: list[_Frontier], words: Sequence[str], state: int) -> list[Transition]:
-    path = []
+    path: list[Transition] = []
     position = len(words)
     while True:
         transition = frontiers[position].arrivals[state].transition

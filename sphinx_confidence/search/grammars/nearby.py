@@ -42,7 +42,7 @@ def _unlikeness(graph: WordGraph, words: Sequence[str]) -> dict[str, float]:
     for word, pronunciations in graph.pronunciations.items():
         sounds = _sounds(pronunciations)
         overlaps = [2 * len(sounds & other) / (len(sounds) + len(other)) for other in given]
-        unlike[word] = 1 - max(overlaps, default=0.0)
+        unlike[word] = (1 - max(overlaps, default=0.0)) ** 2  # two near misses come before one unrelated word
     return unlike
 
 
