@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sphinx_confidence.arrays import Floats, Ints
+from sphinx_confidence.arrays import Floats, Ints, Samples
 from sphinx_confidence.records import Mode
 
 Pronunciation = tuple[str, ...]
@@ -50,6 +50,7 @@ class Snapshot:
     cepstra: Floats  # [frame, coefficient], less the mean that the decoder used
     lattice: Lattice | None = None
     language: LanguageScores | None = None
+    samples: Samples | None = None  # at the decoder's rate, from the start of `first_frame`; kept only on request
 
     @property
     def words(self) -> list[Token]:

@@ -8,7 +8,7 @@ import random
 import sys
 
 import numpy as np
-from pocketsphinx import Lattice
+from pocketsphinx import Config, Lattice
 from robot_task import DICT, GRAMMAR, LM, SAMPLES
 
 from sphinx_confidence import Decoder
@@ -44,6 +44,11 @@ def run(seed, steps):
             for entry in itertools.islice(item or (), 3):
                 repr(list(entry) if hasattr(entry, "children") else entry)
 
+    def faulty_reinit():
+        config = Config(dict=DICT, lm=LM, loglevel="FATAL")
+        config[rng.choice(["jsgf", "lm", "dict", "fdict", "loglevel"])] = "nowhere"
+        d.reinit(config)
+
     calls = [
         *[utterance, d.start_utt, d.end_utt, d.end_utt, d.hyp, d.hyp, d.seg, d.result, d.result, read_held],
         *[d.get_prob, d.get_lattice, d.n_frames, d.current_search, d.reinit_feat, d.set_alignment, d.set_alignment],
@@ -69,6 +74,7 @@ def run(seed, steps):
         lambda: rng.random() < 0.3 and d.remove_search(name()),
         lambda: rng.random() < 0.2 and d.load_dict(DICT),
         lambda: rng.random() < 0.1 and d.reinit(),
+        lambda: rng.random() < 0.1 and faulty_reinit(),
     ]
     for _ in range(steps):
         call = rng.choice(calls)

@@ -123,7 +123,6 @@ def test_a_result_outlasts_changes_to_the_decoder():
 def test_calls_that_crash_stock_raise_or_work(tmp_path):
     decoder = feed(small(), SAMPLES)
     segments, paths = decoder.seg(), decoder.nbest()
-    pytest.raises(RuntimeError, decoder.process_raw, b"\0\0")
     pytest.raises(RuntimeError, decoder.add_word, "word", "")
     feed(decoder, SAMPLES[:9000])
     assert "house" in [seg.word for seg in segments]
@@ -140,30 +139,6 @@ def test_calls_that_crash_stock_raise_or_work(tmp_path):
     (tmp_path / "tmat").write_bytes(b"junk")
     with pytest.raises(InputError, match="tmat"):
         small(lm=None, tmat=str(tmp_path / "tmat"))
-
-
-@pytest.mark.parametrize("method", ["get_lattice", "nbest"])
-def test_a_dictation_has_no_lattice_before_its_end(method):
-    decoder = small()
-    decoder.start_utt()
-    decoder.process_raw(SAMPLES.tobytes())
-    with pytest.raises(RuntimeError, match="call end_utt"):
-        getattr(decoder, method)()
-    decoder.end_utt()
-    assert getattr(decoder, method)() is not None
-
-
-@pytest.mark.parametrize("whole", [True, False])
-def test_whole_and_streamed_audio_do_not_share_an_utterance(whole):
-    decoder = small()
-    decoder.start_utt()
-    decoder.process_raw(SAMPLES.tobytes(), full_utt=whole)
-    for process in (decoder.process_raw, decoder.process_cep):
-        with pytest.raises(RuntimeError, match="call end_utt"):
-            process(bytes(5200), full_utt=not whole)
-    decoder.end_utt()
-    assert decoder.result() == feed(small(), SAMPLES, 0 if whole else SAMPLES.nbytes).result()
-    assert feed(decoder, SAMPLES, 2048 if whole else 0).result().words
 
 
 @pytest.mark.parametrize("before", [SAMPLES[:14000], np.tile(SAMPLES, 2)], ids=len)

@@ -65,10 +65,10 @@ def test_features_lack_the_mean_that_the_decoder_subtracted(tmp_path, chunks):
     for i, chunk in enumerate(chunks):
         before = stock_mean(hook)
         feed(hook, np.tile(SAMPLES, 3) // (i + 1), chunk)
-        cepstra = hook._tracker.features()[1]
+        cepstra = hook._sphinx_confidence.tracker.features()[1]
         subtracted = logged(tmp_path, i)[:5] - cepstra[:5]
         np.testing.assert_allclose(subtracted[0], before if any(chunks[: i + 1]) else stock_mean(hook), atol=0.05)
-        np.testing.assert_allclose(hook._tracker._mean.mean, stock_mean(hook), atol=0.05)
+        np.testing.assert_allclose(hook._sphinx_confidence.tracker._mean.mean, stock_mean(hook), atol=0.05)
 
 
 def test_live_mean_changes_at_the_same_frame_as_the_decoders():
@@ -82,4 +82,33 @@ def test_live_mean_changes_at_the_same_frame_as_the_decoders():
         decoder.end_utt()
     used = np.frombuffer(b"".join(pieces), np.float32).reshape(-1, 13)
     assert np.ptp((cepstra - used)[:, 0]) > 1
-    np.testing.assert_allclose(hook._tracker.features()[1], used, atol=2e-3)
+    np.testing.assert_allclose(hook._sphinx_confidence.tracker.features()[1], used, atol=2e-3)
+
+
+def test_samples_are_kept_on_request_only_and_never_beside_cepstra():
+    assert feed(Hook(dict=DICT, jsgf=GRAMMAR, loglevel="FATAL"), SAMPLES).snapshots()[0].samples is None
+    hook = Hook(dict=DICT, jsgf=GRAMMAR, loglevel="FATAL", keep_samples=True)
+    hook.start_utt()
+    hook.process_cep(bytes(520))
+    hook.process_raw(SAMPLES.tobytes())
+    hook.end_utt()
+    assert hook.snapshots()[0].samples is None
+    for chunk in (0, 2048):
+        samples = feed(hook, SAMPLES, chunk).snapshots()[0].samples
+        assert samples.dtype == np.int16 and np.array_equal(samples, SAMPLES)
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_hits_samples_lie_under_its_frames_after_trimming(whole):
+    hook = Hook(dict=DICT, keyphrase="turn left", loglevel="FATAL", keep_samples=True)
+    hook.config["remove_noise"] = False  # so that a frame depends on its own samples alone
+    hook.reinit_feat()
+    hook.start_utt()
+    hook.process_raw(SAMPLES[:9001].tobytes(), full_utt=whole)
+    hook._sphinx_confidence.tracker.keep_last(20)
+    hook.process_raw(SAMPLES.tobytes(), full_utt=whole)
+    hook.end_utt()
+    [hit] = hook.snapshots()
+    log_mel = FrontEnd(Filterbank.from_config(hook.config)).feed(hit.samples)
+    assert hit.first_frame > 100
+    np.testing.assert_allclose(log_mel[1:], hit.log_mel[1:], atol=1e-3)  # the first lacks its pre-emphasis

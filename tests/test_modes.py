@@ -71,7 +71,7 @@ def test_an_open_keyword_search_keeps_old_hits_but_not_old_audio():
     decoder.start_utt()
     for piece in [SAMPLES, *[hush(1)] * 100, SAMPLES, hush(1)]:
         decoder.process_raw(piece.tobytes())
-    assert len(decoder._tracker.features()[0]) < 2 * KEYWORD_FRAMES + 1000
+    assert len(decoder._sphinx_confidence.tracker.features()[0]) < 2 * KEYWORD_FRAMES + 1000
     assert [(word.start > 100, word.verdict) for word in decoder.result().words] == [
         (False, "accept"),
         (True, "accept"),

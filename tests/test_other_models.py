@@ -35,7 +35,7 @@ def test_an_unseen_model_gets_useful_confidence_from_portable_inputs(options, au
         middles.append(np.mean([word.confidence for word in words[1:3]]))
         assert all(MEASURES[reason.measure].portable for reason in words[0].explanation.reasons)
     assert middles[0] > middles[1] + 0.2
-    assert decoder._scorer.model.instruments.network is None
+    assert decoder._sphinx_confidence.scorer.model.instruments.network is None
 
 
 @needs_testdata
@@ -48,7 +48,7 @@ def test_an_adapted_copy_keeps_the_network_and_durations_but_not_the_likelihoods
     rows = " ".join(map(str, np.vstack([np.eye(13) * 1.02, np.zeros(13), np.ones(13)]).ravel()))
     (tmp_path / "mllr").write_text("1 3" + f" 13 {rows}" * 3)
     decoder = Decoder(dict=DICT, jsgf=GRAMMAR, mllr=str(tmp_path / "mllr"), loglevel="FATAL")
-    kept = decoder._scorer.model.instruments
+    kept = decoder._sphinx_confidence.scorer.model.instruments
     assert kept.network and np.array_equal(kept.durations.tails, SHIPPED.instruments.durations.tails)
     assert not np.allclose(kept.likelihoods.quantiles, SHIPPED.instruments.likelihoods.quantiles)
     assert feed(decoder, SAMPLES).hyp().verdict == "accept"
@@ -58,4 +58,5 @@ def test_another_front_end_loses_the_network(tmp_path):
     folder = Path(shutil.copytree(pocketsphinx.Config()["hmm"], tmp_path / "model"))
     (folder / "feat.params").write_text((folder / "feat.params").read_text().replace("6800", "6000"))
     decoder = Decoder(hmm=str(folder), dict=DICT, jsgf=GRAMMAR, loglevel="FATAL")
-    assert decoder._scorer.model.instruments.network is None and feed(decoder, SAMPLES).hyp().confidence > 0
+    assert decoder._sphinx_confidence.scorer.model.instruments.network is None
+    assert feed(decoder, SAMPLES).hyp().confidence > 0

@@ -2,10 +2,20 @@
 
 import numpy as np
 
+from sphinx_confidence.acoustics.settings import leading_number
 from sphinx_confidence.arrays import Floats, Ints
 
 WINDOW = 500  # frames that the live mean weighs after an update
 HIGH_WATER = 800  # and the count that triggers one
+
+
+def parse_mean(text: str | None, length: int) -> Floats:
+    """The mean that stock takes from `cmninit` or `set_cmn()`.
+
+    What `get_cmn()` prints cannot serve: under a locale with a decimal comma, its commas are ambiguous.
+    """
+    values = [leading_number(field) for field in (text or "").split(",")[:length]]
+    return np.pad(values, (0, length - len(values)))
 
 
 class CepstralMean:
@@ -15,7 +25,9 @@ class CepstralMean:
         self.reset(mean)
 
     def reset(self, mean: Floats) -> None:
-        self.mean, self._sum, self._count = mean, mean * WINDOW, WINDOW
+        self.mean = mean
+        self._sum = mean * WINDOW
+        self._count = WINDOW
 
     def batch(self, cepstra: Floats, unit_variance: bool = False) -> Floats:
         audible = cepstra[cepstra[:, 0] >= 0]

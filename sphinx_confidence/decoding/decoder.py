@@ -1,15 +1,17 @@
 """The drop-in decoder, and the stock convenience classes on top of it."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import pocketsphinx
+from pocketsphinx import Decoder as Stock
 
+from sphinx_confidence.decoding.buffers import Chunk
+from sphinx_confidence.decoding.facade import Attached
 from sphinx_confidence.decoding.generic_oov import add_generic_oov
 from sphinx_confidence.decoding.guarded import STATE_SEARCH, Phase
-from sphinx_confidence.decoding.hook import Hook, scoring_units
+from sphinx_confidence.decoding.hook import Hook, Observer, scoring_units
 from sphinx_confidence.decoding.segments import Hypothesis, Segment
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.fusion.model import ModeModel
@@ -25,117 +27,138 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Assessment:
+    """An utterance's result, and the word in it for each stock segment."""
+
     result: Result
     words: dict[tuple[str, int, int], Word]  # by the stock word and frames
 
 
-class Decoder(Hook):
-    """`pocketsphinx.Decoder` with confidences. It takes every stock argument, and the fields of `Options`."""
+class Assessor(Observer):
+    """An observer that also scores its snapshots, when somebody asks for a result."""
 
-    _options = Options()
-    _scorer: Scorer | None = None
-    _unscored = False  # a finished utterance that nobody has asked about yet
+    def __init__(self) -> None:
+        super().__init__()
+        self.options = Options()
+        self.scorer: Scorer | None = None
+        self._scorer_settings: tuple[Any, ...] = ()
+        self._assessments: dict[str | None, Assessment] = {}  # like the stock result, each stays with its search
+        self._hits: dict[tuple[Token, ...], Scored] = {}  # this utterance's keyword hits so far
+        self._unscored = False  # a finished utterance that nobody has asked about yet
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self._options, stock = split_options(kwargs)
-        super().__init__(*args, **stock)
+    def initialise(self, *args: Any, **kwargs: Any) -> None:
+        super().initialise(*args, **kwargs)
+        self._extend_vocabulary()
 
-    def start_utt(self) -> None:
-        super().start_utt()
-        self._outcomes.pop(self._search, None)
-        self._hits: dict[tuple[Token, ...], Scored] = {}
-        self._unscored, self._utterance_scorer = False, self._scorer
-
-    def end_utt(self) -> None:
-        super().end_utt()
-        self._unscored = True
+    def reinit(self, config: pocketsphinx.Config | None = None) -> None:
+        was_usable = self.phase != Phase.UNUSABLE  # else it goes through `initialise`
+        super().reinit(config)
+        if was_usable:
+            self._extend_vocabulary()
 
     def hyp(self) -> Hypothesis | None:
         stock = super().hyp()
         if stock is None:
             return None
-        outcome = self._outcome()
-        return Hypothesis.of(stock, outcome.result if outcome else None)
+        assessment = self._assessment()
+        return Hypothesis.of(stock, assessment.result if assessment else None)
 
     def seg(self) -> list[Segment] | None:
         stock = super().seg()
         if stock is None:
             return None
-        words = outcome.words if (outcome := self._outcome()) else {}
+        assessment = self._assessment()
+        words = assessment.words if assessment else {}
         return [Segment.of(seg, words.get((seg.word, seg.start_frame, seg.end_frame))) for seg in stock]
 
     def result(self) -> Result:
-        """The utterance as one record, in seconds and without fillers. Mid-utterance it is provisional."""
-        self._require_usable()
-        outcome = self._score() if self._phase == Phase.OPEN else self._outcome()
-        return outcome.result if outcome else Result()
+        self.require_usable()
+        assessment = self._assess() if self.phase == Phase.OPEN else self._assessment()
+        return assessment.result if assessment else Result()
 
-    def mode_model(self, mode: Mode) -> ModeModel | None:
-        """The fusions and thresholds in use for a kind of search; None if this decoder cannot score."""
-        return self._scorer.modes[mode] if self._scorer else None
+    def _extend_vocabulary(self) -> None:
+        if self.options.generic_oov:
+            add_generic_oov(self.decoder)
 
-    def _set_up(self, initialise: Callable[..., None], config: pocketsphinx.Config) -> None:
-        self._outcomes: dict[str | None, Outcome] = {}  # like the stock result, each stays with its search
+    def _reset(self, config: pocketsphinx.Config) -> None:
+        self._assessments.clear()
         self._unscored = False
-        self._scorer_settings: tuple[Any, ...] = ()
-        super()._set_up(initialise, config)
-        if self._options.generic_oov:
-            add_generic_oov(self)
+        self._scorer_settings = ()
+        super()._reset(config)
 
-    def _read_feature_settings(self) -> None:
-        super()._read_feature_settings()
-        settings = self._bank, self.config["feat"], self.config["lda"]
+    def _after_new_front_end(self) -> None:
+        super()._after_new_front_end()
+        settings = (self._bank, self.config["feat"], self.config["lda"])
         if settings == self._scorer_settings:
             return
-        self._scorer, self._scorer_settings = None, settings
+        self._scorer_settings = settings
+        self.scorer = None
         try:
-            self._scorer = Scorer(self.config, self._options)
+            self.scorer = Scorer(self.config, self.options)
         except (InputError, OSError) as error:
-            if self._options.confidence_model is not None:
+            if self.options.confidence_model is not None:
                 raise
             logger.warning("No confidences: %s", error)
 
-    def _after_input(self, data: Any, is_cepstra: bool, whole: bool) -> None:
-        super()._after_input(data, is_cepstra, whole)
-        tracker = self._tracker
+    def _after_start(self) -> None:
+        super()._after_start()
+        self._hits = {}
+        self._unscored = False
+        self._utterance_scorer = self.scorer
+
+    def _after_input(self, chunk: Chunk) -> None:
+        super()._after_input(chunk)
+        tracker = self.tracker
         too_long = tracker.end_frame - tracker.first_frame > 2 * KEYWORD_FRAMES
         # With no_search, the search has yet to find the hits in what would be dropped.
-        if too_long and self._mode == Mode.KEYWORD and self._is_searched():
-            self._score()
+        if too_long and self.mode == Mode.KEYWORD and self._is_searched():
+            self._assess()
             tracker.keep_last(KEYWORD_FRAMES)
 
     def _is_searched(self) -> bool:
-        return self.n_frames() > self._tracker.end_frame - KEYWORD_FRAMES // 2
+        return Stock.n_frames(self.decoder) > self.tracker.end_frame - KEYWORD_FRAMES // 2
+
+    def _end(self) -> None:
+        super()._end()
+        self._unscored = True
+
+    def _forget(self, search: str | None) -> None:
+        super()._forget(search)
+        self._assessments.pop(search, None)
 
     def _before_change(self) -> None:
         if self._unscored:
             self._unscored = False
-            self._outcomes[self._search] = self._score()
+            self._assessments[self.search] = self._assess()
 
-    def _outcome(self) -> Outcome | None:
-        if self._phase == Phase.OPEN:
-            return self._score() if self._mode == Mode.KEYWORD else None
+    def _assessment(self) -> Assessment | None:
+        """Mid-utterance, only keyword hits have one."""
+        if self.phase == Phase.OPEN:
+            return self._assess() if self.mode == Mode.KEYWORD else None
         self._before_change()
-        return self._outcomes.get(self._search) if self._search in self._decoded else None
+        return self._assessments.get(self.search)
 
-    def _score(self) -> Outcome:
-        tokens, scorer, rate = self._tokens(), self._utterance_scorer, self.config["frate"]
-        units = scoring_units(self._mode, tokens)
+    def _assess(self) -> Assessment:
+        tokens = self.tokens()
+        units = scoring_units(self.mode, tokens)
         parts = [self._hits.get(unit) or self._score_unit(unit) for unit in units]
-        if self._mode == Mode.KEYWORD:
+        if self.mode == Mode.KEYWORD:
             self._hits = dict(zip(units, parts, strict=True))
-        prob = self.get_prob() if units and self._search != STATE_SEARCH else None
-        end = max(self.n_frames() - 1, 0) / rate
-        bare = Result(end=end, mode=self._mode, prob=prob, provisional=self._phase == Phase.OPEN)
+        bare = Result(
+            end=max(Stock.n_frames(self.decoder) - 1, 0) / self.config["frate"],
+            mode=self.mode,
+            prob=self.get_prob() if units and self.search != STATE_SEARCH else None,
+            provisional=self.phase == Phase.OPEN,
+        )
+        mode_model = self._utterance_scorer.modes[self.mode] if self._utterance_scorer else None
         keys = [(token.word, token.start_frame, token.end_frame) for token in tokens if not token.filler]
-        words = dict(zip(keys, (word for part in parts for word in part.words), strict=True))
-        return Outcome(summarise(parts, scorer.modes[self._mode] if scorer else None, bare), words)
+        words = [word for part in parts for word in part.words]
+        return Assessment(summarise(parts, mode_model, bare), dict(zip(keys, words, strict=True)))
 
     def _score_unit(self, tokens: tuple[Token, ...]) -> Scored:
         if self._utterance_scorer:
             try:
-                return self._utterance_scorer.score(self._snapshot(tokens))
+                return self._utterance_scorer.score(self.snapshot(tokens))
             except Exception as error:  # whatever went wrong, the user still gets the transcript
                 logger.warning(
                     "No confidences for this utterance: %s", error, exc_info=logger.isEnabledFor(logging.DEBUG)
@@ -143,14 +166,34 @@ class Decoder(Hook):
         return Scored(tuple(bare_word(token, self.config["frate"]) for token in tokens if not token.filler))
 
 
+class Decoder(Hook):
+    """`pocketsphinx.Decoder` with confidences. It takes every stock argument, and the fields of `Options`."""
+
+    _sphinx_confidence: Attached[Assessor] = Attached(Assessor)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        options, stock_arguments = split_options(kwargs)
+        self._sphinx_confidence.options = options
+        super().__init__(*args, **stock_arguments)
+
+    def result(self) -> Result:
+        """The utterance as one record, in seconds and without fillers. Mid-utterance it is provisional."""
+        return self._sphinx_confidence.result()
+
+    def mode_model(self, mode: Mode) -> ModeModel | None:
+        """The fusions and thresholds in use for a kind of search; None if this decoder cannot score."""
+        scorer = self._sphinx_confidence.scorer
+        return scorer.modes[mode] if scorer else None
+
+
 class AudioFile(pocketsphinx.AudioFile, Decoder):
     """`pocketsphinx.AudioFile` with confidences. The times in `result()` count from the start of the file."""
 
     def result(self) -> Result:
-        return super().result().shifted(self.start_frame / self.config["frate"])
+        return super().result().shifted(self.start_frame / self._sphinx_confidence.config["frate"])
 
     def confidence(self) -> float | None:
-        return hyp.confidence if (hyp := self.hyp()) else None
+        return hyp.confidence if (hyp := self._sphinx_confidence.hyp()) else None
 
 
 class LiveSpeech(pocketsphinx.LiveSpeech, Decoder):

@@ -1,277 +1,437 @@
-"""The stock decoder, with an exception in place of each call sequence that would crash the interpreter."""
+"""Stands between a program and the stock decoder, which some call sequences crash.
 
+Where stock usually survives such a call, the guard does the nearest safe thing. Where it never does, the guard raises.
+"""
+
+import contextlib
+import logging
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import wraps
-from pathlib import Path
 from typing import Any
 
 import pocketsphinx
+from pocketsphinx import Config
 from pocketsphinx import Decoder as Stock
 
-from sphinx_confidence.acoustics.parameters import check_transitions
+from sphinx_confidence.acoustics.integrity import check_model
 from sphinx_confidence.decoding.alignment import Alignment
-from sphinx_confidence.decoding.buffers import Buffers
+from sphinx_confidence.decoding.buffers import Buffers, Chunk, chunk_of
+from sphinx_confidence.decoding.single_path import single_path_lattice
 
-DEFAULT_SEARCH, TEXT_SEARCH, STATE_SEARCH = "_default", "_align", "_state_align"
+DEFAULT_SEARCH = "_default"
+TEXT_SEARCH = "_align"
+STATE_SEARCH = "_state_align"
+MARKER_SEARCH = "_sphinx_confidence"  # outlives a failed `reinit()` only if stock gave up before freeing anything
 SEARCH_KEYS = ("lm", "lmctl", "jsgf", "fsg", "keyphrase", "kws", "allphone")
+
+logger = logging.getLogger(__name__)
 
 
 class Phase(Enum):
+    """Where a decoder is in its cycle of utterances."""
+
     UNUSABLE = auto()
     NEW = auto()
     OPEN = auto()
     ENDED = auto()
 
 
-def _when_usable(method: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(method)
-    def guarded(self: "GuardedDecoder", *args: Any, **kwargs: Any) -> Any:
-        self._require_usable()
-        return method(self, *args, **kwargs)
+@dataclass(frozen=True)
+class SavedResult:
+    """A search's result, read while the dictionary that numbered its words was still loaded."""
 
-    return guarded
-
-
-def _adds_search(method: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(method)
-    def guarded(self: "GuardedDecoder", name: str, *args: Any, **kwargs: Any) -> None:
-        replacing = name == self._search
-        self._prepare_change(method.__name__) if replacing else self._require_usable()
-        if error := method(self, name, *args, **kwargs):  # three of these methods return their exception
-            raise error
-        self._decoded.discard(name)
-        if replacing:  # stock has freed the old search, but still points to it
-            Stock.activate_search(self, name)
-
-    return guarded
+    segments: list[pocketsphinx.Segment] | None
+    hypothesis: pocketsphinx.Hypothesis | None = None
+    prob: float = 1.0
+    lattice: pocketsphinx.Lattice | None = None
 
 
-class GuardedDecoder(Stock):
-    _phase = Phase.UNUSABLE
-    _search: str | None = None
-    _whole: bool | None = None  # the `full_utt` of this utterance's audio
-    _dictation = False  # whether this utterance has an n-gram search
-    _changes = 0  # counts the calls after which the C side may have freed a result
+class Guard:
+    """One decoder's state. A method with a stock name stands for that method."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        given = len(args) == 1 and isinstance(args[0], pocketsphinx.Config)
-        self._set_up(Stock.__init__, args[0] if given else pocketsphinx.Config(*args, **kwargs))
+    reference: Callable[[], Stock]  # set by the decoder
 
-    def reinit(self, config: pocketsphinx.Config | None = None) -> None:
-        if self.config is None:
-            self._require_usable()
+    def __init__(self) -> None:
+        self.phase = Phase.UNUSABLE
+        self.search: str | None = None
+        self.config: Config = None  # in force; stock's attribute also shows one that it has refused or ignored
+        self._reinit_config: Config = None  # what a bare `reinit()` reads
+        self._stamps: dict[str | None, object] = {}  # of the searches that hold a result; a new one when it changes
+        self._saved: dict[str | None, SavedResult] = {}
+        self._postponed: list[Callable[[], None]] = []  # changes that wait for the end of the utterance
+        self._whole_chunks: list[Chunk] = []  # this utterance's `full_utt` input
+        self._streamed = False  # whether this utterance has other input
+        self._dictation = False  # whether it has an n-gram search
+        self._warned_late = False
+
+    @property
+    def decoder(self) -> Stock:
+        """Call it as `Stock.method(decoder)`, which passes by our methods and the user's."""
+        return self.reference()
+
+    def require_usable(self) -> None:
+        if self.phase is Phase.UNUSABLE:
+            raise RuntimeError("The decoder is not initialised: Decoder.__init__() or reinit() has not succeeded")
+
+    # Starting and restarting
+
+    def initialise(self, *args: Any, **kwargs: Any) -> None:
+        """Stands for `Decoder.__init__`."""
+        given = len(args) == 1 and isinstance(args[0], Config)
+        config = args[0] if given else Config(*args, **kwargs)
+        check_model(config)
+        self.phase = Phase.UNUSABLE
+        self._reinit_config = config
+        Stock.__init__(self.decoder, config)
+        self._reset(config)
+
+    def reinit(self, config: Config | None = None) -> None:
+        wanted = self._reinit_config if config is None else config
+        if wanted is None:
+            self.require_usable()
+        if self.phase == Phase.UNUSABLE:
+            self.initialise(wanted)
+            return
+        check_model(wanted)
         self._before_change()
-        self._set_up(Stock.reinit if self._phase != Phase.UNUSABLE else Stock.__init__, config or self.config)
-
-    def reinit_feat(self, config: pocketsphinx.Config | None = None) -> None:
-        self._require_closed("reinit_feat")
+        Stock.add_keyphrase(self.decoder, MARKER_SEARCH, "")
         try:
-            super().reinit_feat(config)
-        finally:
-            self._read_feature_settings()
+            Stock.reinit(self.decoder, config)
+        except RuntimeError:
+            if Stock.get_kws(self.decoder, MARKER_SEARCH) is None:
+                self._salvage(wanted)
+            else:
+                Stock.remove_search(self.decoder, MARKER_SEARCH)
+            raise
+        self._reset(wanted)
 
-    def start_utt(self) -> None:
-        self._require_usable()
-        super().start_utt()
-        self._phase, self._whole = Phase.OPEN, None
-        self._dictation = self.get_lm(self._search) is not None
-        self._changes += 1
-        self._decoded.add(self._search)
+    def reinit_feat(self, config: Config | None = None) -> None:
+        self.require_usable()
+        if self._has_input():
+            self._postponed.append(lambda: self.reinit_feat(config))
+            return
+        if config is not None:  # stock's front end goes on reading the old one
+            self._reinit_config = config
+        Stock.reinit_feat(self.decoder, config)
+        self._after_new_front_end()
+        if self.phase == Phase.OPEN:
+            self._after_start()
 
-    def process_raw(self, data: Any, no_search: bool = False, full_utt: bool = False) -> None:
-        if self._accepts(len(data) >= 2, full_utt):
-            for piece in self._buffers.pieces(data, False, full_utt, self._dictation):
-                super().process_raw(piece, no_search, full_utt)
-                self._after_input(piece, False, full_utt)
+    def _salvage(self, config: Config) -> None:
+        """After a `reinit()` that failed half way: keep what loads, so that the program can add the rest."""
+        self.phase = Phase.UNUSABLE
+        self._reinit_config = config
+        for left_out in (SEARCH_KEYS, (*SEARCH_KEYS, "dict", "fdict")):
+            with contextlib.suppress(RuntimeError), _changed(config, dict.fromkeys(left_out)):
+                Stock.reinit(self.decoder, config)
+                self._reset(config)
+                return
 
-    def process_cep(self, data: Any, no_search: bool = False, full_utt: bool = False) -> None:
-        if self._accepts(len(data) >= 4 * self.config["ceplen"], full_utt):
-            for piece in self._buffers.pieces(data, True, full_utt, self._dictation):
-                super().process_cep(bytearray(piece), no_search, full_utt)  # stock writes into its input
-                self._after_input(piece, True, full_utt)
+    def _reset(self, config: Config) -> None:
+        """Stock has loaded everything anew."""
+        self.phase = Phase.NEW
+        self.config = config
+        self._reinit_config = config
+        self.search = Stock.current_search(self.decoder) if any(config[key] for key in SEARCH_KEYS) else None
+        self._stamps.clear()
+        self._saved.clear()
+        self._postponed.clear()
+        self._after_new_front_end()
 
-    def end_utt(self) -> None:
-        self._require_usable()
-        self._changes += 1
-        try:
-            super().end_utt()
-        finally:
-            if self._phase == Phase.OPEN:
-                self._phase = Phase.ENDED
-
-    def hyp(self) -> Any:
-        return super().hyp() if self._has_result("hyp") else None
-
-    def seg(self) -> Any:
-        self._require_usable()
-        segments = super().seg() if self._search in self._decoded else None
-        return None if segments is None else list(segments)
-
-    def get_prob(self) -> float:
-        return super().get_prob() if self._has_result("get_prob") else 1.0
-
-    def get_lattice(self) -> pocketsphinx.Lattice | None:
-        return super().get_lattice() if self._has_lattice("get_lattice") else None
-
-    def nbest(self) -> Iterator[pocketsphinx.Hypothesis | None] | None:
-        paths = super().nbest() if self._has_lattice("nbest") else None
-        return None if paths is None else self._while_valid(iter(paths), self._changes)
-
-    def get_alignment(self) -> Alignment | None:
-        self._require_usable()
-        stock = super().get_alignment()
-        return None if stock is None else Alignment(stock)
-
-    def set_alignment(self, alignment: pocketsphinx.Alignment | None = None) -> None:
-        self._prepare_change("set_alignment")
-        if alignment is None and self._search not in self._decoded:
-            raise RuntimeError("set_alignment() needs a result: decode the audio first")
-        super().set_alignment(alignment.stock if isinstance(alignment, Alignment) else alignment)
-        self._switch_to(STATE_SEARCH)
-
-    def set_align_text(self, text: str) -> None:
-        self._prepare_change("set_align_text")
-        super().set_align_text(text)
-        self._switch_to(TEXT_SEARCH)
-
-    def activate_search(self, search_name: str | None = None) -> None:
-        self._require_usable()
-        self._before_change()
-        super().activate_search(search_name)
-        self._search = DEFAULT_SEARCH if search_name is None else search_name
-
-    def remove_search(self, search_name: str) -> None:
-        active = search_name == self._search
-        self._prepare_change("remove_search") if active else self._require_usable()
-        super().remove_search(search_name)
-        self._changes += 1
-        self._decoded.discard(search_name)
-        self._search = None if active else self._search
-
-    def current_search(self) -> str | None:
-        """None if no search is active."""
-        return self._search
-
-    def add_word(self, word: str, phones: str, update: bool = True) -> None:
-        if not word.strip() or not phones.strip():
-            raise RuntimeError(f"Failed to add word {word!r}: give a word and at least one phone")
-        self._prepare_change("add_word") if update else self._require_usable()
-        super().add_word(word, phones, update)
-
-    def load_dict(self, dict_path: str, fdict_path: str | None = None, _format: str | None = None) -> None:
-        self._prepare_change("load_dict")
-        super().load_dict(dict_path, fdict_path, _format)
-        self._decoded.clear()  # their words were numbered by the old dictionary
-
-    def get_cmn(self, update: bool = False) -> str:
-        self._require_mean("get_cmn")
-        return super().get_cmn(update)
-
-    def set_cmn(self, cmn: str) -> None:
-        self._require_mean("set_cmn")
-        super().set_cmn(cmn)
-
-    add_fsg = _adds_search(Stock.add_fsg)
-    add_jsgf_file = _adds_search(Stock.add_jsgf_file)
-    add_jsgf_string = _adds_search(Stock.add_jsgf_string)
-    add_kws = _adds_search(Stock.add_kws)
-    add_keyphrase = _adds_search(Stock.add_keyphrase)
-    add_allphone_file = _adds_search(Stock.add_allphone_file)
-    add_lm = _adds_search(Stock.add_lm)
-    add_lm_file = _adds_search(Stock.add_lm_file)
-
-    get_fsg = _when_usable(Stock.get_fsg)
-    get_in_speech = _when_usable(Stock.get_in_speech)
-    get_kws = _when_usable(Stock.get_kws)
-    get_lm = _when_usable(Stock.get_lm)
-    get_logmath = _when_usable(Stock.get_logmath)
-    lookup_word = _when_usable(Stock.lookup_word)
-    n_frames = _when_usable(Stock.n_frames)
-    parse_jsgf = _when_usable(Stock.parse_jsgf)
-    read_fsg = _when_usable(Stock.read_fsg)
-    read_jsgf = _when_usable(Stock.read_jsgf)
-    create_fsg = _when_usable(Stock.create_fsg)
-    save_dict = _when_usable(Stock.save_dict)
-    start_stream = _when_usable(Stock.start_stream)
-
-    def _after_input(self, data: Any, is_cepstra: bool, whole: bool) -> None:
-        """Called with each piece that the stock decoder has taken."""
-
-    def _before_change(self) -> None:
-        """The last chance to read the finished utterance's result."""
-
-    def _set_up(self, initialise: Callable[..., None], config: pocketsphinx.Config) -> None:
-        in_model = Path(config["hmm"] or "", "transition_matrices")
-        if config["tmat"] or in_model.is_file():
-            check_transitions(Path(config["tmat"] or in_model))
-        self._phase, self._search = Phase.UNUSABLE, None
-        self._changes += 1
-        self._decoded: set[str | None] = set()  # the searches that hold a result
-        initialise(self, config)
-        self._phase = Phase.NEW
-        if any(config[key] for key in SEARCH_KEYS):
-            self._search = super().current_search()
-        self._read_feature_settings()
-
-    def _read_feature_settings(self) -> None:
+    def _after_new_front_end(self) -> None:
+        if warp := self.config["warp_params"]:
+            # Stock skips the parameters that this process gave it last, even if it has switched warping off since.
+            with _changed(self.config, {"warp_params": warp + " "}):
+                Stock.reinit_feat(self.decoder)
+            Stock.reinit_feat(self.decoder)
         self._has_mean = self.config["cmn"] != "none"
         self._batch_only = self._has_mean and self.config["varnorm"]
         self._buffers = Buffers(self.config)
 
-    def _switch_to(self, new_search: str) -> None:
-        self._search = new_search
-        self._decoded.discard(new_search)
+    # Utterances
 
-    def _accepts(self, any_input: bool, full_utt: bool) -> bool:
-        self._require_usable()
-        if self._phase == Phase.ENDED:
-            raise RuntimeError("The utterance has ended: call start_utt() before passing more audio")
-        if not any_input or self._phase == Phase.NEW:  # before the first start_utt(), stock ignores audio too
-            return False
-        if self._batch_only and (not full_utt or self.config["cmn"] in ("live", "prior")):
+    def start_utt(self) -> None:
+        self.require_usable()
+        Stock.start_utt(self.decoder)
+        self.phase = Phase.OPEN
+        self._whole_chunks = []
+        self._streamed = False
+        self._dictation = Stock.get_lm(self.decoder) is not None
+        self._forget(self.search)
+        self._stamps[self.search] = object()
+        self._after_start()
+
+    def process_raw(self, data: Any, no_search: bool = False, full_utt: bool = False) -> None:
+        self._process(chunk_of(data, is_cepstra=False, whole=bool(full_utt)), no_search)
+
+    def process_cep(self, data: Any, no_search: bool = False, full_utt: bool = False) -> None:
+        self._process(chunk_of(data, is_cepstra=True, whole=bool(full_utt)), no_search)
+
+    def end_utt(self) -> None:
+        self.require_usable()
+        try:
+            self._end()
+        finally:
+            while self._postponed:
+                try:
+                    self._postponed.pop(0)()
+                except RuntimeError as error:
+                    logger.warning("A change that waited for the end of the utterance failed: %s", error)
+
+    def _end(self) -> None:
+        if self.phase == Phase.OPEN:
+            self.phase = Phase.ENDED
+            self._whole_chunks = []
+            self._stamps[self.search] = object()
+        Stock.end_utt(self.decoder)
+
+    def _abandon(self) -> None:
+        """Ends the utterance, and drops its result."""
+        with contextlib.suppress(RuntimeError):  # an alignment that has not reached its end
+            self._end()
+        self._forget(self.search)
+
+    def _process(self, chunk: Chunk, no_search: bool) -> None:
+        self.require_usable()
+        if self.phase != Phase.OPEN:
+            if not self._warned_late:
+                logger.warning("Audio outside an utterance is ignored: call start_utt() first")
+            self._warned_late = True
+            return
+        if self._buffers.is_empty(chunk):
+            return
+        if self._batch_only and (not chunk.whole or self.config["cmn"] in ("live", "prior")):
             raise RuntimeError("varnorm needs a batch mean: pass the whole utterance with full_utt=True")
-        if self._whole not in (None, bool(full_utt)):  # stock loses its place in the feature buffer, and overruns it
-            raise RuntimeError("full_utt=True cannot share an utterance with streamed audio: call end_utt() first")
-        self._whole = bool(full_utt)
-        self._changes += 1
-        return True
+        if chunk.whole and not self._streamed:
+            self._whole_chunks.append(chunk)
+            self._feed(chunk, no_search)
+            return
+        # Given both kinds of input, stock loses its place in the feature buffer. So all of it is streamed.
+        earlier = self._whole_chunks
+        if earlier:
+            self._abandon()
+            self.start_utt()
+        self._streamed = True
+        for each in [*earlier, chunk]:
+            self._feed(replace(each, whole=False), no_search)
 
-    def _has_result(self, method: str) -> bool:
-        self._require_usable()
-        if self._search == STATE_SEARCH:
-            raise RuntimeError(f"{method}() has no result after set_alignment(): use get_alignment() or seg()")
-        return self._search in self._decoded
+    def _feed(self, chunk: Chunk, no_search: bool) -> None:
+        self._stamps[self.search] = object()
+        for part in self._buffers.safe_parts(chunk, self._dictation):
+            if part.is_cepstra:
+                Stock.process_cep(self.decoder, bytearray(part.data), no_search, part.whole)  # writes into its input
+            else:
+                Stock.process_raw(self.decoder, part.data, no_search, part.whole)
+            self._after_input(part)
 
-    def _has_lattice(self, method: str) -> bool:
-        # Stock would look for the last word up to a mark in its backpointer table that only end_utt() sets.
-        if self._phase == Phase.OPEN and self._dictation:
-            raise RuntimeError(f"{method}() needs a finished utterance in dictation: call end_utt() first")
-        return self._has_result(method)
+    def _has_input(self) -> bool:
+        return self.phase == Phase.OPEN and (self._streamed or bool(self._whole_chunks))
 
-    def _while_valid(self, paths: Iterator[Any], changes: int) -> Iterator[Any]:
+    # Results
+
+    def hyp(self) -> Any:
+        self._require_hypothesis("hyp")
+        if saved := self._saved.get(self.search):
+            return saved.hypothesis
+        return Stock.hyp(self.decoder) if self.search in self._stamps else None
+
+    def seg(self) -> Any:
+        self.require_usable()
+        if saved := self._saved.get(self.search):
+            return saved.segments
+        segments = Stock.seg(self.decoder) if self.search in self._stamps else None
+        return None if segments is None else list(segments)
+
+    def get_prob(self) -> float:
+        self._require_hypothesis("get_prob")
+        if saved := self._saved.get(self.search):
+            return saved.prob
+        return Stock.get_prob(self.decoder) if self.search in self._stamps else 1.0
+
+    def get_lattice(self) -> pocketsphinx.Lattice | None:
+        self._require_hypothesis("get_lattice")
+        if saved := self._saved.get(self.search):
+            return saved.lattice
+        if self._in_dictation():
+            return single_path_lattice(Guard.seg(self) or [])
+        return Stock.get_lattice(self.decoder) if self.search in self._stamps else None
+
+    def nbest(self) -> Iterator[pocketsphinx.Hypothesis | None] | None:
+        self._require_hypothesis("nbest")
+        if self.search in self._saved or self._in_dictation():
+            best = Guard.hyp(self)
+            return iter([] if best is None else [best])
+        paths = Stock.nbest(self.decoder) if self.search in self._stamps else None
+        if paths is None:
+            return None
+        return self._while_valid(iter(paths), self.search, self._stamps[self.search], self.decoder)
+
+    def get_alignment(self) -> Alignment | None:
+        self.require_usable()
+        stock = Stock.get_alignment(self.decoder)
+        return None if stock is None else Alignment(stock)
+
+    def _in_dictation(self) -> bool:
+        """There, stock's lattice would look for its last word up to a mark that only `end_utt()` sets."""
+        return self.phase == Phase.OPEN and self._dictation
+
+    def _while_valid(self, paths: Iterator[Any], search: str | None, stamp: object, _owner: Stock) -> Iterator[Any]:
+        """The paths lie in the decoder's memory, so this holds on to their owner."""
         end = object()
-        while changes == self._changes:
-            if (path := next(paths, end)) is end:
+        while self._stamps.get(search) is stamp:
+            path = next(paths, end)
+            if path is end:
                 return
             yield path
-        raise RuntimeError("The decoder has moved on: copy what you need from nbest() before using it again")
+        raise RuntimeError("The search has moved on: copy what you need from nbest() before using it again")
+
+    def _require_hypothesis(self, method: str) -> None:
+        self.require_usable()
+        if self.search == STATE_SEARCH:
+            raise RuntimeError(f"{method}() has no result after set_alignment(): use get_alignment() or seg()")
+
+    def _forget(self, search: str | None) -> None:
+        self._stamps.pop(search, None)
+        self._saved.pop(search, None)
+
+    # Searches
+
+    def add_search(self, add: Callable[..., Any], name: str, *args: Any, **kwargs: Any) -> RuntimeError | None:
+        """Stands for each `add_` method of a search. Three of them return their exception."""
+        self.require_usable()
+        replacing = name == self.search
+        if replacing:
+            self._prepare_change(add.__name__)
+        if error := add(self.decoder, name, *args, **kwargs):
+            return error
+        self._forget(name)
+        if replacing:  # stock has freed the old search, but still points to it
+            Stock.activate_search(self.decoder, name)
+        return None
+
+    def set_alignment(self, alignment: pocketsphinx.Alignment | None = None) -> None:
+        self._prepare_change("set_alignment")
+        if alignment is None and self.search not in self._stamps:
+            raise RuntimeError("set_alignment() needs a result under this dictionary: decode the audio first")
+        Stock.set_alignment(self.decoder, alignment.stock if isinstance(alignment, Alignment) else alignment)
+        self.search = STATE_SEARCH
+        self._forget(STATE_SEARCH)
+
+    def set_align_text(self, text: str) -> None:
+        self._prepare_change("set_align_text")
+        Stock.set_align_text(self.decoder, text)
+        self.search = TEXT_SEARCH
+        self._forget(TEXT_SEARCH)
+
+    def activate_search(self, search_name: str | None = None) -> None:
+        self.require_usable()
+        self._before_change()
+        Stock.activate_search(self.decoder, search_name)
+        self.search = DEFAULT_SEARCH if search_name is None else search_name
+
+    def remove_search(self, search_name: str) -> None:
+        self.require_usable()
+        active = search_name == self.search
+        if active:
+            self._prepare_change("remove_search")
+        Stock.remove_search(self.decoder, search_name)
+        self._forget(search_name)
+        if active:
+            self.search = None
+
+    def current_search(self) -> str | None:
+        """None if no search is active."""
+        return self.search
 
     def _prepare_change(self, method: str) -> None:
-        self._require_closed(method)
+        self.require_usable()
+        if self.phase == Phase.OPEN:
+            raise RuntimeError(f"{method}() cannot change the search inside an utterance: call end_utt() first")
         self._before_change()
-        self._changes += 1
 
-    def _require_closed(self, method: str) -> None:
-        self._require_usable()
-        if self._phase == Phase.OPEN:
-            raise RuntimeError(f"{method}() cannot change the decoder inside an utterance: call end_utt() first")
+    # The dictionary
+
+    def add_word(self, word: str, phones: str, update: bool = True) -> None:
+        self.require_usable()
+        if not word.strip() or not phones.strip():
+            raise RuntimeError(f"Failed to add word {word!r}: give a word and at least one phone")
+        if update:
+            self._between_utterances(lambda: Stock.add_word(self.decoder, word, phones, update))
+        else:
+            Stock.add_word(self.decoder, word, phones, update)
+
+    def load_dict(self, dict_path: str, fdict_path: str | None = None, _format: str | None = None) -> None:
+        self.require_usable()
+        self._between_utterances(lambda: self._load_dict(dict_path, fdict_path, _format))
+
+    def _load_dict(self, *arguments: str | None) -> None:
+        active = self.search
+        if active is not None:  # else there is no way back from another search
+            for search in self._stamps:
+                Guard.activate_search(self, search)
+                self._saved[search] = self._read_result()
+            Guard.activate_search(self, active)
+        self._stamps.clear()
+        Stock.load_dict(self.decoder, *arguments)
+
+    def _read_result(self) -> SavedResult:
+        if self.search == STATE_SEARCH:
+            return SavedResult(Guard.seg(self))
+        return SavedResult(Guard.seg(self), Guard.hyp(self), self.get_prob(), self.get_lattice())
+
+    def _between_utterances(self, change: Callable[[], None]) -> None:
+        """For a change that rebuilds the searches, which frees what an open utterance is using."""
+        if self._has_input():
+            self._postponed.append(lambda: self._between_utterances(change))
+        elif self.phase == Phase.OPEN:
+            self._abandon()
+            try:
+                change()
+            finally:
+                self.start_utt()
+        else:
+            self._before_change()
+            change()
+
+    # The front end
+
+    def get_cmn(self, update: bool = False) -> str:
+        self._require_mean("get_cmn")
+        return Stock.get_cmn(self.decoder, update)
+
+    def set_cmn(self, cmn: str) -> None:
+        self._require_mean("set_cmn")
+        Stock.set_cmn(self.decoder, cmn)
+
+    def start_stream(self) -> None:
+        self.require_usable()
+        Stock.start_stream(self.decoder)
 
     def _require_mean(self, method: str) -> None:
-        self._require_usable()
+        self.require_usable()
         if not self._has_mean:
             raise RuntimeError(f"{method}() needs a cepstral mean, but cmn is none")
 
-    def _require_usable(self) -> None:
-        if self._phase is Phase.UNUSABLE:
-            raise RuntimeError("The decoder is not initialised: Decoder.__init__() or reinit() has not succeeded")
+    # For subclasses
+
+    def _after_start(self) -> None:
+        """An utterance is open, and has no input yet."""
+
+    def _after_input(self, chunk: Chunk) -> None:
+        """Called with each chunk that the stock decoder has taken."""
+
+    def _before_change(self) -> None:
+        """The last chance to read the finished utterance's result."""
+
+
+@contextlib.contextmanager
+def _changed(config: Config, changes: dict[str, str | None]) -> Iterator[None]:
+    before = {key: config[key] for key in changes}
+    try:
+        for key, value in changes.items():
+            config[key] = value
+        yield
+    finally:
+        for key, value in before.items():
+            config[key] = value

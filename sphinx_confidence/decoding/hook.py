@@ -6,131 +6,172 @@ from typing import Any
 
 import numpy as np
 from pocketsphinx import Config
+from pocketsphinx import Decoder as Stock
 
 from sphinx_confidence.acoustics.filterbank import Filterbank
-from sphinx_confidence.arrays import Floats
-from sphinx_confidence.decoding.guarded import STATE_SEARCH, TEXT_SEARCH, GuardedDecoder, Phase
+from sphinx_confidence.decoding.buffers import Chunk
+from sphinx_confidence.decoding.facade import Attached, GuardedDecoder
+from sphinx_confidence.decoding.guarded import STATE_SEARCH, TEXT_SEARCH, Guard, Phase
 from sphinx_confidence.decoding.lattice import read_lattice
-from sphinx_confidence.decoding.tracker import FeatureTracker, Piece
+from sphinx_confidence.decoding.tracker import FeatureTracker
 from sphinx_confidence.lexicon.text import base_word
 from sphinx_confidence.records import Mode
-from sphinx_confidence.snapshot import LanguageScores, Snapshot, Token
+from sphinx_confidence.snapshot import LanguageScores, Lattice, Pronunciation, Snapshot, Token
 
 # Frames around a keyword hit. PocketSphinx reports a hit ten frames late, so it scores the same whenever it is read.
-BEFORE_HIT, AFTER_HIT = 100, 8
+BEFORE_HIT = 100
+AFTER_HIT = 8
 LOWEST_LOG_PROB = -25.0
 
 
-class Hook(GuardedDecoder):
-    _mode = Mode.DICTATION
-    _bank: Filterbank | None = None
+class Observer(Guard):
+    """A guard that also follows the decoder's features, and takes snapshots."""
 
-    def start_utt(self) -> None:
-        super().start_utt()
-        self._mode = self.search_mode()
-        self._utterance_tracker = self._tracker  # stays with the result when reinit_feat() makes a new one
-        self._tracker.start()
-
-    def end_utt(self) -> None:
-        if self._phase == Phase.OPEN:
-            self._tracker.end()
-        super().end_utt()
+    def __init__(self) -> None:
+        super().__init__()
+        self.keep_samples = False  # whether snapshots hold the audio; set it before `initialise`
+        self.mode = Mode.DICTATION  # of the latest utterance
+        self._bank: Filterbank | None = None
+        self._pronunciations: dict[str, str] = {}
 
     def get_cmn(self, update: bool = False) -> str:
         mean = super().get_cmn(update)
         if update:
-            self._tracker.set_mean(None)
+            self.tracker.update_mean()
         return mean
 
     def set_cmn(self, cmn: str) -> None:
         super().set_cmn(cmn)
-        self._tracker.set_mean(self._mean())
+        self.tracker.set_mean(cmn)
 
     def start_stream(self) -> None:
         super().start_stream()
-        self._tracker.forget_noise()
-
-    def load_dict(self, dict_path: str, fdict_path: str | None = None, _format: str | None = None) -> None:
-        self._require_usable()
-        try:
-            super().load_dict(dict_path, fdict_path, _format)
-        finally:
-            self._pronunciations.clear()
-
-    def _set_up(self, initialise: Callable[..., None], config: Config) -> None:
-        self._pronunciations: dict[str, str] = {}
-        super()._set_up(initialise, config)
-
-    def _pronunciation(self, word: str) -> str | None:
-        """Remembered, because every stock `lookup_word` that succeeds leaks its answer."""
-        if word not in self._pronunciations and (phones := self.lookup_word(word)):
-            self._pronunciations[word] = phones
-        return self._pronunciations.get(word)
-
-    def _read_feature_settings(self) -> None:
-        super()._read_feature_settings()
-        bank = Filterbank.from_config(self.config)
-        self._bank = self._bank if self._bank and bank == self._bank else bank  # an equal one has its matrices ready
-        self._tracker = FeatureTracker(self.config, self._bank, self._mean())
-
-    def _after_input(self, data: Any, is_cepstra: bool, whole: bool) -> None:
-        self._tracker.add(Piece(bytes(data), is_cepstra, whole))
-
-    def _mean(self) -> Floats | None:
-        return np.array(super().get_cmn().split(","), dtype=float) if self._has_mean else None
+        self.tracker.forget_noise()
 
     def search_mode(self) -> Mode:
         """The kind of the active search."""
-        if self._search in (TEXT_SEARCH, STATE_SEARCH):
+        self.require_usable()
+        if self.search in (TEXT_SEARCH, STATE_SEARCH):
             return Mode.ALIGN
-        if self.get_lm(self._search):
+        if Stock.get_lm(self.decoder):
             return Mode.DICTATION
-        if self.get_fsg(self._search):
+        if Stock.get_fsg(self.decoder):
             return Mode.GRAMMAR
-        return Mode.ALLPHONE if self.get_kws(self._search) is None else Mode.KEYWORD
+        return Mode.ALLPHONE if Stock.get_kws(self.decoder) is None else Mode.KEYWORD
 
-    def _tokens(self) -> tuple[Token, ...]:
+    def pronunciation(self, word: str) -> str | None:
+        """Remembered, because every stock `lookup_word` that succeeds leaks its answer."""
+        if word not in self._pronunciations and (phones := Stock.lookup_word(self.decoder, word)):
+            self._pronunciations[word] = phones
+        return self._pronunciations.get(word)
+
+    def tokens(self) -> tuple[Token, ...]:
         """The stock segments of the utterance in hand, with their pronunciations."""
-        hyp = None if self._search == STATE_SEARCH else GuardedDecoder.hyp(self)
-        spoken, tokens = set(hyp.hypstr.split()) if hyp else set(), []
-        for seg in GuardedDecoder.seg(self) or ():
-            found = [seg.word] if self._mode == Mode.ALLPHONE else map(self._pronunciation, seg.word.split())
-            phones = tuple(tuple(word.split()) for word in found if word)
+        hypothesis = None if self.search == STATE_SEARCH else Guard.hyp(self)
+        spoken = set(hypothesis.hypstr.split()) if hypothesis else set()
+        tokens = []
+        for seg in Guard.seg(self) or ():
+            phones = self._phones_of(seg.word)
             filler = all(phone == "SIL" or phone[0] == "+" for word in phones for phone in word)
-            if self._mode != Mode.KEYWORD and hyp:
+            if self.mode != Mode.KEYWORD and hypothesis:
                 filler |= base_word(seg.word) not in spoken and seg.word not in spoken
             tokens.append(Token(seg.word, seg.start_frame, seg.end_frame, seg.prob, phones, filler))
         return tuple(tokens)
 
-    def _snapshot(self, tokens: tuple[Token, ...]) -> Snapshot:
+    def snapshot(self, tokens: tuple[Token, ...]) -> Snapshot:
         """In keyword search, `tokens` is one hit, and the features are a window around it."""
-        tracker, lattice, language = self._utterance_tracker, None, None
-        (log_mel, cepstra), first = tracker.features(), tracker.first_frame
-        if self._mode == Mode.KEYWORD:
-            start = max(tokens[0].start_frame - BEFORE_HIT - first, 0)
-            window = slice(start, max(tokens[0].end_frame + 1 + AFTER_HIT - first, 0))
-            log_mel, cepstra, first = log_mel[window], cepstra[window], first + start
-        if self._mode == Mode.DICTATION:
-            words = [base_word(token.word) for token in tokens if not token.filler]
-            language = language_scores(self.get_lm(self._search).prob, words, self.config["logbase"])
-            # Without bestpath, and before the end, every posterior in the lattice is 1.
-            if self._phase == Phase.ENDED and self.config["bestpath"] and (stock := self.get_lattice()):
-                lattice = read_lattice(stock, self._pronunciation, self.config["frate"], len(cepstra))
-        return Snapshot(self._mode, tokens, first, log_mel, cepstra, lattice, language)
+        tracker = self._utterance_tracker
+        log_mel, cepstra = tracker.features()
+        window = slice(0, None)
+        if self.mode == Mode.KEYWORD:
+            start = tokens[0].start_frame - BEFORE_HIT - tracker.first_frame
+            stop = tokens[0].end_frame + 1 + AFTER_HIT - tracker.first_frame
+            window = slice(max(start, 0), max(stop, 0))
+        dictation = self.mode == Mode.DICTATION
+        return Snapshot(
+            mode=self.mode,
+            tokens=tokens,
+            first_frame=tracker.first_frame + window.start,
+            log_mel=log_mel[window],
+            cepstra=cepstra[window],
+            lattice=self._lattice(len(cepstra)) if dictation else None,
+            language=self._language_scores(tokens) if dictation else None,
+            samples=tracker.samples(window),
+        )
+
+    def _phones_of(self, segment_word: str) -> tuple[Pronunciation, ...]:
+        if self.mode == Mode.ALLPHONE:
+            return ((segment_word,),)
+        found = map(self.pronunciation, segment_word.split())
+        return tuple(tuple(phones.split()) for phones in found if phones)
+
+    def _language_scores(self, tokens: tuple[Token, ...]) -> LanguageScores:
+        words = [base_word(token.word) for token in tokens if not token.filler]
+        return language_scores(Stock.get_lm(self.decoder).prob, words, self.config["logbase"])
+
+    def _lattice(self, frames: int) -> Lattice | None:
+        if self.phase != Phase.ENDED or not self.config["bestpath"]:  # every posterior would be 1
+            return None
+        stock = self.get_lattice()
+        return read_lattice(stock, self.pronunciation, self.config["frate"], frames) if stock else None
+
+    def _reset(self, config: Config) -> None:
+        self._pronunciations.clear()
+        super()._reset(config)
+
+    def _load_dict(self, *arguments: str | None) -> None:
+        self._pronunciations.clear()
+        super()._load_dict(*arguments)
+
+    def _after_new_front_end(self) -> None:
+        super()._after_new_front_end()
+        bank = Filterbank.from_config(self.config)
+        if self._bank is None or bank != self._bank:  # an equal one has its matrices ready
+            self._bank = bank
+        self.tracker = FeatureTracker(self.config, self._bank, self.keep_samples)
+
+    def _after_start(self) -> None:
+        self.mode = self.search_mode()
+        self._utterance_tracker = self.tracker  # stays with the result when reinit_feat() makes a new one
+        self.tracker.start()
+
+    def _after_input(self, chunk: Chunk) -> None:
+        self.tracker.add(chunk)
+
+    def _end(self) -> None:
+        if self.phase == Phase.OPEN:
+            self.tracker.end()
+        super()._end()
+
+
+class Hook(GuardedDecoder):
+    """The decoder of training and evaluation, which score its snapshots later."""
+
+    _sphinx_confidence: Attached[Observer] = Attached(Observer)
+
+    def __init__(self, *args: Any, keep_samples: bool = False, **kwargs: Any) -> None:
+        self._sphinx_confidence.keep_samples = keep_samples
+        super().__init__(*args, **kwargs)
+
+    def search_mode(self) -> Mode:
+        """The kind of the active search."""
+        return self._sphinx_confidence.search_mode()
 
     def snapshots(self) -> list[Snapshot]:
-        """The last utterance, or each keyword hit in it. For training and evaluation, which score them later."""
-        tokens = self._tokens()
-        return [self._snapshot(part) for part in scoring_units(self._mode, tokens)]
+        """The last utterance, or each keyword hit in it."""
+        observer = self._sphinx_confidence
+        return [observer.snapshot(unit) for unit in scoring_units(observer.mode, observer.tokens())]
 
 
 def scoring_units(mode: Mode, tokens: tuple[Token, ...]) -> list[tuple[Token, ...]]:
+    """What is scored together: each keyword hit, or else the whole utterance if it has a word."""
     if mode == Mode.KEYWORD:
         return [(token,) for token in tokens if not token.filler]
     return [tokens] if any(not token.filler for token in tokens) else []
 
 
 def language_scores(prob: Callable[[list[str]], int], words: Sequence[str], base: float) -> LanguageScores:
+    """`prob` is a stock language model's, which takes a word and then its history, latest first."""
     sentence = ["<s>", *words, "</s>"]
     histories = (sentence[max(i - 2, 0) : i + 1][::-1] for i in range(1, len(sentence)))
     raw = [[prob(history[:order]) for order in (1, 2, 3)] for history in histories]
