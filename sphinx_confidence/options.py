@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any
 
 from sphinx_confidence.errors import InputError
@@ -32,3 +33,9 @@ def split_options(arguments: dict[str, Any]) -> tuple[Options, dict[str, Any]]:
     ours = {field.name for field in fields(Options)}
     stock = {name: value for name, value in arguments.items() if name not in ours}
     return Options(**{name: arguments[name] for name in ours & arguments.keys()}), stock
+
+
+def models_folder() -> Path:
+    """Where the shipped models are. A wheel holds the folder inside the package, and a checkout beside it."""
+    package = Path(__file__).parent
+    return (package if (package / "models").is_dir() else package.parent) / "models"

@@ -21,6 +21,7 @@ from sphinx_confidence.fusion.sugeno import Sugeno
 from sphinx_confidence.measures.catalogue import MEASURES
 from sphinx_confidence.measures.evidence import Instruments
 from sphinx_confidence.measures.tables import LEVELS, DurationTable, LikelihoodTable
+from sphinx_confidence.options import models_folder
 from sphinx_confidence.records import Mode, SpanModel
 
 FORMAT = 1
@@ -30,9 +31,7 @@ DAMAGE_TO_ARCHIVE = (zipfile.BadZipFile, zlib.error, RuntimeError, SyntaxError, 
 
 
 def default_model_path() -> Path:
-    """A wheel holds the folder inside the package, and a checkout beside it."""
-    package = Path(__file__).parents[1]
-    return (package if (package / "models").is_dir() else package.parent) / "models" / "en-us.npz"
+    return models_folder() / "en-us.npz"
 
 
 def write_model(model: ConfidenceModel, file: BinaryIO) -> None:

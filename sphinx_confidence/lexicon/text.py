@@ -4,13 +4,29 @@ import re
 import unicodedata
 from collections.abc import Callable
 
+Pronunciation = tuple[str, ...]  # phones
+Lookup = Callable[[str], str | None]  # PocketSphinx's `lookup_word`: a word's phones, with spaces between them
+
 VARIANT = re.compile(r"\(\d+\)$")
 SHORT_FORMS = {"mister": "mr", "missus": "mrs", "doctor": "dr", "saint": "st", "okay": "ok"}
+# Latin letters that Unicode does not take apart into a plain letter and an accent.
+PLAIN_LETTERS = str.maketrans(
+    {"æ": "ae", "œ": "oe", "ß": "ss", "ø": "o", "ł": "l", "đ": "d", "ð": "th", "þ": "th", "ı": "i", "ħ": "h"}
+)
 
 
 def base_word(word: str) -> str:
     """`to(3)` is the third pronunciation of `to`."""
     return VARIANT.sub("", word)
+
+
+def without_accents(word: str) -> str:
+    """A lower-case word in the 26 letters of English. One that they cannot spell stays as it is."""
+    if word.isascii():
+        return word
+    parts = unicodedata.normalize("NFKD", word).translate(PLAIN_LETTERS)
+    plain = "".join(char for char in parts if not unicodedata.combining(char))
+    return plain if plain.isascii() else word
 
 
 def split_words(text: str) -> list[str]:
@@ -25,6 +41,6 @@ def comparable(text: str) -> list[str]:
     return [SHORT_FORMS.get(word, word) for word in split_words(text)]
 
 
-def dictionary_form(lookup: Callable[[str], str | None], word: str) -> str | None:
+def dictionary_form(lookup: Lookup, word: str) -> str | None:
     """A lower-case word as the dictionary spells it; older dictionaries are in capitals."""
     return next(filter(lookup, (word, word.upper(), word.capitalize())), None)
