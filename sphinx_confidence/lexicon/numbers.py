@@ -1,0 +1,167 @@
+"""The ways to say a number in English. Each function gives phrases of plain words, likeliest first."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import islice, product
+
+MOST_READINGS = 12
+LONGEST_CARDINAL = 15  # digits; a longer number is read digit by digit
+SHORTEST_CODE = 7  # digits; without commas, so many are more often a telephone or account number than an amount
+YEARS = range(1100, 2100)
+MONTHS = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
+FRACTION_NAMES = {2: ("half", "halves"), 4: ("quarter", "quarters")}
+PARTS_OF_HOUR = {15: ["quarter", "a quarter", "fifteen"], 30: ["half"]}
+
+
+def in_turn(*parts: Sequence[str]) -> list[str]:
+    """One phrase of each part after another. Those made of the parts' earlier phrases come first."""
+    picks = sorted(product(*(range(len(part)) for part in parts)), key=sum)
+    phrases = (" ".join(part[i] for part, i in zip(parts, pick, strict=True) if part[i]) for pick in picks)
+    return likeliest(phrases)
+
+
+def likeliest(phrases: Iterable[str]) -> list[str]:
+    """The first dozen different ones."""
+    return list(islice(dict.fromkeys(phrases), MOST_READINGS))
+
+
+def cardinal(number: int) -> list[str]:
+    """As an amount: "one hundred five", "a hundred and five", "twelve hundred"."""
+    phrases = _with_and_without_and(_spelt_out(number, "cardinal"))
+    phrases += [f"a {phrase[4:]}" for phrase in phrases if phrase.startswith("one ")]
+    hundreds, rest = divmod(number, 100)
+    if 10 < hundreds < 100 and hundreds % 10:
+        tail = in_turn(["", "and"], cardinal(rest)) if rest else [""]
+        phrases += in_turn(cardinal(hundreds), ["hundred"], tail)
+    return phrases
+
+
+def ordinal(number: int) -> list[str]:
+    phrases = _with_and_without_and(_spelt_out(number, "ordinal"))
+    return phrases + [phrase[4:] for phrase in phrases if phrase.startswith("one ")]
+
+
+def in_pairs(number: int) -> list[str]:
+    """A number of three or four digits, as years and rooms are said: "nineteen oh five", "two twenty one"."""
+    first, second = divmod(number, 100)
+    return in_turn(cardinal(first), _pair(second) if second else ["hundred"])
+
+
+def digit_by_digit(digits: str) -> list[str]:
+    names = [_spelt_out(int(digit), "cardinal") for digit in digits]
+    phrases = [" ".join(names), " ".join(_with_doubles(names))]
+    return likeliest(form for phrase in phrases for form in (phrase, phrase.replace("zero", "oh")))
+
+
+def whole(typed: str) -> list[str]:
+    """Digits, with or without commas: an amount, a year or a code."""
+    digits = typed.replace(",", "")
+    if len(digits) > LONGEST_CARDINAL:
+        return digit_by_digit(digits)
+    number = int(digits)
+    if number == 0:
+        as_amount = {"0": ["nought"], "00": ["hundred"], "000": ["thousand"]}  # the last as in "10 000"
+        return digit_by_digit(digits) + as_amount.get(digits, [])
+    if "," in typed:
+        return cardinal(number)
+    if digits.startswith("0") or len(digits) >= SHORTEST_CODE:
+        pairs = in_turn(_pair(number // 100), _pair(number % 100) or ["hundred"]) if len(digits) == 4 else []
+        return likeliest(digit_by_digit(digits) + cardinal(number) + pairs)
+    pairs = in_pairs(number) if 100 <= number < 10_000 and number % 1000 else []
+    if number in YEARS and not 2000 <= number < 2010:
+        return likeliest(pairs + cardinal(number) + digit_by_digit(digits))
+    return likeliest(cardinal(number) + pairs + digit_by_digit(digits))
+
+
+def amount(typed: str) -> list[str]:
+    """A whole or decimal number that counts something, so is no year or code."""
+    before, point, after = typed.partition(".")
+    digits = before.replace(",", "")
+    units = digit_by_digit(digits) if len(digits) > LONGEST_CARDINAL else cardinal(int(digits or 0))
+    if not point:
+        return units
+    if units == ["zero"]:
+        units = ["zero", "", "oh", "nought"] if before else ["", "zero"]
+    decimals = digit_by_digit(after) + (_pair(int(after)) if len(after) == 2 else [])
+    halves = in_turn(units, ["and a half"]) if after == "5" and digits.strip("0") else []
+    return likeliest(in_turn(units, ["point"], decimals) + halves)
+
+
+def plural(digits: str) -> list[str]:
+    """A decade or a century: "nineteen eighties", "eighteen hundreds"."""
+    number = int(digits)
+    phrases = in_pairs(number) if number > 1000 and number % 1000 else cardinal(number)
+    phrases += [phrase[4:] for phrase in phrases if phrase.startswith("one ")]
+    return [_plural(phrase) for phrase in phrases if not phrase.startswith("a ")]
+
+
+def fraction(numerator: int, denominator: int) -> list[str]:
+    regular = ordinal(denominator)[-1]
+    one, many = FRACTION_NAMES.get(denominator, (regular, regular + "s"))
+    if numerator == 1:
+        return likeliest([f"a {one}", f"one {one}", one, f"one {regular}" if denominator > 2 else one])
+    return in_turn(cardinal(numerator), [many, regular + "s"] if denominator > 2 else [many])
+
+
+def clock(hour: int, minute: int) -> list[str]:
+    """A time of day, on the clock of 24 hours or of 12."""
+    hours = likeliest(cardinal(hour) + cardinal(hour % 12 or 12))
+    if minute == 0:
+        names = {0: ["midnight"], 12: ["noon"], 24: ["midnight"]}
+        return in_turn(hours, ["o'clock", "", "hundred"]) + names.get(hour, [])
+    phrases = in_turn(hours, _pair(minute))
+    if minute <= 30:
+        return phrases + in_turn(_minutes(minute), ["past", "after"] if minute < 30 else ["past"], hours[-1:])
+    return phrases + in_turn(_minutes(60 - minute), ["to"], cardinal(hour % 12 + 1))
+
+
+def date(year: int, month: int, day: int) -> list[str]:
+    """Empty if there is no such month or day."""
+    if not (1 <= month <= len(MONTHS) and 1 <= day <= 31):
+        return []
+    name = MONTHS[month - 1]
+    nth = ordinal(day)[0]
+    days = [f"{name} {nth}", f"the {nth} of {name}", f"{name} the {nth}"]
+    return in_turn(days, whole(f"{year:02}")[:2])
+
+
+def _minutes(count: int) -> list[str]:
+    return PARTS_OF_HOUR.get(count) or in_turn(cardinal(count), ["", "minutes"])
+
+
+def _pair(number: int) -> list[str]:
+    """Two digits that are said together. Empty for "00", which has a name of its own in each use."""
+    if number == 0:
+        return []
+    return in_turn(["oh"], cardinal(number)) if number < 10 else cardinal(number)
+
+
+def _plural(phrase: str) -> str:
+    if phrase.endswith("y"):
+        return phrase[:-1] + "ies"
+    return phrase + ("es" if phrase.endswith("x") else "s")
+
+
+def _with_doubles(names: Sequence[str]) -> list[str]:
+    """As in "double oh seven"."""
+    said: list[str] = []
+    for name in names:
+        if said and said[-1] == name:
+            said[-1] = f"double {name}"
+        else:
+            said.append(name)
+    return said
+
+
+def _with_and_without_and(phrase: str) -> list[str]:
+    return likeliest([phrase.replace(" and ", " "), phrase])
+
+
+@lru_cache(maxsize=4096)
+def _spelt_out(number: int, kind: str) -> str:
+    from num2words import num2words  # slow to import, and most texts have no digits
+
+    return num2words(number, to=kind).replace(",", "").replace("-", " ")
