@@ -1,154 +1,391 @@
+"""The transcript page, in a real browser. The audio is made of tones."""
+
 import io
-import os
+import math
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import soundfile
+import srt
+from selenium.webdriver import Keys
 
+from sphinx_confidence.formats.manifest import read_manifest
+from sphinx_confidence.formats.outputs.page.layout import lay_out
 from sphinx_confidence.formats.transcript import Event, Transcript
 from sphinx_confidence.formats.writers import WRITERS
-from sphinx_confidence.records import Explanation, FiredRule, OovRegion, Phone, Reason, Result, Verdict, Word
+from sphinx_confidence.records import (
+    Alternative,
+    Explanation,
+    ExtraSpeech,
+    FiredRule,
+    Mode,
+    OovRegion,
+    Phone,
+    Reason,
+    Result,
+    Tag,
+    Thresholds,
+    Verdict,
+    Word,
+)
+from sphinx_confidence.trials.trial import Trial
 
 RATE = 16000
-FLAGS = (
-    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync --mute-audio --window-size=1100,700"
-)
 # Sends what the page plays into a buffer, at the rate of a sound card.
-RECORD = "window.tape = new OfflineAudioContext(1, 48000, 48000); window.AudioContext = function () { return tape; };"
-HEARD = """
+RECORD = """
+window.tape = new OfflineAudioContext(1, 48000, 48000);
+tape.resume = () => {};
+window.AudioContext = function () { return tape; };
+"""
+LOUD_SAMPLES = """
 const done = arguments[0];
-(function wait() {
-  if (!sources.length) return setTimeout(wait, 10);
-  tape.startRendering().then((buffer) => done([...buffer.getChannelData(0)]));
+(async function wait() {
+  if (!playback?.sources.size) return setTimeout(wait, 10);
+  const samples = (await tape.startRendering()).getChannelData(0);
+  done([...samples.keys()].filter((index) => Math.abs(samples[index]) > 0.25));
 })();
 """
-WHY = Explanation((FiredRule("lsr is low", 0.8, 0.3),), (Reason("lsr", "fit to the sound", -2.5, -1.25),))
-PHONES = (Phone("F", 2.0, 2.1, 0, 9, 0.25, 1, 1, 1, (), ()), Phone("AO", 2.1, 2.3, 10, 29, None, 1, 1, 1, (), ()))
-WORDS = (
-    Word("go", 1.5, 2.0, confidence=0.95, verdict=Verdict.ACCEPT),
-    Word("for", 2.0, 2.3, confidence=0.4, verdict=Verdict.CONFIRM, phones=PHONES, explanation=WHY),
-    Word("ten", 3.0, 3.5),
-    Word("met", 20.8, 21.2, confidence=0.1, verdict=Verdict.REJECT, oov=True, oov_score=0.7),
+# Notes which seconds of its clip each source plays, and ends it at once.
+FAST_FORWARD = """
+window.played = [];
+AudioBufferSourceNode.prototype.stop = () => {};
+AudioBufferSourceNode.prototype.start = function (when, offset, length) {
+  played.push([when - playback.origin, offset, length]);
+  setTimeout(() => this.onended());
+};
+"""
+
+
+def phone(name, confidence=0.9, heard=None, start=2.0, end=2.1):
+    return Phone(name, start, end, 0, 9, confidence, 1, 1, 1, (), (), heard)
+
+
+def sure(word, start, end, **fields):
+    return Word(word, start, end, confidence=0.95, verdict=Verdict.ACCEPT, **fields)
+
+
+def skipped(word, time, **fields):
+    return Word(word, time, time, confidence=0.0, verdict=Verdict.REJECT, mark="skipped", **fields)
+
+
+REASONS = (Reason("lsr", "fit to the sound", -2.5, -1.25), Reason("log_phones", "number of phones", math.log(6), 0.5))
+FOR = Word(
+    "for",
+    2.0,
+    2.3,
+    confidence=0.6,
+    verdict=Verdict.CONFIRM,
+    phones=(phone("F", 0.25), phone("AO", None)),
+    explanation=Explanation((FiredRule("lsr is low", 0.8, 0.3),), REASONS),
+    alternatives=(Alternative("forward", 0.3), Alternative("", 0.05)),
 )
-RESULT = Result(WORDS, 1.0, 22.0, oov_regions=(OovRegion(20.8, 21.2, 3, 3, ("M", "IY"), 0.7),))
-
-
-@pytest.fixture(scope="module")
-def browser():
-    webdriver = pytest.importorskip("selenium.webdriver")
-    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (chromium and driver):
-        pytest.skip("needs chromium and chromedriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    for flag in FLAGS.split() + ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0):
-        options.add_argument(flag)
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
-        yield browser
+MET = Word("met", 20.8, 21.2, confidence=0.1, verdict=Verdict.REJECT, oov=True, oov_score=0.7)
+THRESHOLDS = Thresholds(accept=0.7731, reject=0.3)
+RESULTS = [
+    Result((sure("go", 1.5, 2.0), FOR, Word("ten", 3.0, 3.5)), 1.0, 4.0, thresholds=THRESHOLDS),
+    Result((MET,), 20.5, 22.0, oov_regions=(OovRegion(20.8, 21.2, 0, 0, ("M", "IY"), 0.7),), thresholds=THRESHOLDS),
+]
+THINK = (phone("TH", 0.1, "S"), phone("IH", 0.9, "IH"), phone("K", 0.2, ""))
+READING = Result(
+    (
+        sure("i", 1.0, 1.5, written="I"),
+        Word("think", 2.0, 2.3, confidence=0.1, verdict=Verdict.REJECT, phones=THINK, written="think,"),
+        skipped("the", 2.3, written="the"),
+        skipped("old", 2.3, written="old"),
+        sure("seventy", 2.4, 2.8, written="75"),
+        replace(FOR, word="five", start=2.8, end=3.0, written=""),
+        sure("well", 5.0, 5.2, written="well-"),
+        sure("known", 5.2, 5.6, written="known."),
+    ),
+    end=6.0,
+    mode=Mode.ALIGN,
+    extra_speech=(ExtraSpeech(3.2, 4.7, ("AH", "M")),),
+    thresholds=THRESHOLDS,
+)
 
 
 @pytest.fixture(scope="module")
 def tones(tmp_path_factory):
     """Silence, but for a tone during "for" and another during "met", which lies across two clips."""
-    samples = np.zeros(23 * RATE)
-    for word in WORDS[1], WORDS[3]:
+    samples = np.zeros(45 * RATE)
+    for word in FOR, MET:
         during = np.arange(round(word.start * RATE), round(word.end * RATE))
         samples[during] = 0.5 * np.sin(2 * np.pi * 500 * during / RATE)
-    path = tmp_path_factory.mktemp("audio") / "tones.wav"
+    path = tmp_path_factory.mktemp("private") / "tones.wav"
     soundfile.write(path, samples, RATE)
     return path
 
 
 @pytest.fixture
 def show(browser, tmp_path):
-    def show(transcript):
+    def show(path, results, name="page", **fields):
         with (tmp_path / "page.html").open("w", encoding="utf-8") as out:
-            WRITERS["html"].write(transcript, out)
-        browser.get((tmp_path / "page.html").as_uri())
+            WRITERS["html"].write(Transcript(path, str(path or name), iter(results), **fields), out)
+        browser.open(tmp_path / "page.html")
 
-    yield show
-    assert [entry for entry in browser.get_log("browser") if entry["level"] == "SEVERE"] == []
-
-
-def find(browser, selector):
-    return browser.find_elements("css selector", selector)
+    return show
 
 
-def texts(browser, selector):
-    return [element.text for element in find(browser, selector)]
-
-
-@pytest.mark.parametrize("index", [1, 3])
-def test_a_click_plays_exactly_the_word(browser, show, tones, index):
-    show(Transcript(tones, "tones", [RESULT], offset=1.0))
-    browser.execute_script(RECORD)
-    find(browser, ".word")[index].click()
-    loud = np.flatnonzero(np.abs(browser.execute_async_script(HEARD)) > 0.25) / 48000
-    assert loud[-1] - loud[0] == pytest.approx(WORDS[index].end - WORDS[index].start, abs=0.005)
+def assert_plays(browser, word):
+    loud = np.array(browser.driver.execute_async_script(LOUD_SAMPLES)) / 48000
+    assert loud[-1] - loud[0] == pytest.approx(word.end - word.start, abs=0.005)
     assert np.diff(loud).max() < 0.005
 
 
+def test_a_click_plays_exactly_the_word(browser, show, tones):
+    show(tones, RESULTS, offset=1.0)
+    browser.run(RECORD)
+    browser.click(".word", 3)
+    assert_plays(browser, MET)
+
+
+def test_the_whole_recording_plays_and_stops(browser, show, tones):
+    show(tones, RESULTS)
+    browser.click("#play-all")
+    assert browser.each("#stop", "node.ariaDisabled") == ["false"]
+    browser.wait(lambda: browser.run("return playback.sources.size"))
+    browser.click("#stop")
+    assert browser.run("return playback") is None
+    browser.run(FAST_FORWARD)
+    browser.click("#play-all")
+    browser.wait(lambda: browser.each("#stop", "node.ariaDisabled") == ["true"])
+    assert np.array(browser.run("return played")) == pytest.approx(np.array([[0, 0, 20], [20, 0, 20], [40, 0, 5]]))
+
+
 def test_keyboard_reaches_evidence_and_sound(browser, show, tones):
-    from selenium.webdriver import ActionChains, Keys
-
-    def press(*keys):
-        ActionChains(browser).send_keys(*keys).perform()
-        return browser.switch_to.active_element.text
-
-    show(Transcript(tones, "tones", [RESULT]))
-    browser.execute_script(RECORD)
-    assert [press(Keys.TAB, Keys.TAB), press(Keys.RIGHT), press("n"), press("n")] == ["go", "for", "met", "for"]
-    assert texts(browser, "#confidence, .phone, #reasons td, #rules li") == [
-        *("0.40", "F\n0.25", "AO\n-"),
-        *("-1.25", "fit to the sound", "-2.50", "If lsr is low: 0.30 (strength 0.80)"),
+    show(tones, RESULTS)
+    browser.run(RECORD)
+    assert [browser.press(Keys.TAB * 8), browser.press(Keys.RIGHT)] == ["go", "for"]
+    assert browser.each("#confidence, .phone, th, td, #rules li") == [
+        *("0.60", "F\n0.25", "AO\n-"),
+        *("Measure", "Value", "Effect", "fit to the sound", "-2.50", "-1.25", "number of phones", "6", "+0.50"),
+        "If lsr is low: 0.30 (strength 0.80)",
     ]
-    press(Keys.ENTER)
-    assert max(browser.execute_async_script(HEARD)) > 0.25
-    assert press(Keys.TAB) == "Play"
+    browser.press(Keys.ENTER)
+    assert_plays(browser, FOR)
+    assert browser.press(Keys.TAB) == "Play"
 
 
-def test_doubt_shows_without_colour(browser, show):
-    from selenium.webdriver import Keys
+def test_n_works_wherever_the_focus_is(browser, show):
+    show(None, RESULTS)
+    assert browser.press("n") == "for"
+    for selector, following in [("#threshold", "met"), ("#undo", "for"), ("#choices button", "met")]:
+        browser.run("document.querySelector(arguments[0]).focus()", selector)
+        assert browser.press("n") == following
+    browser.click("#download")
+    assert [browser.press("n"), browser.press("n", holding=Keys.SHIFT)] == ["for", "met"]
 
-    show(Transcript(None, "a", [RESULT], events=[Event("block", 2.4, 2.9, 0.8)], summary={"speaking_rate": 99.0}))
-    go, doubtful, _, wrong = words = find(browser, ".word")
-    shades = [float(word.value_of_css_property("background-color")[:-1].split()[-1]) for word in (go, doubtful, wrong)]
-    assert shades == pytest.approx([0.05, 0.6, 0.9], abs=0.01)
-    assert [word.text for word in words if word.value_of_css_property("text-decoration-line") != "none"] == [
-        "for",
-        "met",
+
+def test_marks_start_from_the_verdicts_thresholds_and_follow_the_slider_after_back(browser, show):
+    show(None, RESULTS)
+    looks = "getComputedStyle(node).textDecorationLine === 'none' ? '' : getComputedStyle(node).textDecorationStyle"
+    assert browser.each(".word", looks) == ["", "dotted", "", "wavy"]
+    assert browser.each(".word", "node.style.getPropertyValue('--doubt')") == ["0.05", "0.40", "", "0.90"]
+    assert browser.each("#count, .region .item") == ["0.77: 2 of 4 words", "met", "OOV: M IY"]
+    browser.find("#threshold").send_keys(Keys.PAGE_DOWN * 3)
+    assert browser.each("#count, .item.marked") == ["0.47: 1 of 4 words", "met"]
+    browser.driver.get("about:blank")
+    browser.driver.back()
+    [slider] = browser.each("#threshold", "node.valueAsNumber")
+    marked = [word.word for word in (FOR, MET) if word.confidence < slider]
+    assert browser.each("#count, .item.marked") == [f"{slider:.2f}: {len(marked)} of 4 words", *marked]
+
+
+def test_keyboard_edits_outlive_a_reload_and_can_be_undone(browser, show):
+    show(None, RESULTS)
+    assert browser.press("n1") == "forward"
+    assert browser.press("ne", "nine  km ", Keys.ENTER) == "nine km"  # these letters are keys outside the field
+    assert browser.press("e", "never mind", Keys.ESCAPE) == "nine km"
+    browser.press(Keys.LEFT, Keys.DELETE, Keys.HOME, "k")
+    browser.driver.refresh()
+    assert browser.each(".item.edited") == ["go", "forward", "ten", "nine km"]
+    assert browser.each("#count, .removed") == ["0.77: 0 of 4 words", "ten"]
+    assert [browser.press("uu"), browser.press("z", holding=Keys.CONTROL)] == ["ten", "met"]
+    assert browser.each(".item.edited, .item.marked") == ["forward", "met"]
+    show(None, RESULTS[1:])
+    assert browser.each(".item.edited") == []
+
+
+def test_edits_from_another_tab_are_not_overwritten(browser, show, tmp_path):
+    show(None, RESULTS)
+    first = browser.driver.current_window_handle
+    browser.driver.switch_to.new_window()
+    browser.open(tmp_path / "page.html")
+    browser.press("n1")
+    browser.driver.close()
+    browser.driver.switch_to.window(first)
+    browser.wait(lambda: browser.each(".item.edited") == ["forward"])
+    browser.press("nk")
+    browser.driver.refresh()
+    assert browser.each(".item.edited") == ["forward", "met"]
+
+
+def test_a_browser_that_keeps_nothing_says_so(browser, show):
+    show(None, RESULTS)
+    browser.run("Storage.prototype.setItem = () => { throw new Error('full') }")
+    assert browser.press("n1") == "forward"
+    assert "does not keep your edits" in browser.each("#status")[0]
+
+
+def test_mouse_edits_download_as_text_subtitles_and_a_manifest(browser, show, tones, tmp_path):
+    show(tones, RESULTS)
+    browser.click(".word", 1)
+    assert browser.each("#choices button") == ["1forward 30%", "2Nothing was said 5%", "KKeep “for”"]
+    browser.click("#choices button")
+    browser.click(".word", 3)
+    browser.find("#typed").send_keys('res "<i>é')
+    browser.click("#typing button")
+    browser.click("#download")
+    lines = ["go forward ten", 'metres "<i>é']
+    assert browser.download("[data-format=txt]", "tones.txt").read_text("utf-8").splitlines() == lines
+
+    cues = srt.parse(browser.download("[data-format=srt]", "tones.srt").read_text("utf-8"))
+    assert [(cue.start.total_seconds(), cue.end.total_seconds(), cue.content) for cue in cues] == [
+        (1.5, 3.5, "go forward ten"),
+        (20.8, 21.3, 'metres "＜i＞é'),
     ]
-    find(browser, "#threshold")[0].send_keys(Keys.LEFT * 20)
-    assert texts(browser, "#count, .below") == ["0.30: 1 of 4 words", "met"]
-    assert texts(browser, ".item") == ["go", "for", "block", "ten", "met", "OOV: M IY"]
-    assert texts(browser, ".region .word") == ["met"]
-    assert texts(browser, "dt, dd, #status") == ["speaking rate", "99.00", "This page has no audio."]
+
+    shutil.copy(tones, tmp_path)
+    rows = read_manifest(browser.download("[data-format=jsonl]", "tones.jsonl"))
+    assert [(row.offset, row.text) for row in rows] == [(1.0, lines[0]), (20.5, lines[1])]
+    assert [len(Trial(row).samples(RATE)) / RATE for row in rows] == [3.0, 1.5]
+
+
+def test_a_manifest_keeps_the_channel_and_takes_a_typed_path(browser, show, tones):
+    show(tones, [Result(end=2.0)], channel=0)
+    assert browser.press("n") == "no words"
+    browser.press("e", "hello", Keys.ENTER)
+    browser.click("#download")
+    browser.find("#audio-file").clear()
+    browser.find("#audio-file").send_keys(f'"{tones}"')
+    [row] = read_manifest(browser.download("[data-format=jsonl]", "tones.jsonl"))
+    assert (row.path, row.channel, row.duration, row.text) == (tones, 0, 2.0, "hello")
+
+
+def test_an_aligned_page_says_what_differs_and_downloads_what_was_said(browser, show, tones):
+    show(tones, [READING])
+    assert browser.each("#differences summary, #differences li") == [
+        "1 word misread, 1 word in doubt, 2 words skipped, 1 passage added",
+        "“think” was misread: S (as in say) was heard for TH (as in thin), and K (as in key) was left out.",
+        "2 words were skipped: “the old”.",
+        "“75” may have been misread.",
+        "Speech was added after “75”, for 1.5 s.",
+    ]
+    browser.click("#differences button")
+    assert browser.each("#label, .phone") == ["think,", "S for TH\n0.10", "IH\n0.90", "no K\n0.20"]
+    browser.click("#download")
+    browser.click("[data-format=jsonl]")
+    assert "Left out: 1 of 1 paragraphs" in browser.each("#download-status")[0]
+    browser.press("nk", "nnn", "e", "um", Keys.ENTER)
+    browser.click("#download")
+    [row] = read_manifest(browser.download("[data-format=jsonl]", "tones.jsonl"))
+    assert row.text == "I think, the 75 um well-known."
+
+
+def test_a_faultless_reading_and_a_command_say_so(browser, show):
+    words = (sure("go", 0, 1), sure("left", 1, 2))
+    show(None, [Result(words, mode=Mode.ALIGN)])
+    assert browser.each("#differences") == ["No difference from the text was found."]
+    tags = (Tag("start", 0, -1), Tag("move", 0, 1, 0.9))
+    extra = (ExtraSpeech(2, 3, ("N", "OW")),)
+    show(None, [Result(words, mode=Mode.GRAMMAR, confidence=0.2, tags=tags, extra_speech=extra)])
+    shown = ["go", "{start}", "left", "{move}", "other speech", "Whole command: reject, confidence 0.20"]
+    assert browser.each(".item, small, #differences") == shown
+
+
+def test_on_a_phone_the_first_tap_plays_and_nothing_covers_the_focus(browser, show, tones):
+    browser.become_a_phone()
+    show(tones, [Result((replace(FOR, word="forward"),) * 120, thresholds=THRESHOLDS)])
+    browser.run(RECORD)
+    [bottom] = browser.each("main", "node.getBoundingClientRect().bottom")
+    lowest = sum(edge < bottom for edge in browser.each(".word", "node.getBoundingClientRect().bottom")) - 1
+    browser.tap(".word", lowest)
+    assert_plays(browser, FOR)
+    browser.tap("#choices button", 1)
+    browser.wait(lambda: browser.each(".word", "node.matches('.removed')")[lowest])
+    assert browser.overflowing("html, header, main, aside") == []
+    on_top = """
+    const box = document.activeElement.getBoundingClientRect();
+    return [box.top + 1, box.bottom - 1].every((y) => document.elementFromPoint(box.x + 5, y)?.matches('.selected'));
+    """
+    for keys in (Keys.END, Keys.LEFT * 30, Keys.HOME):
+        browser.press(keys)
+        assert browser.run(on_top)
+
+
+def test_the_dark_theme_is_dark_and_legible(browser, show):
+    def luminance(selector, style):
+        [colour] = browser.each(selector, f"getComputedStyle(node).{style}.match(/\\d+/g).slice(0, 3).map(Number)")
+        return (((np.array(colour) / 255 + 0.055) / 1.055) ** 2.4) @ [0.2126, 0.7152, 0.0722] + 0.05
+
+    browser.prefer_dark()
+    show(None, RESULTS)
+    assert luminance("body", "backgroundColor") < 0.1
+    assert luminance(".word.rejected", "color") / luminance(".word.rejected", "backgroundColor") > 4.5
+
+
+def test_a_disfluency_page_counts_and_steps_through_events(browser, show, tones):
+    events = [Event("block", 1.2, 1.4, 0.8, "go"), Event("word_repetition", 2.0, 2.3, 0.9), Event("block", 9, 10, 0.6)]
+    read = [Result((Word("go", 1.5, 2.0), Word("on", 2.4, 3.0)), end=4.0, mode=Mode.ALIGN, verdict=None)]
+    summary = {"share_of_words_affected": 0.25, "events_per_minute": None}
+    show(tones, read, events=events, summary=summary)
+    assert "no diagnosis" in browser.each("#caution")[0]
+    assert browser.each("dt, dd") == [
+        *("block", "2", "word repetition", "1"),
+        *("share of words affected", "25%", "events per minute", "-"),
+    ]
+    assert browser.each(".item") == ["block: go", "go", "word repetition", "on", "block"]
+    assert browser.each("header button, input, .legend, #differences") == ["Play all", "Stop", "Previous", "Next"]
+    browser.run(RECORD)
+    browser.click("#previous")
+    assert [browser.press(), browser.press("n"), browser.press("n")] == ["block", "block: go", "word repetition"]
+    assert_plays(browser, FOR)
+
+    show(None, [Result(end=4.0, mode=Mode.ALIGN)], summary=summary)
+    assert browser.each("#empty, button, input, aside") == ["No repetition, prolongation or block was found."]
+    assert "no diagnosis" in browser.each("#caution")[0]
 
 
 def test_users_text_stays_text(browser, show):
-    text = "</title></script>'\"><img src=x> &amp; $script $content"
-    word = Word(text, 0, 1, confidence=float("nan"), explanation=Explanation((), (Reason("m", text, 0, None),)))
-    show(Transcript(None, text, [Result((word,))], events=[Event(text, 2, 3, None)], summary={text: None}))
-    find(browser, ".word")[0].click()
-    assert texts(browser, "h1, dt, .item, #label, td:nth-child(2)") == [text] * 6
-    assert browser.title == text
-    assert not find(browser, "img")
+    text = "</title></script>'\"><img src=x> &amp; {{ title }} <!--"
+    why = Explanation((), (Reason("lsr", text, 0, None),))
+    word = Word(text, 0, 1, confidence=float("nan"), explanation=why, alternatives=(Alternative(text, 0.5),))
+    show(None, [Result((word, word), mode=Mode.ALIGN, tags=(Tag(text, 0, 0),))], name=text)
+    browser.click(".word")
+    browser.press("e", text, Keys.ENTER)
+    assert browser.each("h1, .word, #label, td:first-child") == [text] * 5
+    quoting = browser.each("#differences li, .tag, #choices button:first-child")
+    assert [text in shown for shown in quoting] == [True] * 4
+    assert browser.driver.title == text
+    assert not browser.each("img")
+    show(None, [], events=[Event(text, 2, 3, None)], summary={text: None})
+    assert browser.each("dt, .item") == [text] * 3
 
 
 def test_silence_and_unreadable_audio_still_give_a_page(browser, show, tmp_path, caplog):
     (tmp_path / "a.raw").write_bytes(bytes(100))
-    show(Transcript(tmp_path / "a.raw", "a.raw", [Result()]))
-    assert texts(browser, "#hint, #status") == ["No words were heard.", "This page has no audio."]
+    show(tmp_path / "a.raw", [Result()])
+    assert browser.each("h1, #status, #empty, button") == ["a.raw", "This page has no audio.", "No words were heard."]
     assert "a.raw" in caplog.text
 
 
-def test_audio_is_compact_and_repeatable(tmp_path):
+def test_a_chapter_is_cut_into_paragraphs_that_lose_and_share_nothing():
+    words = [sure("word", 0.5 * i, 0.5 * i + 0.4, written="end." if i % 7 == 6 else "word") for i in range(2000)]
+    paragraphs = lay_out(Transcript(None, "a", [Result(tuple(words), end=1000.0, mode=Mode.ALIGN)])).paragraphs
+    assert [item.start for paragraph in paragraphs for item in paragraph.items] == [word.start for word in words]
+    assert {paragraph.items[-1].label for paragraph in paragraphs[:-1]} == {"end."}
+    assert [paragraph.end for paragraph in paragraphs[:-1]] == [paragraph.start for paragraph in paragraphs[1:]]
+    assert max(paragraph.end - paragraph.start for paragraph in paragraphs) < 15
+
+
+def test_a_page_is_compact_repeatable_and_does_not_name_the_folder(tmp_path):
     soundfile.write(tmp_path / "noise.wav", np.random.default_rng(0).normal(0, 0.1, 10 * RATE), RATE)
     pages = [io.StringIO() for _ in range(3)]
     for path, out in zip([tmp_path / "noise.wav"] * 2 + [None], pages, strict=True):
-        WRITERS["html"].write(Transcript(path, "noise", []), out)
+        WRITERS["html"].write(Transcript(path, str(tmp_path / "noise.wav"), RESULTS), out)
     first, second, mute = (page.getvalue() for page in pages)
     assert first == second
+    assert tmp_path.name not in first
     assert 0 < (len(first) - len(mute)) * 360 < 30e6  # bytes an hour

@@ -1,0 +1,153 @@
+"""The items in the order of the recording, and in paragraphs. Each paragraph is one row of a downloaded manifest."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from sphinx_confidence.formats.outputs.page.items import (
+    Item,
+    as_one_word,
+    event_item,
+    extra_speech_item,
+    no_words_item,
+    region_item,
+    tag_item,
+    word_item,
+)
+from sphinx_confidence.formats.outputs.sentences import SENTENCE_END
+from sphinx_confidence.formats.outputs.values import seconds, shown
+from sphinx_confidence.formats.transcript import Event, Transcript
+from sphinx_confidence.records import Mode, Result, Thresholds
+
+# All in seconds. Only a result longer than any one stretch, such as an aligned chapter, is cut into paragraphs.
+LONGEST_UNCUT = 35.0
+SHORT_PARAGRAPH = 10.0  # from here on, the end of a sentence or a pause ends it
+LONG_PARAGRAPH = 30.0
+PAUSE = 0.4
+LONG_PAUSE = 3.0
+MARGIN = 0.5  # the most of a pause that a paragraph keeps at a cut
+
+EVEN_ODDS = Thresholds(accept=0.5, reject=0.5)  # for results that do not state their own
+
+Group = tuple[Item, ...]  # one item, or the items inside the box of an OOV region
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    start: float
+    end: float
+    groups: Sequence[Group]
+    note: str = ""
+
+    @property
+    def items(self) -> list[Item]:
+        return [item for group in self.groups for item in group]
+
+    @property
+    def clock(self) -> str:
+        minutes, second = divmod(int(self.start), 60)
+        return f"{minutes}:{second:02}"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the page needs of the results, which can be read only once and are far larger."""
+
+    paragraphs: Sequence[Paragraph]
+    thresholds: Thresholds
+    aligned: bool
+
+
+def lay_out(transcript: Transcript) -> Layout:
+    events = deque(sorted(transcript.events, key=lambda event: event.start))
+    paragraphs: list[Paragraph] = []
+    thresholds = EVEN_ODDS
+    aligned = False
+    for result in transcript.results:
+        thresholds = result.thresholds or thresholds
+        aligned = result.mode == Mode.ALIGN
+        groups = list(_with_events(_with_extra_speech(result), events, result.end))
+        if groups:
+            paragraphs += _paragraphs(result, groups)
+        elif result.end > result.start and not (transcript.events or transcript.summary):
+            paragraphs += _paragraphs(result, [(no_words_item(result),)])
+    if events:
+        rest = [(event_item(event),) for event in events]
+        paragraphs.append(Paragraph(seconds(events[0].start), seconds(events[-1].end), rest))
+    return Layout(paragraphs, thresholds, aligned)
+
+
+def _words(result: Result) -> Iterator[Group]:
+    """Each tag follows its last word."""
+    tags = defaultdict(list)
+    for tag in result.tags if result.words else ():
+        tags[max(tag.last, 0)].append(tag_item(tag, result))
+    inside = {index: region for region in result.oov_regions for index in range(region.first, region.last + 1)}
+    boxed: list[Item] = []
+    # A word with an empty `written` continues the one before it.
+    openings = [index for index, word in enumerate(result.words) if index == 0 or word.written != ""]
+    for first, end in pairwise([*openings, len(result.words)]):
+        items = [word_item(as_one_word(result.words[first:end]), result.mode == Mode.ALIGN)]
+        items += [tag for index in range(first, end) for tag in tags[index]]
+        if first not in inside:
+            yield from ((item,) for item in items)
+        elif end <= inside[first].last:
+            boxed += items
+        else:
+            yield (*boxed, *items, region_item(inside[first]))
+            boxed = []
+
+
+def _with_extra_speech(result: Result) -> Iterator[Group]:
+    """By their middles, since extra speech may overlap the words beside it."""
+    extras = deque(extra_speech_item(speech, result.mode == Mode.ALIGN) for speech in result.extra_speech)
+    for group in _words(result):
+        while extras and _middle(extras[0]) < _middle(group[0]):
+            yield (extras.popleft(),)
+        yield group
+    yield from ((extra,) for extra in extras)
+
+
+def _middle(item: Item) -> float:
+    return (item.start + item.end) / 2
+
+
+def _with_events(groups: Iterator[Group], events: deque[Event], end: float) -> Iterator[Group]:
+    """Each event stands before the word that it leads into. Takes those that start before `end` out of `events`."""
+    for group in groups:
+        while events and events[0].start < group[-1].end:
+            yield (event_item(events.popleft()),)
+        yield group
+    while events and events[0].start < end:
+        yield (event_item(events.popleft()),)
+
+
+def _paragraphs(result: Result, groups: Sequence[Group]) -> Iterator[Paragraph]:
+    start = result.start
+    first = 0
+    cuttable = groups if result.end - result.start > LONGEST_UNCUT else []
+    for index, (before, after) in enumerate(pairwise(cuttable), 1):
+        if _is_cut(before[-1], after[0], before[-1].end - start):
+            margin = min((after[0].start - before[-1].end) / 2, MARGIN)
+            yield Paragraph(seconds(start), seconds(before[-1].end + margin), groups[first:index])
+            start = after[0].start - margin
+            first = index
+    yield Paragraph(seconds(start), seconds(result.end), groups[first:], _verdict_note(result))
+
+
+def _is_cut(before: Item, after: Item, length: float) -> bool:
+    """A skipped word has no time of its own, so it stays with the word before it, as a tag does."""
+    if after.mark == "skipped" or after.kind == "tag":
+        return False
+    pause = after.start - before.end
+    if pause >= LONG_PAUSE or length >= LONG_PARAGRAPH:
+        return True
+    return length >= SHORT_PARAGRAPH and (pause >= PAUSE or bool(SENTENCE_END.search(before.label)))
+
+
+def _verdict_note(result: Result) -> str:
+    """A command is judged as a whole, which its words alone do not show."""
+    if result.mode != Mode.GRAMMAR or not result.words or result.verdict is None:
+        return ""
+    return f"Whole command: {result.verdict}, confidence {shown(result.confidence)}"
