@@ -8,7 +8,10 @@ from sklearn.metrics import roc_auc_score
 
 from sphinx_confidence.evaluation.page import write_report
 from sphinx_confidence.evaluation.plots import reliability_plot, roc_plot
-from sphinx_confidence.evaluation.report import Report, Scores, build_table, print_report, to_json
+from sphinx_confidence.evaluation.report import Report, Scores, Truth, build_table, to_json
+from sphinx_confidence.evaluation.text import print_report
+from sphinx_confidence.evaluation.thresholds import build_thresholds
+from sphinx_confidence.records import Thresholds
 
 MARKUP = r"<b>é</b> & $\x$ {0}"
 RNG = np.random.default_rng(0)
@@ -21,14 +24,16 @@ def report():
     scores = [
         Scores("confidence", CONFIDENCE),
         Scores(MARKUP, CONFIDENCE**4),
-        Scores("LSR", CONFIDENCE + RNG.normal(size=300), is_probability=False),
+        Scores("LSR", CONFIDENCE + RNG.normal(size=300), is_probability=False, is_baseline=True),
     ]
     tables = [
-        build_table(MARKUP, RIGHT, [f"speaker {i % 10}" for i in range(300)], scores),
-        build_table("All right", np.ones(2, bool), ["a", "a"], [Scores("confidence", np.array([0.5, 1]))]),
-        build_table("Nothing heard", np.zeros(0, bool), [], [Scores("confidence", np.zeros(0))]),
+        build_table(MARKUP, Truth(RIGHT, [f"speaker {i % 10}" for i in range(300)]), scores),
+        build_table("All right", Truth(np.ones(2, bool), ["a", "a"]), [Scores("confidence", np.array([0.5, 1]))]),
+        build_table("Nothing heard", Truth(np.zeros(0, bool), []), [Scores("confidence", np.zeros(0))]),
     ]
-    return Report(MARKUP, {MARKUP: MARKUP, "words": np.int64(12345), "word error": 0.312345}, tables)
+    thresholds = build_thresholds("words", RIGHT, CONFIDENCE, Thresholds(accept=0.7731, reject=0.3))
+    facts = {MARKUP: MARKUP, "words": np.int64(12345), "word error": 0.312345}
+    return Report(MARKUP, MARKUP, thresholds, facts, tables)
 
 
 def test_json_has_every_figure_and_null_for_the_undefined(report):
@@ -47,7 +52,7 @@ def test_json_has_every_figure_and_null_for_the_undefined(report):
 
 def test_text_fits_a_terminal_and_says_why_figures_are_missing(report):
     out = io.StringIO()
-    print_report(report, out)
+    print_report(report, out, baselines=True)
     text = out.getvalue()
     area = report.tables[0].rows[0].metrics["roc_area"]
     assert "{:.3f} [{:.3f}, {:.3f}]".format(area.value, *area.interval) in text
@@ -55,6 +60,12 @@ def test_text_fits_a_terminal_and_says_why_figures_are_missing(report):
     assert text.count("\nLSR") == 2  # ranking and detection only
     for part in ("12,345", "0.3123", "priors only", "need both right and wrong", "two speakers", "No words"):
         assert part in text.replace("\n", " ")
+
+
+def test_text_leaves_out_the_baselines_unless_asked(report):
+    print_report(report, out := io.StringIO())
+    assert "LSR" not in out.getvalue()
+    assert "--baselines" in out.getvalue()
 
 
 def test_curves_differ_without_colour(report):
@@ -75,27 +86,23 @@ def test_only_tables_with_curves_get_plots(report, page):
         "report.json",
         "roc-1.png",
         "reliability-1.png",
+        "roc-1-baselines.png",
+        "reliability-1-baselines.png",
     }
     assert json.loads(page.with_name("report.json").read_text()) == json.loads(to_json(report))
 
 
-@pytest.mark.skipif(not (shutil.which("chromium") and shutil.which("chromedriver")), reason="needs Chromium")
-def test_the_page_stands_alone_in_a_browser(page, tmp_path):
-    webdriver = pytest.importorskip("selenium.webdriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    for argument in ("--headless", "--no-sandbox", "--disable-dev-shm-usage", "--disable-background-networking"):
-        options.add_argument(argument)
-    alone = tmp_path / "alone.html"
-    shutil.copy(page, alone)
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
-
-        def each(selector, field="textContent"):
-            script = "return [...document.querySelectorAll(arguments[0])].map(node => node[arguments[1]])"
-            return browser.execute_script(script, selector, field)
-
-        browser.get(alone.as_uri())
-        assert [width > 0 for width in each("img", "naturalWidth")] == [True, True]
-        assert browser.title == MARKUP
-        assert all(MARKUP in each(selector) for selector in ("h1", "h2", "dt", "dd", "tbody th"))
-        assert each("td")[0].startswith(f"{roc_auc_score(RIGHT, CONFIDENCE):.3f} [")
+def test_the_page_stands_alone_fits_a_phone_and_has_the_baselines_on_request(browser, report, page, tmp_path):
+    browser.become_a_phone()
+    browser.open(shutil.copy(page, tmp_path / "alone.html"))
+    assert browser.each("img", "node.naturalWidth > 0") == [True, True]
+    assert browser.driver.title == MARKUP
+    assert all(MARKUP in browser.each(selector) for selector in ("h1", "h1 + #result", "h2", "dt", "dd", "tbody th"))
+    assert browser.each("#thresholds .marked td:is(:first-child, :last-child)") == [
+        *("0.3", "rejects below", "0.7731", "accepts from here")
+    ]
+    assert browser.each("section td")[0].startswith(f"{roc_auc_score(RIGHT, CONFIDENCE):.3f}")
+    assert "LSR" not in browser.each("tbody th")
+    browser.click("summary")
+    assert "LSR" in browser.each("tbody th")
+    assert browser.each("html", "node.scrollWidth") == [375]

@@ -49,6 +49,7 @@ def test_train_fits_resumes_and_is_used(an4, tmp_path):
     assert len(model.instruments.durations.units) < len(shipped.instruments.durations.units)  # rare triphones back off
 
     test = write_manifest(tmp_path / "test.jsonl", corpus_rows("test/an4")[::3])
+    options = [*options, "--baselines"]
     printed = command("evaluate", test, "-o", tmp_path, "--confidence-model", tmp_path / "a.npz", *options).stdout
     assert all(name in printed for name in ("stock prob", "paper's FIS", "HCM", "Bayesian", "MLP", "prob, calibrated"))
     assert figures(tmp_path)["confidence"]["roc_area"] > 0.7

@@ -12,7 +12,7 @@ from sphinx_confidence.cli.options import decoder_options
 from sphinx_confidence.decoding.cache import model_files
 from sphinx_confidence.decoding.hook import Hook
 from sphinx_confidence.errors import InputError
-from sphinx_confidence.evaluation.assessment import Judged, judge
+from sphinx_confidence.evaluation.judging import Judged, judge
 from sphinx_confidence.formats.atomic import atomic_write, check_output
 from sphinx_confidence.formats.recording import Recording, files_of
 from sphinx_confidence.fusion.modelfile import write_model

@@ -8,9 +8,10 @@ import click
 
 from sphinx_confidence.cli.caching import chunk_option, manifests_argument, read_manifests, runner_options
 from sphinx_confidence.cli.options import decoder_options
-from sphinx_confidence.evaluation.assessment import assess, judge
+from sphinx_confidence.evaluation.assessment import assess
+from sphinx_confidence.evaluation.judging import judge
 from sphinx_confidence.evaluation.page import write_report
-from sphinx_confidence.evaluation.report import print_report
+from sphinx_confidence.evaluation.text import print_report
 from sphinx_confidence.formats.textfile import read_text
 from sphinx_confidence.lexicon.text import split_words
 from sphinx_confidence.trials.decodes import Runner, score_trial, scorer_for
@@ -28,6 +29,7 @@ from sphinx_confidence.trials.vocabulary import removed_by_share, vocabulary, wi
     show_default=True,
     help="Folder for the page, the plots and the JSON.",
 )
+@click.option("--baselines", is_flag=True, help="Also print the paper's measures and the other classifiers.")
 @click.option("--oov", is_flag=True, help="Also measure how well unknown words are found.")
 @click.option("--remove-words", type=click.Path(path_type=Path), help="Take these words out of the dictionary.")
 @click.option("--remove-share", type=click.FloatRange(0, 1), help="Or this share of its words of five letters or more.")
@@ -39,6 +41,7 @@ from sphinx_confidence.trials.vocabulary import removed_by_share, vocabulary, wi
 def command(
     manifests: tuple[Path, ...],
     output: Path,
+    baselines: bool,
     oov: bool,
     remove_words: Path | None,
     remove_share: float | None,
@@ -56,8 +59,9 @@ def command(
         options = without_words(options, removed_by_share(remove_share), runner.cache)
     oov = any([oov, remove_words, remove_share, options.get("flag_oov"), options.get("generic_oov")])
     trials = [Trial(recording, options | {"flag_oov": oov}, None, condition, chunk) for recording in recordings]
-    scored, is_known = runner.map(score_trial, trials, "Decoding"), vocabulary(trials[0].search_options)
+    scored = runner.map(score_trial, trials, "Decoding")
+    is_known = vocabulary(trials[0].search_options)
     rows = [judge(recording, trial, is_known) for recording, trial in zip(recordings, scored, strict=True)]
     report = assess(", ".join(path.name for path in manifests), rows, scorer_for(options).model, oov)
-    print_report(report, sys.stdout)
+    print_report(report, sys.stdout, baselines)
     click.echo(f"The tables and plots are in {write_report(report, output)}", err=True)

@@ -1,105 +1,161 @@
-"""From scored trials to the tables of a report."""
+"""From judged recordings to a report."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
 
-from sphinx_confidence.arrays import Bools, Floats
-from sphinx_confidence.evaluation.report import Report, Scores, build_table
-from sphinx_confidence.formats.recording import Recording
+from sphinx_confidence.arrays import Bools
+from sphinx_confidence.evaluation.judging import Judged, PooledWords, pool
+from sphinx_confidence.evaluation.report import Report, Scores, Table, Truth, build_table
+from sphinx_confidence.evaluation.thresholds import ThresholdTable, build_thresholds, format_threshold
 from sphinx_confidence.fusion.model import ConfidenceModel
-from sphinx_confidence.records import Mode, Result, Word
+from sphinx_confidence.records import Mode, Word
 from sphinx_confidence.snapshot import GENERIC_OOV
-from sphinx_confidence.trials.decodes import ScoredTrial
-from sphinx_confidence.trials.labels import Labels, label_words
 
 PAPER_MEASURES = {"acoustic_cm": "acoustic CM", "duration_cm": "duration CM", "hybrid_cm": "HCM"}
+WORD_ERROR = "Word error"
+STOCK_WORD_ERROR = "Word error before correction"
 
-
-@dataclass(frozen=True, eq=False)
-class Judged:
-    recording: Recording
-    scored: ScoredTrial
-    labels: Labels
-
-    @property
-    def result(self) -> Result:
-        return self.scored.result
-
-
-def judge(recording: Recording, scored: ScoredTrial, is_known: Callable[[str], bool]) -> Judged:
-    return Judged(recording, scored, label_words(recording.text, [word.word for word in scored.result.words], is_known))
+Facts = dict[str, str | float]
 
 
 def assess(title: str, rows: Sequence[Judged], model: ConfidenceModel, oov: bool) -> Report:
-    """Every score is measured on the same words. The generic OOV word is not one of them."""
-    kept = [(row, i) for row in rows for i, word in enumerate(row.result.words) if word.word != GENERIC_OOV]
-    words, speakers = [row.result.words[i] for row, i in kept], np.array([row.recording.group for row, _ in kept])
-    right = np.array([row.labels.right[i] for row, i in kept], dtype=bool)
-    scores = _scores(words, rows, model)
-    facts: dict[str, str | float] = {"Recordings": len(rows)}
-    modes = {row.result.mode for row in rows if row.result.words}
-    if (spoken := sum(row.labels.spoken for row in rows)) and Mode.KEYWORD not in modes:
-        facts["Word error"] = f"{sum(row.labels.errors for row in rows) / spoken:.1%}"
-    tables = [build_table("Right against wrong words", right, speakers.tolist(), scores)]
-    if Mode.GRAMMAR in modes:
-        heard = [row for row in rows if row.result.words]
-        whole = [Scores("confidence", np.array([row.result.confidence for row in heard]))]
-        exact = np.array([not row.labels.errors for row in heard])
-        tables.append(build_table("Whole commands", exact, [row.recording.group for row in heard], whole))
+    """`prob` is measured on stock's own words: those that survive correction would be an easier or a harder set."""
+    heard = [row for row in rows if row.result.words]
+    mode = heard[0].result.mode if heard else None
+    corrected = any(row.is_corrected for row in rows)
+    ours = pool(rows)
+    stock = pool(rows, stock=True) if corrected else ours
+    baselines = _baselines(rows, model, mode) if ours.words else []
+    unit = "hits" if mode == Mode.KEYWORD else "words"
+
+    tables = [_word_table(ours, stock, baselines, mode, unit)]
+    truth = Truth(ours.right, ours.speakers)
+    confidences = ours.field("confidence")
+    if mode == Mode.GRAMMAR:  # its verdict goes by the whole
+        unit = "commands"
+        truth = Truth(np.array([not row.labels.errors for row in heard]), [row.recording.group for row in heard])
+        confidences = np.array([row.result.confidence for row in heard], dtype=float)
+        tables.append(build_table("Whole commands", truth, [Scores("confidence", confidences)], unit))
+    in_use = heard[0].result.thresholds if heard else None
+    thresholds = build_thresholds(unit, truth.right, confidences, in_use) if in_use else None
+
+    facts: Facts = {"Recordings": len(rows)}
+    if len(heard) < len(rows):
+        facts["Recordings with nothing heard"] = len(rows) - len(heard)
+    if mode != Mode.KEYWORD:
+        facts |= _word_errors(rows, corrected)
     if oov:
-        unknown = np.array([row.labels.oov[i] for row, i in kept], dtype=bool)
-        either = right | unknown
-        ranks = [Scores(score.name, score.values[either], False) for score in scores]
-        tables.append(build_table("Right against OOV words", right[either], speakers[either].tolist(), ranks))
-        by_oov = [Scores("oov_score", _field(words, "oov_score")), Scores("-prob", -_field(words, "prob"), False)]
-        tables.append(
-            build_table("OOV words (counted as right) against all others", unknown, speakers.tolist(), by_oov)
+        tables += [_right_against_oov(ours, stock, baselines), _oov_against_rest(ours, stock)]
+        facts |= _oov_facts(rows)
+    return Report(title, _result(facts, thresholds), thresholds, facts, tables)
+
+
+def _result(facts: Facts, table: ThresholdTable | None) -> str:
+    if table is None or not table.right + table.wrong:
+        return "Nothing was heard, so there is nothing to measure."
+    total = table.right + table.wrong
+    if table.unit == "words" and WORD_ERROR in facts:
+        before = f" ({facts[STOCK_WORD_ERROR]} before correction)" if STOCK_WORD_ERROR in facts else ""
+        opening = f"Word error is {facts[WORD_ERROR]}{before}"
+    else:
+        opening = f"Of the {table.unit} heard, {table.right:,} in {total:,} are right"
+    accept = table.accept
+    shares = [
+        f"{accepted / count:.1%} of the {kind} {table.unit}"
+        for kind, accepted, count in (
+            ("right", accept.right_accepted, table.right),
+            ("wrong", accept.wrong_accepted, table.wrong),
         )
-        if any(word.word == GENERIC_OOV for row in rows for word in row.result.words):
-            facts["Generic word alone"] = _regions(rows, lambda word: word.word == GENERIC_OOV, spoken)
-        facts["All OOV flags"] = _regions(rows, lambda word: bool(word.oov), spoken)
-    return Report(title, facts, tables)
+        if count
+    ]
+    threshold = format_threshold(accept.threshold)
+    return f"{opening}, and at a threshold of {threshold} the verdict accepts {' and '.join(shares)}."
 
 
-def _field(words: Sequence[Word], name: str) -> Floats:
-    return np.array([getattr(word, name) for word in words], dtype=float)
+def _word_errors(rows: Sequence[Judged], corrected: bool) -> Facts:
+    spoken = sum(row.labels.spoken for row in rows)
+    if not spoken:
+        return {}
+    facts: Facts = {WORD_ERROR: f"{sum(row.labels.errors for row in rows) / spoken:.1%}"}
+    if corrected:
+        facts[STOCK_WORD_ERROR] = f"{sum(row.stock_labels.errors for row in rows) / spoken:.1%}"
+    return facts
 
 
-def _scores(words: Sequence[Word], rows: Sequence[Judged], model: ConfidenceModel) -> list[Scores]:
-    if not words:
-        return []
+def _baselines(rows: Sequence[Judged], model: ConfidenceModel, mode: Mode | None) -> list[Scores]:
+    """Those that every word has the measures for: a corrected word has no `prob` to calibrate."""
     parts = [part for row in rows for part in row.scored.measures]
     measures = {name: np.concatenate([part[name] for part in parts]) for name in set.intersection(*map(set, parts))}
-    dictation = all(row.result.mode == Mode.DICTATION for row in rows)
-    prob = _field(words, "prob")
-    return [
-        Scores("confidence", _field(words, "confidence")),
-        Scores("stock prob", prob.clip(0, 1)) if dictation else Scores("stock prob", prob, False),
+    scores = [
         Scores("paper's FIS", model.paper(measures)),
-        Scores("LSR", measures["lsr"], False),
+        Scores("LSR", measures["lsr"], is_probability=False),
         *(Scores(title, measures[name]) for name, title in PAPER_MEASURES.items()),
         *(
             Scores(name, baseline(measures))
             for name, baseline in model.baselines.items()
-            if dictation and measures.keys() >= set(baseline.inputs)
+            if mode == Mode.DICTATION and measures.keys() >= set(baseline.inputs)
         ),
     ]
+    return [replace(score, is_baseline=True) for score in scores]
 
 
-def _regions(rows: Sequence[Judged], is_flagged: Callable[[Word], bool], spoken: int) -> str:
+def _word_table(
+    ours: PooledWords, stock: PooledWords, baselines: Sequence[Scores], mode: Mode | None, unit: str
+) -> Table:
+    own_truth = None if stock is ours else Truth(stock.right, stock.speakers)
+    if mode == Mode.DICTATION:
+        prob = Scores("stock prob", stock.field("prob").clip(0, 1), truth=own_truth)
+    else:
+        prob = Scores("stock prob", stock.field("prob"), is_probability=False, truth=own_truth)
+    scores = [Scores("confidence", ours.field("confidence")), prob, *baselines]
+    return build_table(f"Right against wrong {unit}", Truth(ours.right, ours.speakers), scores, unit)
+
+
+def _right_against_oov(ours: PooledWords, stock: PooledWords, baselines: Sequence[Scores]) -> Table:
+    """Without the other wrong words no score is a probability, so only the ranking counts."""
+    kept = ours.right | ours.oov
+    stock_kept = stock.right | stock.oov
+    own_truth = None if stock is ours else stock.truth(stock.right, stock_kept)
+    scores = [
+        Scores("confidence", ours.field("confidence")[kept], is_probability=False),
+        Scores("stock prob", stock.field("prob")[stock_kept], is_probability=False, truth=own_truth),
+        *(replace(score, values=score.values[kept], is_probability=False) for score in baselines),
+    ]
+    return build_table("Right against OOV words", ours.truth(ours.right, kept), scores)
+
+
+def _oov_against_rest(ours: PooledWords, stock: PooledWords) -> Table:
+    own_truth = None if stock is ours else Truth(stock.oov, stock.speakers)
+    scores = [
+        Scores("oov_score", ours.field("oov_score")),
+        Scores("-prob", -stock.field("prob"), is_probability=False, truth=own_truth),
+    ]
+    return build_table("OOV words (counted as right) against all others", Truth(ours.oov, ours.speakers), scores)
+
+
+def _oov_facts(rows: Sequence[Judged]) -> Facts:
+    facts: Facts = {}
+    if any(word.word == GENERIC_OOV for row in rows for word in row.result.words):
+        facts["Generic word alone"] = _regions(rows, lambda word: word.word == GENERIC_OOV)
+    facts["All OOV flags"] = _regions(rows, lambda word: bool(word.oov))
+    return facts
+
+
+def _regions(rows: Sequence[Judged], is_flagged: Callable[[Word], bool]) -> str:
     """Routes give different words, so they are compared on runs of words."""
     found, hits = [], []
     for row in rows:
         flags = np.array([is_flagged(word) for word in row.result.words], dtype=bool)
         found += _touched(row.labels.oov, flags)
         hits += _touched(flags, row.labels.oov)
-    false_alarms = 100 * hits.count(False) / max(spoken, 1)
+    false_alarms = 100 * hits.count(False) / max(sum(row.labels.spoken for row in rows), 1)
     return f"{sum(found)} of {len(found)} OOV regions found, with {false_alarms:.1f} false regions in 100 words"
 
 
 def _touched(runs: Bools, marks: Bools) -> list[bool]:
+    """For each run of true values, whether a mark lies in it."""
     groups = groupby(zip(runs, marks, strict=True), key=lambda pair: pair[0])
     return [any(mark for _, mark in group) for inside, group in groups if inside]

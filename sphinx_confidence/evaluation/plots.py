@@ -21,7 +21,8 @@ def roc_plot(table: Table) -> Figure | None:
     curves = [(index, row.name, row.roc) for index, row in enumerate(table.rows) if row.roc]
     if not curves:
         return None
-    axes = _square(table, "False acceptance: share of wrong words accepted", "Detection: share of right words accepted")
+    x_label = f"False acceptance: share of wrong {table.unit} accepted"
+    axes = _square(table, x_label, f"Detection: share of right {table.unit} accepted")
     lines = []
     for index, name, roc in curves:
         stagger = MARKER_SPACING * (index + 1) / len(table.rows)  # close curves must not hide each other's markers
@@ -34,7 +35,8 @@ def reliability_plot(table: Table) -> Figure | None:
     curves = [(index, row.name, row.reliability) for index, row in enumerate(table.rows) if row.reliability]
     if not any(bins.words.max() >= FEW_WORDS for _, _, bins in curves):
         return None
-    axes = _square(table, f"Mean confidence, in bins of {FEW_WORDS} words or more", "Share of words that are right")
+    x_label = f"Mean confidence, in bins of {FEW_WORDS} {table.unit} or more"
+    axes = _square(table, x_label, f"Share of {table.unit} that are right")
     lines = []
     for index, name, bins in curves:
         shown = bins.words >= FEW_WORDS
@@ -60,7 +62,7 @@ def _style(index: int) -> dict[str, Any]:
 
 
 def _square(table: Table, x_label: str, y_label: str) -> Axes:
-    axes = Figure(figsize=(5.5, 5.5)).add_subplot()
+    axes = Figure(figsize=(5, 5)).add_subplot()
     ticks = np.linspace(0, 1, 11)
     axes.set(xlim=(0, 1), ylim=(0, 1), xticks=ticks, yticks=ticks, xlabel=x_label, ylabel=y_label, aspect="equal")
     axes.set_title(table.title, parse_math=False)
@@ -70,7 +72,10 @@ def _square(table: Table, x_label: str, y_label: str) -> Axes:
 
 
 def _with_legend(axes: Axes, lines: list[Line2D]) -> Figure:
-    legend = axes.legend(handles=lines, loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False, handlelength=3.5)
+    """Below the plot, where it leaves a phone's whole width to the curves."""
+    legend = axes.legend(
+        handles=lines, loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=2, frameon=False, handlelength=3
+    )
     for text in legend.get_texts():
         text.set_parse_math(False)  # a name with dollar signs is no formula
     return cast(Figure, axes.figure)

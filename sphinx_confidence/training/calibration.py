@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.stats import binomtest
 
 from sphinx_confidence.arrays import Floats, logit, sigmoid
-from sphinx_confidence.evaluation.assessment import Judged
+from sphinx_confidence.evaluation.judging import Judged
 from sphinx_confidence.fusion.model import ModeModel, Target
 from sphinx_confidence.lexicon.text import comparable
 from sphinx_confidence.records import Mode
