@@ -256,7 +256,7 @@ def test_mouse_edits_download_as_text_subtitles_and_a_manifest(browser, show, to
 def test_a_manifest_keeps_the_channel_and_takes_a_typed_path(browser, show, tones):
     show(tones, [Result(end=2.0)], channel=0)
     assert browser.press("n") == "no words"
-    browser.press("e", "hello", Keys.ENTER)
+    browser.press("e", "hello")  # and moves on without Save
     browser.click("#download")
     browser.find("#audio-file").clear()
     browser.find("#audio-file").send_keys(f'"{tones}"')

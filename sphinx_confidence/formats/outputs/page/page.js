@@ -171,6 +171,11 @@ if (editable) {
     event.preventDefault();
     edit(byId("typed").value);
   };
+  // Words that were typed count when the reader moves on, as with Next. Only Esc discards them.
+  byId("typed").onchange = () => {
+    addEdit(selected, byId("typed").value);
+    showEdits();
+  };
   all("[data-format]").forEach((button) => (button.onclick = () => download(button.dataset.format)));
 }
 for (const [id, action] of Object.entries(BUTTONS)) byId(id)?.addEventListener("click", action);
