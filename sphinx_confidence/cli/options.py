@@ -3,6 +3,7 @@
 import difflib
 import functools
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import pocketsphinx
 from sphinx_confidence.decoding.cache import MODEL_PATHS, decoder_for
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.textfile import read_text
+from sphinx_confidence.lexicon.filenames import looks_like_file_name
 
 Command = Callable[..., Any]
 
@@ -20,7 +22,6 @@ FOLDER = click.Path(exists=True, file_okay=False)
 PROBABILITY = click.FloatRange(0, 1)
 PATHS = MODEL_PATHS | {"logfn", "mfclogdir", "rawlogdir", "senlogdir"}
 SEARCHES = ("lm", "jsgf", "fsg", "keyphrase", "kws", "allphone", "lmctl")
-LONGEST_NAME = 255  # bytes in a file name
 
 # By the keyword argument of `Decoder` that each one sets.
 DECODER_OPTIONS = {
@@ -74,11 +75,15 @@ def pool_options(command: Command) -> Command:
 
 def words_or_file(text: str) -> tuple[str, Path | None]:
     """The words of an argument that holds them or names a file of them, and that file."""
-    path = Path(text) if len(text.encode(errors="replace")) <= LONGEST_NAME else None
-    if path and path.is_file():
-        return read_text(path), path
-    if path and path.suffix.lower() == ".txt":
-        raise InputError(f"{path}: no such file. Check the path.")
+    path = Path(text)
+    advice = "If these are the words, end them with a full stop."
+    with suppress(OSError):  # a long text is refused as a name
+        if path.exists() and not path.is_dir():
+            return read_text(path), path
+        if text and Path(f"{text}.txt").is_file():
+            raise InputError(f"{text}: no such file. Did you mean {text}.txt? {advice}")
+    if looks_like_file_name(text):
+        raise InputError(f"{text}: no such file. Check the path. {advice}")
     return text, None
 
 
