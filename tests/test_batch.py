@@ -137,5 +137,5 @@ def test_a_recurring_word_is_found_among_many_others():
 def test_suggestions_load_as_a_dictionary(tmp_path, capfd):
     path = Path(tmp_path, "new.dict")
     path.write_text("\n".join(dictionary_lines(recurring([heard("Z AE N Z IH B AA R")] * 2))) + "\n")
-    assert pocketsphinx.Decoder(lm=None, dict=str(path)).lookup_word("unknown1") == "Z AE N Z IH B AA R"
+    assert pocketsphinx.Decoder(lm=None, dict=str(path)).lookup_word("zanzibar") == "Z AE N Z IH B AA R"
     assert "ERROR" not in capfd.readouterr().err

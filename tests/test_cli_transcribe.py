@@ -195,7 +195,7 @@ def test_recurring_unknown_words_survive_a_resume(tmp_path, decoded, monkeypatch
     run("a", "-o", "out/", "--flag-oov")
     done = run("a", "b/x.flac", "-o", "out/", "--flag-oov", "--oov-list", "new.dict")
     assert len(decoded) == 2
-    assert (tmp_path / "new.dict").read_text() == '## 2 times, written as "go forward"\nunknown1 G OW F ER\n'
+    assert (tmp_path / "new.dict").read_text() == '## 2 times, written as "go forward"\ngopher G OW F ER\n'
     assert done.stderr.endswith((tmp_path / "new.dict").read_text())
 
 

@@ -9,7 +9,6 @@ from robot_task import DICT
 from sphinx_confidence.lexicon.expansions import expand
 from sphinx_confidence.lexicon.guessing import PHONES
 from sphinx_confidence.lexicon.readings import read_text_items
-from sphinx_confidence.lexicon.terms import join_written
 from sphinx_confidence.lexicon.text import split_words
 
 QUICK = settings(derandomize=True, deadline=None, max_examples=150)
@@ -108,7 +107,6 @@ def test_written_forms_make_subtitles(lookup):
     text = '« Well » — a brand-new car (1984), [cough] sir.\n- "Yes" ...'
     written = [item.written for item in read_text_items(text, lookup)]
     assert written == ["« Well » —", "a", "brand-", "new", "car", "(1984),", "sir.", '- "Yes" ...']
-    assert join_written(written) == '« Well » — a brand-new car (1984), sir. - "Yes" ...'
 
 
 def test_variants(lookup):
@@ -124,7 +122,6 @@ def test_variants(lookup):
         ("kumquat's", "K AH M K W AA T S"),
         ("quiche's", "K IY SH IH Z"),
         ("answer'd", "AE N S ER D"),
-        ("yachtbuilder", "Y AA T B IH L D ER"),
         ("nhs", "EH N EY CH EH S"),
     ],
 )
@@ -132,6 +129,11 @@ def test_an_unknown_word_is_built_from_known_ones(word, phones, lookup):
     (item,) = read_text_items(word, lookup)
     assert item.unknown
     assert sounds(item)[0] == phones
+
+
+def test_a_compound_has_the_phones_of_its_parts(lookup):
+    (item,) = read_text_items("colonelyacht", lookup)
+    assert "K ER N AH L Y AA T" in sounds(item)
 
 
 def test_acronyms_are_also_spelt_out(lookup):

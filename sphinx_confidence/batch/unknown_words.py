@@ -1,12 +1,15 @@
 """Unknown regions that recur, grouped by sound: candidates for the dictionary."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
+from sphinx_confidence.lexicon.guessing import bundled_dictionary, spellings
+from sphinx_confidence.lexicon.text import base_word
 from sphinx_confidence.records import Result
 
 Phones = tuple[str, ...]
@@ -20,12 +23,15 @@ GROUPS_PER_KEY = 32  # keeps the time linear
 
 @dataclass(frozen=True)
 class UnknownWord:
+    """A group of regions that sound alike."""
+
     count: int
     phones: Phones  # of those heard, the nearest to all the others
     written: str  # what the decoder wrote most often
 
 
 def sightings(result: Result) -> list[Sighting]:
+    """One for each unknown region of the result."""
     return [
         (region.phones, " ".join(word.word for word in result.words[region.first : region.last + 1]))
         for region in result.oov_regions
@@ -50,13 +56,40 @@ def recurring(seen: Iterable[Sighting]) -> list[UnknownWord]:
     return sorted(found, key=lambda word: (-word.count, word.phones))
 
 
-def dictionary_lines(words: Iterable[UnknownWord]) -> list[str]:
-    """Entries for a PocketSphinx dictionary, under comments that it skips. The spelling is the user's to supply."""
-    return [
-        line
-        for number, word in enumerate(words, 1)
-        for line in (f'## {word.count} times, written as "{word.written}"', f"unknown{number} {' '.join(word.phones)}")
-    ]
+def dictionary_lines(words: Sequence[UnknownWord], dictionary: Path | None = None) -> list[str]:
+    """Lines for `--words` or a dictionary: a comment, then a proposed spelling with the phones.
+
+    The spelling is a word of the dictionary, PocketSphinx's own by default, if one has those phones.
+    """
+    if not words:
+        return []
+    homophones = _words_that_sound_like({word.phones for word in words}, dictionary or bundled_dictionary())
+    taken: set[str] = set()
+    lines = []
+    for number, word in enumerate(words, 1):
+        proposals = (*_proposals(word.phones, homophones[word.phones]), f"unknown{number}")
+        spelling = next(proposal for proposal in proposals if proposal not in taken)
+        taken.add(spelling)
+        lines.append(f'## {word.count} times, written as "{word.written}"')
+        lines.append(f"{spelling} {' '.join(word.phones)}")
+    return lines
+
+
+def _words_that_sound_like(wanted: set[Phones], dictionary: Path) -> dict[Phones, list[str]]:
+    found: dict[Phones, list[str]] = {phones: [] for phones in wanted}
+    # Stock takes a dictionary in any encoding, and a finished run must not fail over a spelling.
+    with dictionary.open(encoding="utf-8-sig", errors="replace") as file:
+        for spelling, *phones in filter(None, map(str.split, file)):
+            if tuple(phones) in found:
+                found[tuple(phones)].append(base_word(spelling))
+    return found
+
+
+def _proposals(phones: Phones, homophones: list[str]) -> list[str]:
+    """Of several words with these phones, the one with the most regular spelling comes first."""
+    guesses = spellings(phones)
+    regular = [guess for guess in guesses if guess in homophones]
+    return [*regular, *homophones, *filter(str.isalpha, guesses)]
 
 
 def _groups(ordered: list[Phones]) -> list[list[Phones]]:
@@ -77,4 +110,5 @@ def _groups(ordered: list[Phones]) -> list[list[Phones]]:
 
 
 def _medoid(group: list[Phones], counts: dict[Phones, int]) -> Phones:
+    """The member with the least edit distance to all the sightings of the group."""
     return min(group, key=lambda phones: sum(counts[other] * Levenshtein.distance(phones, other) for other in group))

@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 from string import ascii_lowercase
+
+import pocketsphinx
 
 from sphinx_confidence.lexicon.graphones import SpellingModel, read_spelling_model
 from sphinx_confidence.lexicon.text import Pronunciation, without_accents
@@ -36,6 +39,11 @@ def spellings(phones: Sequence[str]) -> list[str]:
 def spell(phones: Sequence[str]) -> str:
     """The likeliest way to write the phones, or "" if there is none."""
     return next(iter(spellings(phones)), "")
+
+
+def bundled_dictionary() -> Path:
+    """PocketSphinx's US English dictionary, from which the spelling model learned."""
+    return Path(pocketsphinx.get_model_path("en-us/cmudict-en-us.dict"))
 
 
 @cache

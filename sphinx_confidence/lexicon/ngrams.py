@@ -30,6 +30,8 @@ class NgramModel:
         parents = np.arange(nodes, dtype=np.int32).repeat(tree.children)
         totals = np.bincount(parents, tree.counts, nodes).astype(np.float32)
         shares = (tree.counts - DISCOUNTS[tree.counts.clip(max=len(DISCOUNTS) - 1)]) / totals[parents]
+        single = parents == ROOT
+        shares[single] += (1 - shares[single].sum()) / single.sum()  # no shorter history can take what is left
         keys = parents * SYMBOLS + tree.symbols
         self._order = tree.order
         self._unseen = nodes

@@ -35,7 +35,9 @@ def guessed(typed: str, lookup: Lookup) -> tuple[Pronunciation, ...]:
     word = without_accents(typed.lower())
     if len(word) > LONGEST_WORD:
         return ()
-    found = [*_inflected(word, lookup), *_compounded(word, lookup), *guess(word)]
+    guesses = guess(word)
+    # Many names fall into two known words by chance, so a compound is right less often than the first guess.
+    found = [*_inflected(word, lookup), *guesses[:1], *_compounded(word, lookup), *guesses[1:]]
     found = list(dict.fromkeys(found))[:MOST_PRONUNCIATIONS]
     if len(word) <= LONGEST_ACRONYM and set(word) <= LETTER_NAMES.keys():
         spelt_out = tuple(phone for letter in word for phone in LETTER_NAMES[letter].split())

@@ -29,7 +29,7 @@ class TextItem:
     """One word of an alignment's result, such as "house" or "1984"."""
 
     word: str  # in lower case, without the punctuation around it
-    written: str  # as the text has it; `terms.join_written` makes running text of these
+    written: str  # as the text has it; "brand-new" is written "brand-" and "new"
     unknown: bool  # the dictionary lacks it, so its phones are guessed or it has no readings
     readings: tuple[Reading, ...]  # likeliest first; none if its phones cannot be guessed
 

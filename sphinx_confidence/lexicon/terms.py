@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -21,7 +20,6 @@ PLAIN_SIGNS = {
 PLAIN_APOSTROPHES = str.maketrans(dict.fromkeys(APOSTROPHES, "'"))
 OPENING = " ([{«‹“„¿¡"
 TAG = re.compile(r"\[(?: ?[^\s\[\]]{1,40}+){1,3} ?\]|</?[A-Za-z][^\s<>]{0,40}>|\+\+\w{1,40}\+\+")
-ENDS_IN_JOINER = re.compile(r"\w[-‐‑–—/]$")
 
 ALPHANUMERIC = rf"(?:[^\W_]|{ACCENT})"
 KINDS = {
@@ -62,11 +60,6 @@ def split_terms(text: str) -> list[Term]:
         variant = int(match["variant"]) if match["variant"] else None
         terms.append(Term(kind, typed, written, variant, gaps[i], gaps[i + 1]))
     return terms
-
-
-def join_written(parts: Iterable[str]) -> str:
-    """Written forms as running text: with spaces between them, but none inside "brand-new"."""
-    return "".join(part if ENDS_IN_JOINER.search(part[-2:]) else f"{part} " for part in parts).rstrip()
 
 
 def _visible(text: str) -> str:

@@ -26,7 +26,7 @@ def without_accents(word: str) -> str:
         return word
     parts = unicodedata.normalize("NFKD", word).translate(PLAIN_LETTERS)
     plain = "".join(char for char in parts if not unicodedata.combining(char))
-    return plain if plain.isascii() else word
+    return plain if plain.isascii() and plain.strip() else word
 
 
 def split_words(text: str) -> list[str]:

@@ -6,21 +6,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import click
-import pocketsphinx
 from rapidfuzz.distance import Levenshtein
 
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.atomic import atomic_write, check_output
 from sphinx_confidence.formats.textfile import read_lines
 from sphinx_confidence.lexicon.graphones import Graphone, SpellingModel, write_spelling_model
-from sphinx_confidence.lexicon.guessing import LETTERS, MOST_GUESSES
+from sphinx_confidence.lexicon.guessing import LETTERS, MOST_GUESSES, bundled_dictionary
 from sphinx_confidence.lexicon.ngrams import BOUNDARY, SYMBOLS, NgramCounts
 from sphinx_confidence.lexicon.text import Pronunciation, base_word
 from sphinx_confidence.training.spelling.counting import count_ngrams
 from sphinx_confidence.training.spelling.pairing import GRAPHONES, SpeltWord, learn_pairing, pair_up
 from sphinx_confidence.trials.split import rank
 
-DICTIONARY = Path(pocketsphinx.get_model_path("en-us/cmudict-en-us.dict"))
 ORDER = 8
 HELD_OUT = 0.03  # of the stems
 ENDINGS = re.compile(r"(?<=...)(?:'|s|ed|ing|er|est|ly|e|y|i)+$")
@@ -79,11 +77,11 @@ def measure(model: SpellingModel, words: Iterable[SpeltWord]) -> Mapping[str, fl
 @click.command(help=__doc__)
 @click.option("-o", "--output", required=True, type=click.Path(dir_okay=False, path_type=Path), help="An .npz file.")
 def main(output: Path) -> None:
-    words = read_words(DICTIONARY)
+    words = read_words(bundled_dictionary())
     held_out = {spelling for spelling, _ in words if rank(f"stem:{stem(spelling)}") < HELD_OUT}
     paired = pair_up(words, learn_pairing([word for word in words if word[0] not in held_out]))
     try:
-        check_output(output, [DICTIONARY])
+        check_output(output, [bundled_dictionary()])
         with atomic_write(output, "wb") as file:
             write_spelling_model(*fit(paired.values()), file)
     except InputError as error:
