@@ -1,4 +1,5 @@
 import itertools
+import multiprocessing
 import os
 import random
 import signal
@@ -104,6 +105,70 @@ def test_the_same_on_a_dask_cluster():
         ) as cluster,
     ):
         check_trouble(list(run_jobs(square, TROUBLE, scheduler=cluster.scheduler_address, description="squares")))
+
+
+LOSING = """
+import sys, time
+from sphinx_confidence.errors import InputError
+from sphinx_confidence.parallel import cluster
+
+cluster.CONNECT_WAIT, cluster.WORKER_WAIT, cluster.CHECK_INTERVAL = 2, 1, 0.2
+try:
+    for outcome in cluster.run_on_cluster(time.sleep, [0] + [0.2] * 1000, sys.argv[1]):
+        print(outcome.error, flush=True)
+except InputError as error:
+    sys.exit(str(error))
+"""
+SMALL_CLUSTER = """
+import asyncio, sys
+from distributed import Scheduler, Worker
+
+async def serve():
+    async with Scheduler(host="127.0.0.1", dashboard_address="127.0.0.1:0") as scheduler:
+        async with Worker(scheduler.address, nthreads=1, dashboard_address="127.0.0.1:0") as worker:
+            print(scheduler.address, flush=True)
+            await asyncio.to_thread(sys.stdin.readline)
+            await worker.close()
+            await asyncio.to_thread(sys.stdin.readline)
+
+asyncio.run(serve())
+"""
+
+
+@pytest.mark.parametrize("lost", ["has no workers", "lost the Dask scheduler"])
+def test_a_cluster_that_dies_ends_the_run_with_one_message(lost):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", SMALL_CLUSTER], stderr=subprocess.DEVNULL, **pipes) as cluster:
+        address = cluster.stdout.readline().strip()
+        run = subprocess.Popen([sys.executable, "-c", LOSING, address], stderr=subprocess.PIPE, **pipes)
+        try:
+            assert run.stdout.readline() == "None\n"
+            if lost == "has no workers":
+                print(file=cluster.stdin, flush=True)
+            else:
+                cluster.kill()
+            message = run.communicate(timeout=60)[1]
+        finally:
+            run.kill()
+            cluster.kill()
+    assert run.returncode == 1 and lost in message and len(message.splitlines()) == 1, message
+
+
+def process_id(_):
+    return os.getpid()
+
+
+def test_a_worker_that_is_killed_while_idle_fails_no_job():
+    def jobs():
+        yield "first"
+        (worker,) = set(multiprocessing.active_children()) - others
+        worker.kill()
+        worker.join()
+        yield "second"
+
+    others = set(multiprocessing.active_children())
+    first, second = run_jobs(process_id, jobs(), workers=1, description="ids")
+    assert (first.error, second.error) == (None, None) and first.value != second.value
 
 
 def heard(phones, written="some thing"):

@@ -9,6 +9,8 @@ from sphinx_confidence.errors import InputError
 
 @dataclass(frozen=True)
 class Outcome:
+    """A job with its value, or with the message of its error."""
+
     job: Any
     value: Any  # None if the job failed
     error: str | None

@@ -1,6 +1,7 @@
 """Worker processes that hold one job each, so that a crash is charged to the job that caused it.
 
 The standard library's pools fail every pending job, or hang, when a worker dies, and PocketSphinx can segfault.
+Pebble's workers share one locked channel, and its pool breaks when one of them is killed while it waits for a job.
 """
 
 import ctypes
@@ -19,6 +20,7 @@ from sphinx_confidence.parallel.outcome import Outcome, attempt
 
 LEAD = 32  # how many jobs each worker may run ahead of the oldest unfinished one
 PR_SET_PDEATHSIG = 1
+MOST_ON_WINDOWS = 60  # it cannot wait for many more pipes at once
 
 
 def usable_cores() -> int:
@@ -26,6 +28,9 @@ def usable_cores() -> int:
 
 
 def run_locally(function: Callable[[Any], Any], jobs: Iterable[Any], count: int) -> Generator[Outcome, None, None]:
+    """An outcome for each job, in job order, from up to `count` workers that start when they are needed."""
+    if sys.platform == "win32":
+        count = min(count, MOST_ON_WINDOWS)
     queue = enumerate(jobs)
     idle: list[Worker] = []
     busy: dict[Any, tuple[Worker, int, Any]] = {}  # by pipe: the worker, the job's number, the job
@@ -34,7 +39,7 @@ def run_locally(function: Callable[[Any], Any], jobs: Iterable[Any], count: int)
     try:
         while True:
             while len(busy) < count and len(busy) + len(finished) < LEAD * count and (item := next(queue, None)):
-                worker = idle.pop() if idle else Worker(function)
+                worker = _free_worker(idle, function)
                 busy[worker.pipe] = (worker, *item)
                 worker.give(item[1])
             if not busy and not finished:
@@ -57,6 +62,8 @@ def run_locally(function: Callable[[Any], Any], jobs: Iterable[Any], count: int)
 
 
 class Worker:
+    """One process, with a pipe of its own."""
+
     def __init__(self, function: Callable[[Any], Any]) -> None:
         context = multiprocessing.get_context("spawn")  # a fork would copy the progress bar's locks
         self.pipe, far_end = context.Pipe()
@@ -81,6 +88,16 @@ class Worker:
         self.process.join(timeout=2)
         self.process.kill()
         self.process.join()
+
+
+def _free_worker(idle: list[Worker], function: Callable[[Any], Any]) -> Worker:
+    """One that was killed while idle must not fail the next job."""
+    while idle:
+        worker = idle.pop()
+        if worker.process.is_alive():
+            return worker
+        worker.close()
+    return Worker(function)
 
 
 def _serve(function: Callable[[Any], Any], pipe: Connection, parent: int) -> None:
