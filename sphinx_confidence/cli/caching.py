@@ -11,7 +11,7 @@ from sphinx_confidence.cli.options import Command, pool_options
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.manifest import read_manifest
 from sphinx_confidence.formats.recording import Recording
-from sphinx_confidence.trials.cache import Cache, default_folder
+from sphinx_confidence.trials.cache import DEFAULT_LIMIT, GIGABYTE, Cache, default_folder
 from sphinx_confidence.trials.decodes import Runner
 
 PATH = click.Path(exists=True, path_type=Path)
@@ -27,14 +27,22 @@ def runner_options(command: Command) -> Command:
     """Gives the command `runner`."""
 
     @functools.wraps(command)
-    def with_runner(*args: Any, cache: Path | None, workers: int | None, scheduler: str | None, **kwargs: Any) -> Any:
-        return command(
-            *args, runner=Runner(Cache((cache or default_folder()).absolute()), workers, scheduler), **kwargs
-        )
+    def with_runner(
+        *args: Any, cache: Path | None, cache_limit: float, workers: int | None, scheduler: str | None, **kwargs: Any
+    ) -> Any:
+        store = Cache((cache or default_folder()).absolute(), cache_limit * GIGABYTE)
+        return command(*args, runner=Runner(store, workers, scheduler), **kwargs)
 
     folder = click.Path(file_okay=False, path_type=Path)
     cache = click.option("--cache", type=folder, help="Folder for decodes (default: ~/.cache/sphinx-confidence).")
-    return cache(pool_options(with_runner))
+    limit = click.option(
+        "--cache-limit",
+        type=click.FloatRange(min=0, min_open=True),
+        default=DEFAULT_LIMIT / GIGABYTE,
+        metavar="GB",
+        help=f"Past this size, delete the decodes unused for longest (default: {DEFAULT_LIMIT / GIGABYTE:g}).",
+    )
+    return cache(limit(pool_options(with_runner)))
 
 
 def read_manifests(paths: Iterable[Path], require_text: bool = True) -> list[Recording]:

@@ -5,6 +5,7 @@ import json
 import os
 import zipfile
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.metadata import version
@@ -17,6 +18,11 @@ from sphinx_confidence.decoding.cache import MODEL_PATHS, file_stamp, files_at
 from sphinx_confidence.formats.atomic import atomic_write
 
 LAYOUT = 1  # raise it when what is cached changes its meaning
+GIGABYTE = 10**9
+DEFAULT_LIMIT = 20 * GIGABYTE
+FILL = 0.9  # the share of the limit that pruning leaves, so that what comes before the next pruning fits
+PRUNE_EVERY = 0.02  # the share of the limit that is written between two prunings, on average
+ARRAY_FILES = "[0-9a-f][0-9a-f]/" + "[0-9a-f]" * 30 + ".npz"  # nothing else in the folder is ever deleted
 Arrays = dict[str, Any]
 
 
@@ -26,7 +32,10 @@ def default_folder() -> Path:
 
 @dataclass(frozen=True)
 class Cache:
+    """Arrays by key. Past `limit` bytes, those that have gone unused for longest are deleted."""
+
     folder: Path
+    limit: float = DEFAULT_LIMIT
 
     def path(self, key: Any) -> Path:
         digest = hashlib.sha256(json.dumps([LAYOUT, _decoder_version(), key], sort_keys=True).encode()).hexdigest()
@@ -36,19 +45,43 @@ class Cache:
         path = self.path(key)
         try:
             with np.load(path, allow_pickle=False) as archive:
-                return dict(archive)
+                arrays = dict(archive)
         except (OSError, ValueError, EOFError, zipfile.BadZipFile):
-            arrays = compute()
+            pass
+        else:
+            with suppress(OSError):  # the cache may be read-only
+                os.utime(path)  # the time of its last use
+            return arrays
+        arrays = compute()
         self.make_folder()
         with atomic_write(path, "wb") as file:
             np.savez(file, **arrays)
+            size = file.tell()
+        # The name is a digest, and so a fair draw. No process or machine then needs to know what the others wrote.
+        draw = int(path.stem, 16) / 16 ** len(path.stem)
+        if draw * PRUNE_EVERY * self.limit < size:
+            self.prune()
         return arrays
+
+    def prune(self) -> None:
+        """Looks at every file. Other processes may be pruning too."""
+        files = []
+        for path in self.folder.glob(ARRAY_FILES):
+            with suppress(OSError):
+                status = path.stat()
+                files.append((status.st_mtime_ns, status.st_size, path))
+        total = 0
+        for _, size, path in sorted(files, reverse=True):
+            total += size
+            if total > FILL * self.limit:
+                with suppress(OSError):
+                    path.unlink()
 
     def make_folder(self) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds the features and words of users' audio
 
     def text_file(self, text: str, suffix: str) -> Path:
-        """A dictionary or language model that the decoder must read from a file."""
+        """A dictionary or language model that the decoder must read from a file. It may be in use, so it stays."""
         path = self.path(text).with_suffix(suffix)
         if not path.exists():
             self.make_folder()
