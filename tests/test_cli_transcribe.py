@@ -1,21 +1,26 @@
 import json
+import ntpath
 import os
 import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pytest
 import soundfile
 import soxr
 from click.testing import CliRunner
+from material import write_manifest
 from robot_task import CLIP, DICT, GRAMMAR, LM, RATE, SAID, SAMPLES, decode, hush
 
 from sphinx_confidence import Decoder, transcribe
-from sphinx_confidence.batch import transcribing
+from sphinx_confidence.batch import journal, transcribing
+from sphinx_confidence.batch.names import ctm_ids, relative_folders
 from sphinx_confidence.cli.main import main
 from sphinx_confidence.errors import InputError
+from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.parallel.outcome import Outcome, attempt
 from sphinx_confidence.records import OovRegion
 
@@ -127,6 +132,73 @@ def test_the_output_files_suffix_picks_the_format(name, mark, tmp_path, decoded)
 
 def test_ctm_tells_same_named_files_apart(decoded):
     assert {line.split()[0] for line in run("a", "b/x.flac", "--format", "ctm").stdout.splitlines()} == {"a/x", "b/x"}
+
+
+def test_no_two_files_share_a_ctm_id():
+    names = ["a/x.wav", "b/x.wav", "b/x.flac", "b/x.wav.flac", "y.wav", "Y.wav", "z.wav", "#z", "_#z", "m t", "m_t"]
+    files = [Recording(Path(name), "") for name in names]
+    part = Recording(Path("z.wav"), "", offset=3.0, channel=1)
+    ids = ctm_ids([*files, part])
+    assert len({ids[file].lower() for file in files}) == len(files)
+    assert all(len(name.split()) == 1 for name in ids.values())
+    assert (ids[files[0]], ids[files[2]], ids[files[6]], ids[part]) == ("a/x", "b/x.flac", "z", "z")
+
+
+@pytest.mark.skipif(not shutil.which("sctk"), reason="needs Debian's sctk")
+def test_sclite_scores_a_batch_in_any_order_without_errors(tmp_path, decoded):
+    seconds = len(SAMPLES) / RATE
+    silence = hush(seconds)
+    both = np.stack([np.concatenate([SAMPLES, SAMPLES]), np.concatenate([silence, SAMPLES])], axis=1)
+    for name in ("x", "x-1"):
+        soundfile.write(f"{name}.wav", both, RATE)
+    parts = [("x-1", 0, 0), ("x", 1, seconds), ("x", 0, seconds), ("x", 0, 0)]
+    listed = [
+        {"audio_filepath": f"{name}.wav", "channel_selector": channel, "offset": start, "duration": seconds}
+        for name, channel, start in parts
+    ]
+    write_manifest(tmp_path / "list.jsonl", listed)
+    run("list.jsonl", "-o", "all.ctm")
+    reference = [f"{name} {channel + 1} s {start} {start + seconds} {SAID}\n" for name, channel, start in sorted(parts)]
+    (tmp_path / "all.stm").write_text("".join(reference))
+    sclite = "sctk sclite -r all.stm stm -h all.ctm ctm -o rsum stdout"
+    report = subprocess.run(sclite.split(), capture_output=True, text=True, check=True).stdout
+    sums = next(line for line in report.splitlines() if "| Sum" in line).replace("|", " ").split()
+    assert sums[1:8] == ["4", "48", "48", "0", "0", "0", "0"]  # sentences, words, right ones, and errors by kind
+
+
+def test_ctm_is_in_order_of_time_where_parts_overlap(tmp_path, decoded):
+    (tmp_path / "list.csv").write_text("path,offset,duration\na/x.wav,0.05,9\na/x.wav,0,9\na/x.wav,20,1\n")
+    starts = [float(line.split()[2]) for line in run("list.csv", "--format", "ctm", status=1).stdout.splitlines()]
+    assert len(starts) == 24 and starts == sorted(starts)
+
+
+def test_a_channel_is_transcribed_alone(decoded):
+    soundfile.write("call.wav", np.stack([SAMPLES[::-1], SAMPLES], axis=1), RATE)
+    assert transcribe("call.wav", channel=1, **OPTIONS) == transcribe(CLIP, **OPTIONS)
+    assert run("call.wav", "--channel", 1, "--format", "text").stdout.strip() == SAID
+    assert "no channel 2" in run("call.wav", "--channel", 2, status=1).stderr
+
+
+def test_a_batch_spans_windows_drives(tmp_path, decoded, monkeypatch):
+    def folders(*names):
+        return [folder.as_posix() for folder in relative_folders(list(map(PureWindowsPath, names)))]
+
+    assert folders("C:/talks/a", "D:/", "//host/share/b") == ["C/talks/a", "D", "host-share/b"]
+    assert folders("C:/talks/a", "c:/Talks/b/c") == ["a", "b/c"]
+    monkeypatch.setattr(os.path, "relpath", lambda path, start: ntpath.relpath(f"C:{path}", f"D:{start}"))
+    for _ in range(2):
+        run("a", "-o", "out/")
+    assert len(decoded) == 1 and list(outputs(tmp_path / "out")) == ["x.jsonl"]
+
+
+def test_a_rerun_notices_an_upgrade_of_any_shipped_model(tmp_path, decoded, monkeypatch):
+    (tmp_path / "models").mkdir()
+    monkeypatch.setattr(journal, "default_model_path", lambda: tmp_path / "models" / "en-us.npz")
+    for weights in ("old", None, "newer"):
+        if weights:
+            (tmp_path / "models" / "other.npz").write_text(weights)
+        run("a", "-o", "out/")
+    assert len(decoded) == 2
 
 
 def test_a_rerun_does_only_what_is_missing_or_stale(tmp_path, decoded):

@@ -1,31 +1,48 @@
-"""The recordings that a command's arguments stand for, and their names."""
+"""The recordings that a command's arguments stand for."""
 
 import os
-from collections import Counter
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from sphinx_confidence.batch.folders import audio_files
+from sphinx_confidence.batch.names import plain_path
+from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.manifest import is_manifest, read_manifest
 from sphinx_confidence.formats.recording import Recording
+from sphinx_confidence.formats.textfile import read_text
+
+TEXT_SUFFIXES = (".lab", ".LAB", ".txt", ".TXT")  # in order of preference
+TIMED_LABEL = re.compile(r"\s*[\d.]+\s+[\d.]+\s+\S")  # a line of HTK's or Audacity's
 
 
 def gather(paths: Iterable[Path], channel: int | None = None) -> list[Recording]:
-    """Files, folders and manifests, in the order given. A recording named twice counts once.
-
-    `channel` holds for the recordings that do not name their own.
-    """
+    """Files, folders and manifests, in the order given and without texts. A recording named twice counts once."""
     found: dict[tuple[object, ...], Recording] = {}
     for path in paths:
         if is_manifest(path):
             recordings = read_manifest(path, require_text=False)
         else:
-            recordings = [Recording(file, "") for file in (audio_files(path) if path.is_dir() else [path])]
+            recordings = [Recording(file, "") for file in _files(path)]
         for recording in on_channel(recordings, channel):
             key = (plain_path(recording), recording.offset, recording.duration, recording.channel)
-            found.setdefault(key, recording)
+            found.setdefault(key, replace(recording, text=""))
     return list(found.values())
+
+
+def gather_with_texts(path: Path) -> tuple[list[Recording], list[str]]:
+    """A manifest's rows, or audio files with the texts beside them. Also a message for each text that is unusable."""
+    if is_manifest(path):
+        return read_manifest(path), []
+    recordings = []
+    failures = []
+    for file in _files(path):
+        try:
+            recordings.append(_with_text(file))
+        except InputError as error:
+            failures.append(str(error))
+    return recordings, failures
 
 
 def on_channel(recordings: Iterable[Recording], channel: int | None) -> list[Recording]:
@@ -33,23 +50,19 @@ def on_channel(recordings: Iterable[Recording], channel: int | None) -> list[Rec
     return [replace(row, channel=channel) if row.channel is None else row for row in recordings]
 
 
-def plain_path(recording: Recording) -> Path:
-    """One spelling for each file. A link to a file keeps its own name."""
-    return recording.path.parent.resolve() / recording.path.name
+def _files(path: Path) -> list[Path]:
+    return audio_files(path) if path.is_dir() else [path]
 
 
-def relative_names(recordings: Sequence[Recording]) -> dict[Recording, Path]:
-    """Each one's name, under the folders that lead to it from the deepest folder that holds them all."""
-    folders = [plain_path(recording).parent for recording in recordings]
-    top = os.path.commonpath(folders)
-    return {
-        recording: folder.relative_to(top) / recording.name
-        for recording, folder in zip(recordings, folders, strict=True)
-    }
-
-
-def short_names(recordings: Sequence[Recording]) -> dict[Recording, str]:
-    """Bare file names, as scoring tools expect, unless two folders hold the same one."""
-    names = relative_names(recordings)
-    uses = Counter(stem for _, stem in {(name.parent, recording.path.stem) for recording, name in names.items()})
-    return {rec: rec.name if uses[rec.path.stem] == 1 else name.as_posix() for rec, name in names.items()}
+def _with_text(audio: Path) -> Recording:
+    if not os.path.lexists(audio):
+        raise InputError(f"{audio}: No such file or directory. Check the path.")
+    places = [audio.with_suffix(suffix) for suffix in TEXT_SUFFIXES]
+    file = next((place for place in places if place.is_file()), None)
+    if file is None:
+        raise InputError(f"{audio}: has no text. Write it in {audio.stem}.lab or {audio.stem}.txt beside the audio.")
+    text = read_text(file)
+    lines = [line for line in text.splitlines() if line.strip()]
+    if len(lines) > 1 and all(map(TIMED_LABEL.match, lines)):
+        raise InputError(f"{file}: holds labels with times. Give the words alone.")
+    return Recording(audio, text, tables=(file,))

@@ -15,42 +15,47 @@ from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.parallel.pool import Outcome, outcomes
 from sphinx_confidence.records import Result
 
+# Each recording with its results, which raise `RecordingFailed`. Read them to the end before taking the next.
+Work = Generator[tuple[Recording, Iterator[Result]], None, None]
+
 
 class RecordingFailed(Exception):
     """One recording's trouble, which need not stop the others."""
 
 
 @dataclass(frozen=True)
-class Piece:
+class Job:
+    """One stretch of a recording, and whether it is the last."""
+
     content: Stretch | str  # or why the audio could not be read, so that the error keeps its place in the order
     last: bool
 
 
 def transcribe_all(
     recordings: Sequence[Recording], options: dict[str, Any], rate: int, workers: int | None, scheduler: str | None
-) -> Generator[tuple[Recording, Iterator[Result]], None, None]:
-    """Each recording with its results, which raise `RecordingFailed`. Read them to the end before taking the next."""
-    pieces = (piece for recording in recordings for piece in _pieces(recording, rate))
-    with closing(outcomes(partial(_decode, options), pieces, workers, scheduler)) as running:
+) -> Work:
+    """This process reads the audio and splits it. `rate` is the acoustic model's."""
+    jobs = (job for recording in recordings for job in _jobs(recording, rate))
+    with closing(outcomes(partial(_decode, options), jobs, workers, scheduler)) as running:
         for recording in recordings:
             yield recording, _results(recording, running)
 
 
-def _pieces(recording: Recording, rate: int) -> Iterator[Piece]:
+def _jobs(recording: Recording, rate: int) -> Iterator[Job]:
     held: Stretch | str | None = None
     try:
         blocks = stream_audio(recording.path, rate, recording.offset, recording.duration, channel=recording.channel)
         for stretch in stretches(blocks, rate):
             if held:
-                yield Piece(held, last=False)
+                yield Job(held, last=False)
             held = replace(stretch, start=stretch.start + recording.offset)
     except InputError as error:
         held = str(error)
-    yield Piece(held or "", last=True)
+    yield Job(held or "", last=True)
 
 
-def _decode(options: dict[str, Any], piece: Piece) -> Result | None:
-    return decode(decoder_for(options), piece.content) if isinstance(piece.content, Stretch) else None
+def _decode(options: dict[str, Any], job: Job) -> Result | None:
+    return decode(decoder_for(options), job.content) if isinstance(job.content, Stretch) else None
 
 
 def _results(recording: Recording, running: Iterator[Outcome]) -> Iterator[Result]:

@@ -10,6 +10,7 @@ from sphinx_confidence.errors import InputError
 COMMANDS = {
     "transcribe": "Print the words of recordings with times and confidences.",
     "align": "Show where a recording and its text differ.",
+    "check": "Keep the rows of a data set whose audio says their text.",
     "evaluate": "Measure the confidences against transcripts.",
     "calibrate": "Adapt the confidences and thresholds to your own audio.",
     "train": "Fit a confidence model.",

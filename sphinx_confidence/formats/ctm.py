@@ -45,9 +45,15 @@ def read_ctm(path: Path) -> list[CtmWord]:
 
 def write_ctm(words: Iterable[CtmWord], out: TextIO) -> None:
     for word in words:
-        file = "_" + word.file if word.file.startswith(COMMENTS) else word.file
-        line = f"{_token(file)} {_token(word.channel)} {word.start:.3f} {word.duration:.3f} {_token(word.word)}"
+        line = (
+            f"{file_field(word.file)} {_token(word.channel)} {word.start:.3f} {word.duration:.3f} {_token(word.word)}"
+        )
         out.write(f"{line}\n" if word.confidence is None else f"{line} {word.confidence:.6f}\n")
+
+
+def file_field(name: str) -> str:
+    """As one field, which no reader takes for a comment."""
+    return _token("_" + name if name.startswith(COMMENTS) else name)
 
 
 def _rows(path: Path) -> Iterator[Row]:

@@ -23,7 +23,7 @@ def read_manifest(path: Path, require_text: bool = True) -> list[Recording]:
     """The rows in order. Audio is not opened, so that a missing file need not stop the others."""
     if not path.exists():
         raise InputError(f"{path}: No such file or directory. Check the path.")
-    reader = _reader(path)
+    reader = reader_for(path)
     if reader is None:
         raise InputError(
             f"{path}: not a manifest. Give a .jsonl, .csv, .tsv or .fileids file, "
@@ -37,10 +37,10 @@ def read_manifest(path: Path, require_text: bool = True) -> list[Recording]:
 
 def is_manifest(path: Path) -> bool:
     """Judged by names alone. False for an audio file or a plain folder of them."""
-    return _reader(path) is not None
+    return reader_for(path) is not None
 
 
-def _reader(path: Path) -> Reader | None:
+def reader_for(path: Path) -> Reader | None:
     if not path.is_dir():
         return next((reader for endings, reader in FILE_READERS if path.name.lower().endswith(endings)), None)
     if (path / kaldi.AUDIO_LIST).is_file():

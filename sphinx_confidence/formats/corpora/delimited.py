@@ -39,12 +39,12 @@ class Header:
 
 def read(path: Path, require_text: bool) -> Iterator[Recording]:
     text = read_text(path)
-    header = _find_header(text, path)
+    header = find_header(text, path)
     if require_text and "text" not in header.columns:
         raise InputError(f'{path}:{header.line}: no text column. Name the column of transcripts "text".')
     clips = path.parent / "clips"
     folders = [clips, path.parent] if "sentence" in header.names and clips.is_dir() else [path.parent]
-    for source, cells in _rows(text, header, path):
+    for source, cells in rows_of(text, header, path):
         if any(cells[len(header.names) :]) or len(cells) <= max(header.columns["audio"], header.columns.get("text", 0)):
             raise InputError(
                 f"{source}: {len(cells)} cells, but the header has {len(header.names)}. "
@@ -58,7 +58,7 @@ def read(path: Path, require_text: bool) -> Iterator[Recording]:
         yield Recording(audio_path(row["audio"], folders, source), row["text"], row["speaker"] or None, *part, source)
 
 
-def _find_header(text: str, path: Path) -> Header:
+def find_header(text: str, path: Path) -> Header:
     """The line near the top, and the separator, that give the most known columns. A title may stand above."""
     headers = []
     for number, line in enumerate(text.split("\n", HEADER_WITHIN_LINES)[:HEADER_WITHIN_LINES], 1):
@@ -88,7 +88,7 @@ def _names(cells: list[str]) -> list[str]:
     return names
 
 
-def _rows(text: str, header: Header, path: Path) -> Iterator[tuple[str, list[str]]]:
+def rows_of(text: str, header: Header, path: Path) -> Iterator[tuple[str, list[str]]]:
     body = "".join(text.split("\n", header.line)[header.line :])
     if header.separator == "\t":
         body = OPENS_WITH_QUOTE.sub(lambda cell: cell[1] or '"' + cell[0].replace('"', '""') + '"', body)

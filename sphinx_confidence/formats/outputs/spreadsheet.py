@@ -40,7 +40,7 @@ def _row(name: str, word: Word, tags: list[str]) -> dict[str, object]:
         "tags": ", ".join(tags),
     }
     return {
-        **{column: _as_text(text) for column, text in texts.items()},
+        **{column: as_text(text) for column, text in texts.items()},
         **{column: number(getattr(word, column)) for column in ("confidence", *SCORES)},
         "start": seconds(word.start),
         "end": seconds(word.end),
@@ -58,5 +58,5 @@ def _tags_by_word(result: Result) -> list[list[str]]:
     return tags
 
 
-def _as_text(text: str) -> str:
+def as_text(text: str) -> str:
     return FORMULA_START.sub("'", printable(text))
