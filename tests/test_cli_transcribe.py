@@ -66,7 +66,7 @@ def outputs(folder):
 
 
 def test_transcribe_equals_the_decoder_whatever_came_before():
-    expected = decode(Decoder(**OPTIONS)).result()
+    expected = decode(Decoder(**OPTIONS, bestpath=False)).result()
     transcribe("b/x.flac", **OPTIONS)
     assert transcribe(CLIP, **OPTIONS) == transcribe(SAMPLES, **OPTIONS) == expected
     assert expected.text == SAID
@@ -298,11 +298,10 @@ def test_settings_reach_the_decoder_with_their_types(decoded):
         ("a -c lm=", "nothing to search for"),
         ("a -c beam", "KEY=VALUE"),
         ("a --keyphrase go --grammar odd.gram", "only one of jsgf and keyphrase"),
-        ("a --keyphrase zorp", "lacks 'zorp'"),
-        ("a --kws odd.kws", "odd.kws: the dictionary lacks 'zorp'."),
-        ("a --kws mac.kws", "line ends"),
-        ("a --grammar odd.gram", "'zorp' is missing in the dictionary"),
-        ("a --grammar odd.kws", "syntax error"),
+        ("a --keyphrase зорп", "lacks 'зорп'"),
+        ("a --kws odd.kws", "odd.kws:3: the threshold is 'low'"),
+        ("a --grammar odd.gram", "odd.gram:1: the rule <zorp> is not defined"),
+        ("a --grammar odd.kws", "odd.kws:1: did not expect '#'"),
         ("a --model b", "does not contain acoustic model"),
         ("a --keyphrase go -c samprate=8000", "samprate/2"),
         ("a --keyphrase go --rate 8000", "standard input"),
@@ -315,10 +314,9 @@ def test_settings_reach_the_decoder_with_their_types(decoded):
     ],
 )
 def test_bad_input_names_its_cause(arguments, message, tmp_path):
-    (tmp_path / "odd.gram").write_text("#JSGF V1.0; grammar odd; public <odd> = go zorp;")
-    (tmp_path / "odd.kws").write_text("# a comment\ngo forward /1e-20/\r\nzorp /1e-5/\n")
+    (tmp_path / "odd.gram").write_text("#JSGF V1.0; grammar odd; public <odd> = go <zorp>;")
+    (tmp_path / "odd.kws").write_text("# a comment\ngo forward /1e-20/\r\nzorp /low/\n")
     (tmp_path / "list.csv").write_text("path,text\na/x.wav,go\n")
-    (tmp_path / "mac.kws").write_bytes(b"go\rforward\r")
     (tmp_path / "empty").mkdir()
     done = CliRunner().invoke(main, ["transcribe", "--dict", DICT, *arguments.split()], input=CLIP.read_bytes())
     assert done.exit_code

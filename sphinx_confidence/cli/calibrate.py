@@ -16,7 +16,7 @@ from sphinx_confidence.evaluation.judging import Judged, judge
 from sphinx_confidence.formats.atomic import atomic_write, check_output
 from sphinx_confidence.formats.recording import Recording, files_of
 from sphinx_confidence.fusion.modelfile import write_model
-from sphinx_confidence.lexicon.text import dictionary_form, split_words
+from sphinx_confidence.lexicon.text import base_word, dictionary_form, split_words
 from sphinx_confidence.training import calibration
 from sphinx_confidence.training.calibration import FEWEST, Rate, decisions, is_said
 from sphinx_confidence.trials.decodes import Runner, score_trial, scorer_for, shared_model
@@ -80,7 +80,7 @@ def _is_wanted(hook: Hook, recording: Recording) -> bool:
     if grammar := hook.get_fsg():
         words = [dictionary_form(hook.lookup_word, word) or word for word in split_words(recording.text)]
         return bool(words) and grammar.accept(" ".join(words))
-    return any(is_said(phrase, recording.text) for phrase in (hook.get_kws() or "").splitlines())
+    return any(is_said(base_word(phrase), recording.text) for phrase in (hook.get_kws() or "").splitlines())
 
 
 def _require_enough(scores: calibration.Decisions, manifests: Sequence[Path]) -> None:

@@ -10,7 +10,8 @@ from typing import Any
 import click
 import pocketsphinx
 
-from sphinx_confidence.decoding.cache import MODEL_PATHS, decoder_for
+from sphinx_confidence.decoding.cache import decoder_for
+from sphinx_confidence.decoding.files import MODEL_PATHS
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.textfile import read_text
 from sphinx_confidence.lexicon.filenames import looks_like_file_name
@@ -32,6 +33,7 @@ DECODER_OPTIONS = {
     "fsg": click.option("--fsg", type=FILE, help="Finite-state grammar."),
     "keyphrase": click.option("--keyphrase", help="One phrase to spot."),
     "kws": click.option("--kws", type=FILE, help="Phrases to spot, one a line."),
+    "words": click.option("--words", type=FILE, help="Words to add, one a line, each with or without its phones."),
     "fusion": click.option(
         "--fusion", type=click.Choice(["learned", "paper"]), help="Learned rules (default), or the paper's eight."
     ),

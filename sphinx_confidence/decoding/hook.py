@@ -11,11 +11,14 @@ from pocketsphinx import Decoder as Stock
 from sphinx_confidence.acoustics.filterbank import Filterbank
 from sphinx_confidence.decoding.buffers import Chunk
 from sphinx_confidence.decoding.facade import Attached, GuardedDecoder
-from sphinx_confidence.decoding.guarded import STATE_SEARCH, TEXT_SEARCH, Guard, Phase
+from sphinx_confidence.decoding.grammars import JsgfText, SearchGrammars, stock_fsg
+from sphinx_confidence.decoding.guarded import DEFAULT_SEARCH, STATE_SEARCH, TEXT_SEARCH, Guard, Phase
+from sphinx_confidence.decoding.keyphrases import Keyphrase, best_pronunciations, keyphrase_file
 from sphinx_confidence.decoding.lattice import read_lattice
 from sphinx_confidence.decoding.tracker import FeatureTracker
 from sphinx_confidence.lexicon.text import base_word
 from sphinx_confidence.records import Mode
+from sphinx_confidence.search.grammars import Grammar
 from sphinx_confidence.snapshot import LanguageScores, Lattice, Pronunciation, Snapshot, Token
 
 # Frames around a keyword hit. PocketSphinx reports a hit ten frames late, so it scores the same whenever it is read.
@@ -33,6 +36,8 @@ class Observer(Guard):
         self.mode = Mode.DICTATION  # of the latest utterance
         self._bank: Filterbank | None = None
         self._pronunciations: dict[str, str] = {}
+        self._grammars = SearchGrammars()
+        self._own_keyphrases: set[str] = set()  # the searches from `use_keyphrases`
 
     def get_cmn(self, update: bool = False) -> str:
         mean = super().get_cmn(update)
@@ -47,6 +52,39 @@ class Observer(Guard):
     def start_stream(self) -> None:
         super().start_stream()
         self.tracker.forget_noise()
+
+    def add_search(self, add: Callable[..., Any], name: str, *args: Any, **kwargs: Any) -> RuntimeError | None:
+        error = super().add_search(add, name, *args, **kwargs)
+        if not error:
+            self._grammars.note(name, JsgfText.given_to(add, *args, *kwargs.values()))
+            self._own_keyphrases.discard(name)
+        return error
+
+    def set_align_text(self, text: str) -> None:
+        super().set_align_text(text)
+        self._grammars.note(TEXT_SEARCH, None)
+
+    def remove_search(self, search_name: str) -> None:
+        super().remove_search(search_name)
+        self._grammars.note(search_name, None)
+
+    def use_grammar(self, name: str, grammar: Grammar) -> None:
+        self._prepare_change("use_grammar")
+        self.add_search(Stock.add_fsg, name, stock_fsg(self.decoder, name, grammar))
+        self._grammars.note(name, grammar)
+        self.activate_search(name)
+
+    def use_keyphrases(self, name: str, phrases: Sequence[Keyphrase]) -> None:
+        self._prepare_change("use_keyphrases")
+        with keyphrase_file(phrases) as path:
+            if error := self.add_search(Stock.add_kws, name, path):
+                raise error
+        self._own_keyphrases.add(name)
+        self.activate_search(name)
+
+    def active_grammar(self) -> Grammar | None:
+        self.require_usable()
+        return self._grammars.of(self.decoder, self.search)
 
     def search_mode(self) -> Mode:
         """The kind of the active search."""
@@ -76,7 +114,7 @@ class Observer(Guard):
             if self.mode != Mode.KEYWORD and hypothesis:
                 filler |= base_word(seg.word) not in spoken and seg.word not in spoken
             tokens.append(Token(seg.word, seg.start_frame, seg.end_frame, seg.prob, phones, filler))
-        return tuple(tokens)
+        return best_pronunciations(tokens) if self.search in self._own_keyphrases else tuple(tokens)
 
     def snapshot(self, tokens: tuple[Token, ...]) -> Snapshot:
         """In keyword search, `tokens` is one hit, and the features are a window around it."""
@@ -117,6 +155,9 @@ class Observer(Guard):
 
     def _reset(self, config: Config) -> None:
         self._pronunciations.clear()
+        self._grammars = SearchGrammars()
+        self._grammars.note(DEFAULT_SEARCH, JsgfText.of_file(config["jsgf"]) if config["jsgf"] else None)
+        self._own_keyphrases.clear()
         super()._reset(config)
 
     def _load_dict(self, *arguments: str | None) -> None:
@@ -156,6 +197,18 @@ class Hook(GuardedDecoder):
     def search_mode(self) -> Mode:
         """The kind of the active search."""
         return self._sphinx_confidence.search_mode()
+
+    def use_grammar(self, name: str, grammar: Grammar) -> None:
+        """Adds the grammar as a search, and activates it. Its words must be in the dictionary."""
+        self._sphinx_confidence.use_grammar(name, grammar)
+
+    def use_keyphrases(self, name: str, phrases: Sequence[Keyphrase]) -> None:
+        """As `use_grammar`. Phrases that differ only in their variants, such as `a(2)`, give one word in a result."""
+        self._sphinx_confidence.use_keyphrases(name, phrases)
+
+    def active_grammar(self) -> Grammar | None:
+        """That of the active search. None for another kind of search, and for a grammar past our limits."""
+        return self._sphinx_confidence.active_grammar()
 
     def snapshots(self) -> list[Snapshot]:
         """The last utterance, or each keyword hit in it."""

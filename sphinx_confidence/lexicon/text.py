@@ -7,7 +7,7 @@ from collections.abc import Callable
 Pronunciation = tuple[str, ...]  # phones
 Lookup = Callable[[str], str | None]  # PocketSphinx's `lookup_word`: a word's phones, with spaces between them
 
-VARIANT = re.compile(r"\(\d+\)$")
+VARIANT = re.compile(r"\(\d+\)(?= |$)")  # a keyphrase has several words
 SHORT_FORMS = {"mister": "mr", "missus": "mrs", "doctor": "dr", "saint": "st", "okay": "ok"}
 # Latin letters that Unicode does not take apart into a plain letter and an accent.
 PLAIN_LETTERS = str.maketrans(

@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from sphinx_confidence.decoding.cache import MODEL_PATHS, file_stamp, files_at
+from sphinx_confidence.decoding.files import file_stamp, files_at, files_of_option
+from sphinx_confidence.decoding.starting import completed
 from sphinx_confidence.formats.atomic import atomic_write
 
 LAYOUT = 1  # raise it when what is cached changes its meaning
@@ -92,7 +93,10 @@ class Cache:
 
 def options_key(options: Mapping[str, Any]) -> dict[str, Any]:
     """With files by their content, wherever they lie."""
-    return {key: content_key(Path(value)) if key in MODEL_PATHS and value else value for key, value in options.items()}
+    return {
+        key: [_digest(*file_stamp(file)) for file in files_of_option(key, value)] or value
+        for key, value in completed(options).items()
+    }
 
 
 def content_key(path: Path) -> list[str]:

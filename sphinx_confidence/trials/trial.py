@@ -11,8 +11,8 @@ import numpy as np
 
 from sphinx_confidence.arrays import Samples
 from sphinx_confidence.decoding.cache import shared
-from sphinx_confidence.decoding.generic_oov import add_generic_oov
 from sphinx_confidence.decoding.hook import Hook
+from sphinx_confidence.decoding.starting import start_hook
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.audio import read_audio
 from sphinx_confidence.formats.recording import Recording
@@ -66,15 +66,7 @@ class Trial:
 
 def hook_for(options: Mapping[str, Any]) -> Hook:
     """A decoder that takes snapshots and needs no confidence model. It is shared within the thread."""
-    return shared(json.dumps(["hook", options_key(options)], sort_keys=True), lambda: _start(options))
-
-
-def _start(options: Mapping[str, Any]) -> Hook:
-    ours, stock = split_options(dict(options))
-    hook = Hook(**{"loglevel": "FATAL", **stock})
-    if ours.generic_oov:
-        add_generic_oov(hook)
-    return hook
+    return shared(json.dumps(["hook", options_key(options)], sort_keys=True), lambda: start_hook(options))
 
 
 def snapshots(trial: Trial, cache: Cache) -> list[Snapshot]:

@@ -2,6 +2,6 @@
 
 from sphinx_confidence.search.grammars.fsg import parse_fsg
 from sphinx_confidence.search.grammars.grammar import Grammar
-from sphinx_confidence.search.grammars.jsgf import parse_jsgf, read_jsgf
+from sphinx_confidence.search.grammars.jsgf import jsgf_files, parse_jsgf, read_jsgf
 
-__all__ = ["Grammar", "parse_fsg", "parse_jsgf", "read_jsgf"]
+__all__ = ["Grammar", "jsgf_files", "parse_fsg", "parse_jsgf", "read_jsgf"]

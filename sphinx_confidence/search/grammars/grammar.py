@@ -56,8 +56,8 @@ class Grammar:
         """
         return part_around(self.graph(pronounce), [base_word(word) for word in words], most_arcs)
 
-    def respelled(self, spellings: Mapping[str, str | None]) -> "Grammar":
-        """With other words in place of these written ones. None leaves a word out."""
+    def respelled(self, spellings: Mapping[str, str]) -> "Grammar":
+        """With other words in place of these written ones."""
         return replace(self, written=self.written.respelled(lambda word: spellings.get(word, word)))
 
     @cached_property

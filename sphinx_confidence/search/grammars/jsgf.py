@@ -26,6 +26,11 @@ def parse_jsgf(text: str, toprule: str | None = None, *, path: Path | None = Non
     return Grammar(automaton, source, files=tuple(rulebook.files))
 
 
+def jsgf_files(path: Path) -> list[Path]:
+    """A grammar's own file and all that it imports. This is much quicker than reading the grammar."""
+    return list(Rulebook(parse_file(read_source(path), str(path)), path).files)
+
+
 def _top_rules(rulebook: Rulebook, toprule: str | None, source: str) -> list[Rule]:
     main = rulebook.main
     if not toprule:

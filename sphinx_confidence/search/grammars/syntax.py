@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, NoReturn
 
 from sphinx_confidence.errors import InputError
@@ -68,6 +69,7 @@ class JsgfFile:
     rules: tuple[Rule, ...]
 
 
+@lru_cache(maxsize=16)  # each call of `transcribe` asks for the imports again
 def parse_file(text: str, source: str) -> JsgfFile:
     """`source` names the text in messages."""
     return _Parser(text, source).file()
@@ -155,6 +157,8 @@ class _Parser:
         return Item(body, weight, repeat, tuple(tags))
 
     def body(self, depth: int) -> str | Reference | Choice:
+        if self.next.text.startswith("#") and not self.next.text[1:].isdigit():
+            self.fail("// before a comment")
         if self.next.kind == "word":
             return self.take()
         if self.next.kind == "quoted":
