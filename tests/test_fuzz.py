@@ -17,7 +17,6 @@ from test_measures import LATTICE, PHONES, words_at
 
 from sphinx_confidence import InputError
 from sphinx_confidence.acoustics.model import load_acoustic_model
-from sphinx_confidence.acoustics.parameters import check_transitions
 from sphinx_confidence.decoding.lattice import parse_lattice
 from sphinx_confidence.fusion.modelfile import default_model_path, read_model
 from sphinx_confidence.measures.catalogue import MEASURES
@@ -64,8 +63,6 @@ def test_acoustic_model_files(tmp_path, model, key):
     for i, data in enumerate(mutations(Path(config[key]).read_bytes())):
         (path := tmp_path / str(i)).write_bytes(data)
         try:
-            if key == "tmat":
-                check_transitions(path)
             load_acoustic_model(dict.fromkeys(("lda", "mllr", "svspec", "sendump", "mixw")) | config | {key: path})
         except InputError:
             errors += 1

@@ -13,6 +13,8 @@ REACH = 4  # the farthest frame that any feature type looks at
 
 @dataclass(frozen=True, eq=False)
 class FeatureLayout:
+    """How a frame's streams are made from the cepstra around it."""
+
     kind: str  # the `feat` setting
     transform: Floats | None = None
     subvectors: tuple[Ints, ...] = ()
@@ -40,7 +42,9 @@ def parse_subvectors(spec: str | None) -> tuple[Ints, ...]:
 
 
 def _dynamic(kind: str, at: dict[int, Floats]) -> list[Floats]:
-    static, delta, long_delta = at[0], at[2] - at[-2], at[4] - at[-4]
+    static = at[0]
+    delta = at[2] - at[-2]
+    long_delta = at[4] - at[-4]
     double = (at[3] - at[-1]) - (at[1] - at[-3])
     match kind:
         case "1s_c_d_dd":

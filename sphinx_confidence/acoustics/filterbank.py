@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sphinx_confidence.acoustics.settings import leading_number
 from sphinx_confidence.arrays import Floats
 
 
@@ -59,7 +60,8 @@ class Filterbank:
         """[(low, centre, high), band], in Hz."""
         plain, warped = self._warp()
         low, high = 2595 * np.log10(1 + np.interp([self.lowerf, self.upperf], plain, warped) / 700)
-        step, reach = (high - low) / (self.nfilt + 1), 2 if self.doublebw else 1
+        step = (high - low) / (self.nfilt + 1)
+        reach = 2 if self.doublebw else 1
         mels = low + step * (np.arange(self.nfilt) + 1 + reach * np.array([[-1], [0], [1]]))
         corners = np.interp(700 * (10 ** (mels / 2595) - 1), warped, plain)
         resolution = self.samprate / self.fft_size
@@ -95,8 +97,10 @@ class Filterbank:
 
     def _warp(self) -> tuple[list[float], list[float]]:
         """Plain and warped frequencies at the knots of the warping function."""
-        slope, second, *_ = [*map(float, (self.warp_params or "1").split()), 0.0]
-        slope, nyquist, far = min(max(slope, 0.1), 10.0), self.samprate / 2, 100.0 * self.samprate
+        slope, second, *_ = [*map(leading_number, (self.warp_params or "1").split()), 0.0, 0.0]
+        slope = min(max(slope, 0.1), 10.0)
+        nyquist = self.samprate / 2
+        far = 100.0 * self.samprate
         if self.warp_type in ("inverse_linear", "inverse"):
             return [-far, far], [-far / slope, far / slope]
         if self.warp_type in ("affine", "linear"):

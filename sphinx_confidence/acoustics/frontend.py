@@ -20,7 +20,8 @@ class MelEnergies:
         self._previous = 0.0
 
     def feed(self, samples: Samples, last: bool = False) -> Floats:
-        bank, signal = self._bank, np.concatenate([[self._previous], samples])
+        bank = self._bank
+        signal = np.concatenate([[self._previous], samples])
         if bank.dither:  # the decoder's own random bits cannot be read; these have the same statistics
             signal[1:] += np.random.default_rng(len(self._rest)).random(len(samples)) < 0.25
         self._previous = signal[-1]
@@ -28,7 +29,8 @@ class MelEnergies:
         count = max(0, (len(signal) - bank.frame_size) // bank.frame_shift + 1)
         self._rest = signal[count * bank.frame_shift :].copy()
         if last and len(self._rest):
-            signal, count = np.concatenate([signal, np.zeros(bank.frame_size)]), count + 1
+            signal = np.concatenate([signal, np.zeros(bank.frame_size)])
+            count += 1
         frames = as_strided(signal, (count, bank.frame_size), (bank.frame_shift * signal.itemsize, signal.itemsize))
         if bank.remove_dc:
             frames = frames - frames.mean(axis=1, keepdims=True)

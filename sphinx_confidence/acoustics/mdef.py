@@ -3,17 +3,20 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
 
-from sphinx_confidence.acoustics.binary import Cursor
+from sphinx_confidence.acoustics.binary import Cursor, ModelError
 from sphinx_confidence.arrays import Bools, Ints
 
 INTERNAL, FIRST, LAST, WHOLE = range(4)
 MAX_BASE_PHONES = 255  # PocketSphinx keeps a phone in one byte
-MAX_SENONES = 65535
+MAX_SENONES = 32767
+TEXT_COUNTS = ("n_base", "n_tri", "n_state_map", "n_tied_state", "n_tied_ci_state", "n_tied_tmat")
+TREE_NODE = [("context", "i2"), ("children", "i2"), ("target", "i4")]  # the first child, or a leaf's unit
+UNIT = [("sequence", "i4"), ("matrix", "i4"), ("context", "u1", 4)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,7 @@ class ModelDefinition:
     contexts: Ints  # [triphone, (position, base, left, right)]
     senones: Ints  # [unit, state]
     matrices: Ints  # [unit]
+    senone_count: int  # as stated; the last ones may be unused
 
     @cached_property
     def ids(self) -> dict[str, int]:
@@ -79,62 +83,119 @@ class ModelDefinition:
 
     def units(self, words: Sequence[Sequence[int]]) -> tuple[Ints, Ints]:
         """The units of consecutive words, and the phones [unit, (left, right)] around each."""
-        heard = [self.silence if self.fillers[phone] else phone for word in words for phone in word]
-        heard = [self.silence, *heard, self.silence]
+        sequence = [self.silence if self.fillers[phone] else phone for word in words for phone in word]
+        sequence = [self.silence, *sequence, self.silence]
         units: list[int] = []
         for word in words:
             for i, phone in enumerate(word):
                 position = FIRST * (i == 0) + LAST * (i == len(word) - 1)
-                left, right = heard[len(units)], heard[len(units) + 2]
+                left, _, right = sequence[len(units) : len(units) + 3]
                 units.append(phone if self.fillers[phone] else self.unit(phone, left, right, position))
-        return np.array(units, dtype=np.intp), np.array([heard[:-2], heard[2:]], dtype=np.intp).T
+        return np.array(units, dtype=np.intp), np.array([sequence[:-2], sequence[2:]], dtype=np.intp).T
 
 
 def read_mdef(path: Path) -> ModelDefinition:
+    """The text or the binary form. The check of a model and its loading share one reading."""
+    changed = path.stat().st_mtime_ns if path.exists() else 0
+    return _read(path.absolute(), changed)
+
+
+@lru_cache(maxsize=2)
+def _read(path: Path, _changed: int) -> ModelDefinition:
     cursor = Cursor(path)
     try:
-        mdef = _binary(cursor) if cursor.data[:4] in (b"BMDF", b"FDMB") else _text(cursor.data.decode())
+        mdef = _binary(cursor) if cursor.data[:4] in (b"BMDF", b"FDMB") else _text(cursor)
+    except ModelError:
+        raise
     except (ValueError, IndexError, KeyError, OverflowError):
         raise cursor.damaged("not a model definition") from None
     count = len(mdef.names)
-    if not (
+    _require(
+        cursor,
         "SIL" in mdef.ids
-        and count <= MAX_BASE_PHONES
+        and len(mdef.ids) == count <= MAX_BASE_PHONES
         and len(mdef.senones) == count + len(mdef.contexts)
-        and mdef.senones.size
-        and 0 <= mdef.senones.min() <= mdef.senones.max() <= MAX_SENONES
+        and mdef.senones.size > 0
+        and 0 <= mdef.senones.min() <= mdef.senones.max() < mdef.senone_count <= MAX_SENONES
         and mdef.matrices.min() >= 0
         and mdef.contexts[:, 0].max(initial=0) <= WHOLE
-        and mdef.contexts[:, 1:].max(initial=0) < count
-    ):
-        raise cursor.damaged("the model definition contradicts itself")
+        and mdef.contexts[:, 1:].max(initial=0) < count,
+    )
     return mdef
+
+
+def _require(cursor: Cursor, consistent: object) -> None:
+    if not consistent:
+        raise cursor.damaged("the model definition contradicts itself")
 
 
 def _binary(cursor: Cursor) -> ModelDefinition:
     cursor.byte_order = "<" if cursor.array("u1", 4).tobytes() == b"BMDF" else ">"
-    cursor.array("u1", cursor.ints(2)[1])  # version, then a description
-    n_base, n_units, n_states, _, _, _, _, _, tree_nodes, _ = cursor.ints(10)
+    version, description_length = cursor.ints(2)
+    cursor.array("u1", description_length)
+    n_base, n_units, n_states, n_base_senones, n_senones, _, n_sequences, _, n_tree_nodes, _ = cursor.ints(10)
+    _require(cursor, version <= 1 and 0 < n_base <= MAX_BASE_PHONES and 0 <= n_base_senones <= n_senones)
     start = cursor.position
-    names = tuple(cursor.until(b"\0").decode() for _ in range(min(n_base, MAX_BASE_PHONES + 1)))
-    cursor.array("u1", (start - cursor.position) % 4 + 8 * tree_nodes)
-    units = cursor.array([("sequence", "i4"), ("matrix", "i4"), ("context", "u1", 4)], n_units)
-    sequences = cursor.array("u2", cursor.ints(1)[0]).reshape(-1, n_states)
-    senones = sequences.take(units["sequence"], axis=0)
+    names = [cursor.until(b"\0") for _ in range(n_base)]
+    cursor.array("u1", (start - cursor.position) % 4)
+    tree = cursor.array(TREE_NODE, n_tree_nodes)
+    units = cursor.array(UNIT, n_units)
+    sequences = cursor.array("u2", cursor.ints(1)[0]).reshape(n_sequences, n_states)
+    _require(cursor, min(n_sequences, n_states) > 0 and units["sequence"].min() >= 0)
+    _require(cursor, _stays_inside(tree, n_units))
     context = units["context"]
-    return ModelDefinition(names, context[:n_base, 0] > 0, context[n_base:].copy(), senones, units["matrix"].copy())
-
-
-def _text(text: str) -> ModelDefinition:
-    rows = [row for line in text.splitlines() if len(row := line.split()) > 7 and row[-1] == "N" and line[0] != "#"]
-    base = [row for row in rows if row[3] == "-"]
-    ids = {row[0]: i for i, row in enumerate(base)}
-    contexts = [("ibes".index(row[3]), ids[row[0]], ids[row[1]], ids[row[2]]) for row in rows[len(base) :]]
-    numbers = np.array([row[5:-1] for row in rows], dtype=np.int32)
     return ModelDefinition(
-        names=tuple(row[0] for row in base),
-        fillers=np.array([row[4] == "filler" for row in base]),
+        names=tuple(name.decode(errors="backslashreplace") for name in names),
+        fillers=context[:n_base, 0] > 0,
+        contexts=context[n_base:].copy(),
+        senones=sequences.take(units["sequence"], axis=0),
+        matrices=units["matrix"].copy(),
+        senone_count=n_senones,
+    )
+
+
+def _stays_inside(tree: Ints, n_units: int) -> bool:
+    """Stock finds triphones by this tree, and follows its links unchecked."""
+    children = tree["children"].astype(np.int32)
+    targets = tree["target"].copy()
+    leaves = children == 0
+    lowest = np.where(leaves, -1, 0)
+    highest = np.where(leaves, n_units - 1, len(tree) - children)
+    return bool(((children >= 0) & (lowest <= targets) & (targets <= highest)).all())
+
+
+def _text(cursor: Cursor) -> ModelDefinition:
+    """A row is: base, left, right, position, attribute, matrix, the senones, and "N"."""
+    text = cursor.data.decode(errors="backslashreplace")
+    version, *lines = [line for line in text.removesuffix("\n").split("\n") if not line.startswith("#")]
+    counts = {name: int(number) for number, name, *_ in map(str.split, lines[: len(TEXT_COUNTS)])}
+    n_base, n_triphones, n_states, n_senones, n_base_senones, n_matrices = (counts[name] for name in TEXT_COUNTS)
+    rows = [line.split() for line in lines[len(TEXT_COUNTS) :][: n_base + n_triphones]]
+    if len(rows) < n_base + n_triphones:
+        raise cursor.damaged("the file ends too early")
+    attributes = {row[0]: row[4] for row in rows[:n_base]}
+    ids = {name: i for i, name in enumerate(attributes)}
+    positions = {"i": INTERNAL, "b": FIRST, "e": LAST, "s": WHOLE}
+    contexts = [(positions[row[3]], ids[row[0]], ids[row[1]], ids[row[2]]) for row in rows[n_base:]]
+    numbers = np.array([row[5:-1] for row in rows], dtype=np.int32)
+    matrices = numbers[:, 0]
+    senones = numbers[:, 1:]
+    _require(
+        cursor,
+        version.startswith("0.3")
+        and set(attributes.values()) <= {"filler", "n/a"}
+        and all(row[1:4] == ["-", "-", "-"] for row in rows[:n_base])
+        and all(row[4] == attributes[row[0]] and row[-1] == "N" for row in rows)
+        and len(set(contexts)) == len(contexts)
+        and numbers.size == n_states
+        and senones[:n_base].max() < senones[:n_base].size == n_base_senones <= n_senones
+        and matrices.max() < n_matrices,
+    )
+    return ModelDefinition(
+        names=tuple(ids),
+        fillers=np.array([attribute == "filler" for attribute in attributes.values()]),
         contexts=np.array(contexts, dtype=np.uint8).reshape(-1, 4),
-        senones=numbers[:, 1:],
-        matrices=numbers[:, 0],
+        senones=senones,
+        matrices=matrices,
+        senone_count=n_senones,
     )

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from sphinx_confidence.acoustics.binary import mismatch
 from sphinx_confidence.acoustics.features import FeatureLayout, parse_subvectors
 from sphinx_confidence.acoustics.mdef import ModelDefinition, read_mdef
 from sphinx_confidence.acoustics.mixtures import Mixtures
 from sphinx_confidence.acoustics.parameters import read_array, read_gaussians, read_mllr, read_sendump
 from sphinx_confidence.arrays import Floats
-from sphinx_confidence.errors import InputError
 
 FILES = ("mdef", "mean", "var", "tmat", "sendump", "mixw", "lda", "mllr")
 SETTINGS = ("feat", "svspec", "ldadim", "varfloor", "mixwfloor", "logbase")
@@ -24,6 +24,8 @@ SCORE_SHIFT = 1024  # the searches drop ten bits of every log
 
 @dataclass(frozen=True, eq=False)
 class AcousticModel:
+    """What scores a frame against a phone's states, as the decoder does."""
+
     mdef: ModelDefinition
     layout: FeatureLayout
     mixtures: Mixtures
@@ -48,29 +50,25 @@ def load_acoustic_model(config: Mapping[str, Any]) -> AcousticModel:
 
 @lru_cache(maxsize=2)
 def _load(files: tuple[tuple[str, Path, int], ...], values: tuple[Any, ...]) -> AcousticModel:
-    paths, settings = {key: path for key, path, _ in files}, dict(zip(SETTINGS, values, strict=True))
+    paths = {key: path for key, path, _ in files}
+    settings = dict(zip(SETTINGS, values, strict=True))
     mdef = read_mdef(paths["mdef"])
     transform = read_array(paths["lda"])[0, : settings["ldadim"] or None] if "lda" in paths else None
     layout = FeatureLayout(settings["feat"], transform, parse_subvectors(settings["svspec"]))
-    counts, matrices = read_array(paths["tmat"]), mdef.matrices[: len(mdef.names)]
+    counts = read_array(paths["tmat"])
+    matrices = mdef.matrices[: len(mdef.names)]
     states = mdef.states_per_phone
     if counts.shape[1:] != (states, states + 1) or matrices.max() >= len(counts):
-        raise _mismatch(paths["tmat"])
+        raise mismatch(paths["tmat"], paths["mdef"])
     rows = counts[matrices].astype(float)
     stay = np.diagonal(rows, axis1=1, axis2=2) / np.maximum(rows.sum(axis=2), 1e-30)
     return AcousticModel(mdef, layout, _mixtures(paths, settings, mdef), np.log(stay.clip(1e-4, 1 - 1e-4)))
 
 
 def _mixtures(paths: dict[str, Path], settings: dict[str, Any], mdef: ModelDefinition) -> Mixtures:
-    means, variances = read_gaussians(paths["mean"]), read_gaussians(paths["var"])
-    if [part.shape for part in means] != [part.shape for part in variances]:
-        raise _mismatch(paths["var"])
-    if "mllr" in paths:
-        transforms = read_mllr(paths["mllr"], [part.shape[2] for part in means])
-        means = [mean @ rotation.T + shift for mean, (rotation, shift, _) in zip(means, transforms, strict=True)]
-        variances = [variance * scale for variance, (_, _, scale) in zip(variances, transforms, strict=True)]
-    variances = [np.maximum(variance, np.float32(settings["varfloor"])) for variance in variances]
-    (books, gaussians, _), senones = means[0].shape, len(mdef.base_states)
+    means, variances = _gaussians(paths, settings["varfloor"])
+    books, gaussians, _ = means[0].shape
+    senones = len(mdef.base_states)
     if books == 1:
         codebooks = np.zeros(senones, dtype=np.intp)
     elif books == len(mdef.names):
@@ -78,18 +76,32 @@ def _mixtures(paths: dict[str, Path], settings: dict[str, Any], mdef: ModelDefin
     elif books >= senones:
         codebooks = np.arange(senones)
     else:
-        raise _mismatch(paths["mean"])
-    if "sendump" in paths:
-        path, weights = paths["sendump"], read_sendump(paths["sendump"], len(means), gaussians, senones)
+        raise mismatch(paths["mean"], paths["mdef"])
+    if "sendump" in paths and books in (1, len(mdef.names)):
+        costs = read_sendump(paths["sendump"], len(means), gaussians, mdef.senone_count)[:, :, :senones]
         values = np.exp(-np.arange(256, dtype=np.float32) * (SCORE_SHIFT * math.log(settings["logbase"])))
-    else:
-        path, weights, values = paths["mixw"], read_array(paths["mixw"]), None
-        weights = np.maximum(weights / np.maximum(weights.sum(axis=2, keepdims=True), 1e-30), settings["mixwfloor"])
-        weights = (weights / weights.sum(axis=2, keepdims=True)).transpose(1, 2, 0)
+        return Mixtures(means, variances, np.ascontiguousarray(costs), codebooks, values)
+    weights = _weights(paths["mixw"], settings["mixwfloor"])
     if weights.shape[:2] != (len(means), gaussians) or weights.shape[2] < senones:
-        raise _mismatch(path)
-    return Mixtures(means, variances, np.ascontiguousarray(weights), codebooks, values)
+        raise mismatch(paths["mixw"], paths["mean"])
+    return Mixtures(means, variances, np.ascontiguousarray(weights), codebooks, None)
 
 
-def _mismatch(path: Path) -> InputError:
-    return InputError(f"{path} does not fit the other files of the acoustic model. Take them all from one model.")
+def _gaussians(paths: dict[str, Path], floor: float) -> tuple[list[Floats], list[Floats]]:
+    """Each stream's means and variances, adapted and floored."""
+    means = read_gaussians(paths["mean"])
+    variances = read_gaussians(paths["var"])
+    if [part.shape for part in means] != [part.shape for part in variances]:
+        raise mismatch(paths["var"], paths["mean"])
+    if "mllr" in paths:
+        transforms = read_mllr(paths["mllr"], [part.shape[2] for part in means])
+        means = [mean @ rotation.T + shift for mean, (rotation, shift, _) in zip(means, transforms, strict=True)]
+        variances = [variance * scale for variance, (_, _, scale) in zip(variances, transforms, strict=True)]
+    return means, [np.maximum(variance, np.float32(floor)) for variance in variances]
+
+
+def _weights(path: Path, floor: float) -> Floats:
+    """[stream, Gaussian, senone], from a file of counts."""
+    counts = read_array(path)
+    floored = np.maximum(counts / np.maximum(counts.sum(axis=2, keepdims=True), 1e-30), floor)
+    return (floored / floored.sum(axis=2, keepdims=True)).transpose(1, 2, 0)

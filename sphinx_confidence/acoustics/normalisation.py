@@ -31,7 +31,8 @@ class CepstralMean:
 
     def batch(self, cepstra: Floats, unit_variance: bool = False) -> Floats:
         audible = cepstra[cepstra[:, 0] >= 0]
-        self._sum, self._count = audible.sum(axis=0), len(audible)
+        self._sum = audible.sum(axis=0)
+        self._count = len(audible)
         if self._count:  # else the decoder divides 0 by 0, and any finite mean is better than its NaN
             self.mean = self._sum / self._count
         centred = cepstra - self.mean
@@ -41,12 +42,16 @@ class CepstralMean:
         """The decoder can only update its mean between blocks; the last block ends with `cepstra`."""
         audible = cepstra[:, 0] >= 0
         seen = np.concatenate([[0], np.cumsum(audible)])
-        seen_by_block, result, start = seen[block_ends], cepstra.copy(), 0
+        seen_by_block = seen[block_ends]
+        result = cepstra.copy()
+        start = 0
         while start < len(cepstra):
             block = np.searchsorted(seen_by_block, seen[start] + max(HIGH_WATER - self._count, 0), side="right")
             end = block_ends[min(block, len(block_ends) - 1)]
-            part, keep = result[start:end], audible[start:end]
-            self._sum, self._count = self._sum + part[keep].sum(axis=0), self._count + int(keep.sum())
+            part = result[start:end]
+            keep = audible[start:end]
+            self._sum = self._sum + part[keep].sum(axis=0)
+            self._count += int(keep.sum())
             part[keep] -= self.mean
             if self._count > HIGH_WATER:
                 self.update()

@@ -14,7 +14,7 @@ import pocketsphinx
 from pocketsphinx import Config
 from pocketsphinx import Decoder as Stock
 
-from sphinx_confidence.acoustics.integrity import check_model
+from sphinx_confidence.acoustics.integrity import check_feature_settings, check_model
 from sphinx_confidence.decoding.alignment import Alignment
 from sphinx_confidence.decoding.buffers import Buffers, Chunk, chunk_of
 from sphinx_confidence.decoding.single_path import single_path_lattice
@@ -108,6 +108,7 @@ class Guard:
 
     def reinit_feat(self, config: Config | None = None) -> None:
         self.require_usable()
+        check_feature_settings(self.config)
         if self._has_input():
             self._postponed.append(lambda: self.reinit_feat(config))
             return
