@@ -80,6 +80,7 @@ def test_one_word_with_its_likely_phrases(text, first, others):
         ("Chapter I. Then I left", "chapter one then i left"),
         ("pages 10–20", "pages ten to twenty"),
         ("Steps\n- 1\n- 2", "steps one two"),
+        ("№ 9 at 20 ℃", "number nine at twenty degrees"),
         ("3 m & m", "three meters and m"),
         ("20€ 5%", "twenty euros five percent"),
     ],

@@ -15,6 +15,8 @@ PLAIN_SIGNS = {
     **dict.fromkeys("‐‑‒–−－", "-"),
     **dict.fromkeys("\n\r\v\f\x85\u2028\u2029", "\n"),
     **dict.fromkeys("⁰¹²³⁴⁵⁶⁷⁸⁹", "*"),  # they point to footnotes
+    **dict.fromkeys("℃℉", "°"),
+    "№": "#",
     "⁄": "/",
 }
 PLAIN_APOSTROPHES = str.maketrans(dict.fromkeys(APOSTROPHES, "'"))
@@ -25,7 +27,7 @@ ALPHANUMERIC = rf"(?:[^\W_]|{ACCENT})"
 KINDS = {
     "numeral": rf"(?![a-z\s])(?:(?<![^\s(])-)?(?:{NUMERAL})",
     "initials": rf"[a-z](?:\.[a-z]){{1,9}}(?!{ALPHANUMERIC})",
-    "symbol": r"km/h\b|°[cf]\b|[°§&×%@]|#(?=[0-9])|(?<![^\s0-9])[+=](?![^\s0-9])",
+    "symbol": r"km/h\b|°[cf]\b|[°§&×%@]|#(?= ?[0-9])|(?<![^\s0-9])[+=](?![^\s0-9])",
     "word": rf"[^\W0-9_]{ALPHANUMERIC}*+(?:(?:'++|&){ALPHANUMERIC}++)*+",
 }
 ANY_KIND = "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in KINDS.items())
