@@ -28,6 +28,8 @@ from sphinx_confidence.trials.labels import label_words
         ("75 years", "twenty years", [0, 1], 2),
         ("$2.50 at 9 a.m.", "two fifty at nine a.m.", [1, 1, 1, 1, 1], 0),
         ("Baker St. [noise] café", "BAKER STREET CAFE", [1, 1, 1], 0),
+        ("play MP3", "play m p three", [1, 1, 1, 1], 0),
+        ("play mp3", "play vcr2", [1, 0], 1),
         ("go", "<oov>", [0], 1),
         ("10", "", [], 1),
         ("go forward", "", [], 2),

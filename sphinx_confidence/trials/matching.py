@@ -7,7 +7,7 @@ from itertools import accumulate, chain
 import jiwer
 from rapidfuzz.distance import Levenshtein
 
-from sphinx_confidence.lexicon.expansions import expand
+from sphinx_confidence.lexicon.expansions import Expansion, expand
 from sphinx_confidence.lexicon.numbers import in_turn
 from sphinx_confidence.lexicon.text import SHORT_FORMS, without_accents
 
@@ -19,7 +19,7 @@ CONTEXT = 8  # words on each side that a choice is judged with
 
 def phrases_of(text: str) -> list[Choice]:
     """A choice for each word of the text. A word may also be without its accents, as English dictionaries have it."""
-    return [_choice(expansion.phrases) for expansion in expand(text)]
+    return [_choice(_phrases(expansion)) for expansion in expand(text)]
 
 
 @lru_cache(maxsize=1 << 16)
@@ -27,7 +27,7 @@ def phrases_of_word(word: str) -> Choice:
     """One choice for a decoder's word, even if it has several parts, as "brand-new" has, or none, as a tag."""
     phrases = [""]
     for expansion in expand(word.lower()):
-        phrases = in_turn(phrases, expansion.phrases)
+        phrases = in_turn(phrases, _phrases(expansion))
     return _choice(phrase or word for phrase in phrases)
 
 
@@ -57,6 +57,13 @@ def closest_phrases(choices: Sequence[Choice], other: Sequence[str]) -> list[Phr
         errors = [Levenshtein.distance(comparable_words(words), nearby) for words in trials]
         chosen[i] = choices[i][errors.index(min(errors))]
     return chosen
+
+
+def _phrases(expansion: Expansion) -> tuple[str, ...]:
+    """A word such as "mp3" stays one word, unless the other text has it in parts."""
+    if expansion.term.kind == "word" and expansion.word not in expansion.phrases:
+        return (expansion.word, *expansion.phrases)
+    return expansion.phrases
 
 
 def _choice(phrases: Iterable[str]) -> Choice:
