@@ -1,7 +1,17 @@
 """Print what the microphone hears, with doubtful words in brackets. Stop with Ctrl-C."""
 
-from sphinx_confidence import LiveSpeech
+from contextlib import suppress
 
-for phrase in LiveSpeech():
-    words = phrase.result().words
-    print(*(word.word if word.verdict == "accept" else f"[{word.word}]" for word in words), flush=True)
+import sounddevice
+
+from sphinx_confidence import Listener
+
+RATE = 16000
+CHUNK = 1024  # samples
+
+listener = Listener(sample_rate=RATE)
+with suppress(KeyboardInterrupt), sounddevice.RawInputStream(RATE, channels=1, dtype="int16") as microphone:
+    while True:
+        pcm, _ = microphone.read(CHUNK)
+        for result in listener.feed(pcm):
+            print(*(word.word if word.verdict == "accept" else f"[{word.word}]" for word in result.words), flush=True)

@@ -19,6 +19,7 @@ from sphinx_confidence.records import (
 
 if TYPE_CHECKING:
     from sphinx_confidence.api.aligning import align
+    from sphinx_confidence.api.listener import Listener
     from sphinx_confidence.api.transcription import transcribe
     from sphinx_confidence.decoding.decoder import AudioFile, Decoder, LiveSpeech
     from sphinx_confidence.decoding.patching import install
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "AudioFile": "decoding.decoder",
     "Decoder": "decoding.decoder",
+    "Listener": "api.listener",
     "LiveSpeech": "decoding.decoder",
     "align": "api.aligning",
     "install": "decoding.patching",
@@ -39,6 +41,7 @@ __all__ = [
     "Decoder",
     "ExtraSpeech",
     "InputError",
+    "Listener",
     "LiveSpeech",
     "Mode",
     "OovRegion",

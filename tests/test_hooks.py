@@ -8,8 +8,9 @@ import pocketsphinx
 import pytest
 import soundfile
 from robot_task import CLIP, DICT, GRAMMAR, LM, RATE, ROOT, SAID, SAMPLES, FakeMicrophone
+from voice_task import CHATTER, HOUSE, LIGHT, WAKE, needs_flite, scene
 
-pytestmark = pytest.mark.filterwarnings("ignore:get_in_speech")  # the stock LiveSpeech calls it
+from sphinx_confidence.decoding.cache import own_decoder
 
 
 @pytest.fixture
@@ -70,3 +71,29 @@ def test_speech_recognition(hook, tmp_path):
     rows = [line.split() for line in hook("with_speech_recognition.py", tmp_path / "start.wav")]
     assert [row[0] for row in rows[:2]] == ["go", "forward"]
     assert all(0 <= float(row[1]) <= 1 for row in rows)
+
+
+@needs_flite
+@pytest.mark.parametrize(
+    ("said", "thresholds", "printed"),
+    [
+        ([LIGHT], {}, [f"doing: {LIGHT}"]),
+        ([CHATTER], {}, ["sorry, nothing done"]),
+        ([LIGHT, 1, "yes"], {"accept": 1.0}, [f'did you mean "{LIGHT}"?', f"doing: {LIGHT}"]),
+        ([LIGHT, 1, "no"], {"accept": 1.0}, [f'did you mean "{LIGHT}"?', "sorry, nothing done"]),
+    ],
+)
+def test_voice_commands(hook, defaults, monkeypatch, said, thresholds, printed):
+    def microphone(*arguments, **keywords):
+        stream = FakeMicrophone(*arguments, **keywords)
+        stream.left = scene(1, WAKE, 0.8, *said, 1.5)
+        return stream
+
+    def doubting(options):
+        return own_decoder(options | thresholds if "jsgf" in options else options)
+
+    defaults["en-us/cmudict-en-us.dict"] = HOUSE["dict"]
+    monkeypatch.setattr(sys.modules["sounddevice"], "RawInputStream", microphone)
+    monkeypatch.setattr("sphinx_confidence.api.listener.own_decoder", doubting)
+    lines = hook("voice_commands.py", WAKE, HOUSE["jsgf"])
+    assert [line.removesuffix(" {on}") for line in lines] == ["listening", *printed]

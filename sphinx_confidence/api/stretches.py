@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from itertools import chain
 
 import numpy as np
@@ -13,6 +14,7 @@ from sphinx_confidence.arrays import Samples
 LONGEST = 30.0
 WINDOW = 0.15  # half the endpointer's default, which misses a quick "no"
 MARGIN = 0.25  # kept on both sides of the speech, for soft word edges and for the noise estimate
+PAUSE = WINDOW + MARGIN  # that ends a stretch
 QUIET_SPAN = 0.12  # longer than the closure of a stop consonant
 
 WARM_UP = 12  # repeats of the first frame: a fresh endpointer takes any faint noise for speech
@@ -20,6 +22,8 @@ WARM_UP = 12  # repeats of the first frame: a fresh endpointer takes any faint n
 
 @dataclass(frozen=True, eq=False)
 class Stretch:
+    """Audio that is decoded as one utterance."""
+
     start: float  # seconds
     samples: Samples = field(repr=False)
 
@@ -37,59 +41,122 @@ def stretches(blocks: Iterable[Samples], rate: int) -> Iterator[Stretch]:
 
 
 def split_at_pauses(blocks: Iterable[Samples], rate: int) -> Iterator[Stretch]:
-    """Each stretch as soon as it has ended; one empty stretch if nobody speaks.
-
-    The endpointer only says when there is speech. The audio that it hands back has no margins, and lacks the end of
-    a stream.
-    """
-    endpointer = pocketsphinx.Endpointer(window=WINDOW, ratio=0.8, sample_rate=rate)
-    size = endpointer.frame_bytes // 2
-    margin = round((WINDOW + MARGIN) * rate / size)  # in frames; the endpointer decides a window late
-    held: list[Samples] = []
-    position = 0  # of the first held sample
-    pause = 0
-    speaking = spoken = False
-    for frame in _frames(blocks, size):
-        if len(frame) == size:
-            for _ in range(1 if held or position else WARM_UP):
-                endpointer.process(frame.tobytes())
-        held.append(frame)
-        pause = 0 if endpointer.in_speech else pause + 1
-        if endpointer.in_speech:
-            speaking = spoken = True
-        if not speaking:
-            cut = max(0, len(held) - margin)
-        elif pause * size >= MARGIN * rate:
-            cut = len(held)
-        elif (len(held) + 1) * size > LONGEST * rate:
-            cut = _quietest(held, round(QUIET_SPAN * rate / size))
-        else:
-            continue
-        if speaking:
-            yield Stretch(position / rate, np.concatenate(held[:cut]))
-        position += cut * size
-        del held[:cut]
-        speaking = speaking and bool(held)
-    if speaking:
-        yield Stretch(position / rate, np.concatenate(held))
-    elif not spoken:
+    """Each stretch as soon as it has ended; one empty stretch if nobody speaks."""
+    splitter = Splitter(rate)
+    states = chain.from_iterable(map(splitter.feed, blocks))
+    spoken = False
+    for state in chain(states, splitter.close()):
+        if state is not Progress.OPEN:
+            spoken = True
+            yield Stretch(splitter.stretch.start, splitter.stretch.samples.copy())
+    if not spoken:
         yield Stretch(0.0, np.zeros(0, dtype=np.int16))
 
 
-def _frames(blocks: Iterable[Samples], size: int) -> Iterator[Samples]:
-    """Only the last may be short."""
-    rest = np.zeros(0, dtype=np.int16)
-    for block in blocks:
-        samples = np.concatenate([rest, block])
-        whole = len(samples) - len(samples) % size
-        yield from samples[:whole].reshape(-1, size)
-        rest = samples[whole:]
-    if len(rest):
-        yield rest
+class Progress(Enum):
+    """How far a `Splitter` has come with the stretch in hand."""
+
+    OPEN = auto()
+    ENDED = auto()
+    CUT = auto()  # at its quietest place, for being too long; the next stretch has begun there
 
 
-def _quietest(frames: list[Samples], span: int) -> int:
-    """Where to cut speech that has no pause: in its second half, so that both parts keep a useful length."""
-    first = len(frames) // 2
-    power = np.var(frames[first:-span], axis=1)
-    return first + int(np.convolve(power, np.ones(span), "valid").argmin()) + span // 2
+class Splitter:
+    """Finds the stretches of a stream while they are spoken. A stretch ends after `pause` seconds without speech.
+
+    PocketSphinx's endpointer only says when there is speech. The audio that it hands back has no margins, and lacks
+    the end of a stream.
+    """
+
+    def __init__(self, rate: int, pause: float = PAUSE) -> None:
+        self._rate = rate
+        self._endpointer = pocketsphinx.Endpointer(window=WINDOW, ratio=0.8, sample_rate=rate)
+        self._size = self._endpointer.frame_bytes // 2  # of a frame
+        self._margin = round((WINDOW + MARGIN) * rate / self._size) * self._size  # the endpointer decides a window late
+        self._longest_quiet = (pause - WINDOW) * rate
+        self._rest = np.zeros(0, dtype=np.int16)  # less than a frame
+        self._held = np.zeros(round(LONGEST * rate) + self._size, dtype=np.int16)
+        self._speech: list[bool] = []  # for each held frame
+        self._position = 0  # of the first held sample, in the stream
+        self._length = 0  # of the held samples
+        self._end = 0  # of the stretch, among them
+        self._quiet = 0  # samples since the last speech
+        self._speaking = False
+        self._is_over = False
+
+    @property
+    def stretch(self) -> Stretch:
+        """The stretch in hand. Its samples last only until the splitter goes on."""
+        return Stretch(self._position / self._rate, self._held[: self._end])
+
+    @property
+    def speech_seconds(self) -> float:
+        """How much of the stretch in hand is speech."""
+        return sum(self._speech) * self._size / self._rate
+
+    def feed(self, samples: Samples) -> Iterator[Progress]:
+        """Stops after each frame that belongs to a stretch, so that the caller can look at `stretch`."""
+        samples = np.concatenate([self._rest, samples])
+        whole = len(samples) - len(samples) % self._size
+        self._rest = samples[whole:].copy()
+        for frame in samples[:whole].reshape(-1, self._size):
+            self._take(frame)
+            if not self._speaking:
+                self._drop(max(self._length - self._margin, 0))
+            elif self._is_over or self._quiet >= self._longest_quiet:
+                yield Progress.ENDED
+                self._drop(self._end)
+                self._speaking = self._is_over = False
+            elif self._length + self._size > LONGEST * self._rate:
+                self._end = self._quietest_place()
+                yield Progress.CUT
+                self._drop(self._end)
+            else:
+                yield Progress.OPEN
+
+    def close(self) -> Iterator[Progress]:
+        """Ends the stream, and with it the stretch that is open."""
+        if self._speaking:
+            self._hold(self._rest)
+            yield Progress.ENDED
+
+    def end_soon(self) -> None:
+        """Ends the open stretch at the next frame, whether or not there is a pause."""
+        self._is_over = True
+
+    def drop_before(self, seconds: float) -> None:
+        """Lets the stretch in hand begin at this time of the stream, to the nearest frame."""
+        frames = round((seconds * self._rate - self._position) / self._size)
+        dropped = min(max(frames, 0), self._end // self._size) * self._size
+        self._drop(dropped)
+        self._end -= dropped
+
+    def _take(self, frame: Samples) -> None:
+        is_first = not (self._position or self._length)
+        for _ in range(WARM_UP if is_first else 1):
+            self._endpointer.process(frame.tobytes())
+        in_speech = self._endpointer.in_speech
+        self._hold(frame)
+        self._speech.append(in_speech)
+        self._speaking |= in_speech
+        self._quiet = 0 if in_speech else self._quiet + self._size
+
+    def _hold(self, samples: Samples) -> None:
+        self._end = self._length + len(samples)
+        self._held[self._length : self._end] = samples
+        self._length = self._end
+
+    def _drop(self, count: int) -> None:
+        self._held[: self._length - count] = self._held[count : self._length]
+        del self._speech[: count // self._size]
+        self._position += count
+        self._length -= count
+
+    def _quietest_place(self) -> int:
+        """Where to cut speech that has no pause: in its second half, so that both parts keep a useful length."""
+        frames = self._held[: self._length].reshape(-1, self._size)
+        span = round(QUIET_SPAN * self._rate / self._size)
+        first = len(frames) // 2
+        power = np.var(frames[first:-span], axis=1)
+        quietest = int(np.convolve(power, np.ones(span), "valid").argmin())
+        return (first + quietest + span // 2) * self._size

@@ -17,9 +17,17 @@ COMMANDS = {
     "rules": "Print a model's fuzzy rules in words.",
     "combine": "Vote among several recognisers by confidence.",
     "disfluency": "Find repetitions, prolongations and blocks.",
+    "serve": "Serve speech to text and wake words to Home Assistant.",
     "run": "Run an unchanged PocketSphinx script with confidences.",
 }
-EXTRAS = {"sklearn": "train", "jiwer": "train", "matplotlib": "train", "torch": "network", "distributed": "dask"}
+EXTRAS = {
+    "sklearn": "train",
+    "jiwer": "train",
+    "matplotlib": "train",
+    "torch": "network",
+    "distributed": "dask",
+    "wyoming": "wyoming",
+}
 
 
 class Commands(click.Group):

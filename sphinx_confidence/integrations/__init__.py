@@ -1,0 +1,1 @@
+"""Plugins for voice assistants. Each needs the extra of its own name."""
