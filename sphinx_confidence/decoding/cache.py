@@ -22,9 +22,9 @@ def decoder_for(options: Mapping[str, Any]) -> Decoder:
     return shared(fingerprint(complete), lambda: start_decoder(complete))
 
 
-def own_decoder(options: Mapping[str, Any]) -> "Decoder":
+def own_decoder(options: Mapping[str, Any]) -> Decoder:
     """Like `decoder_for`, but the caller's alone, so that an utterance can stay open between calls."""
-    return _start(options)
+    return start_decoder(completed(options))
 
 
 def shared(key: str, start: Callable[[], Started]) -> Started:
