@@ -193,6 +193,11 @@ def test_an_exponential_grammar_is_refused():
         rule("<r0>", "".join(f"<r{i}> = <r{i + 1}> <r{i + 1}>;" for i in range(60)) + "<r60> = a;")
 
 
+def test_too_many_optional_words_in_a_row_are_refused():
+    with pytest.raises(InputError, match="fewer optional parts"):
+        rule(" ".join(f"[w{i}]" for i in range(2000))).graph(letters)
+
+
 def test_a_long_chain_of_right_recursion_is_not_deep():
     chain = "".join(f"<r{i}> = a <r{i + 1}> | b <r{i + 1}> | c <r0>;" for i in range(1500))
     assert rule("<r0>", chain + "<r1500> = end;").parse(["a", "c", *["b"] * 1500, "end"]) == ()

@@ -10,7 +10,7 @@ from pocketsphinx import Decoder as Stock
 
 from sphinx_confidence.acoustics.model import load_acoustic_model
 from sphinx_confidence.decoding.generic_oov import PROBE
-from sphinx_confidence.decoding.word_list import MOST_WORDS, ListedWord
+from sphinx_confidence.decoding.word_list import MOST_PHONES, MOST_WORDS, ListedWord
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.lexicon.readings import TextItem, read_text_items
 from sphinx_confidence.lexicon.text import base_word, dictionary_form
@@ -83,7 +83,7 @@ class Vocabulary:
         if self._adopted > MOST_WORDS:
             raise InputError(f"{place}: the dictionary lacks over {MOST_WORDS:,} of its words. Add them to it.")
         items = read_text_items(written, self.decoder.lookup_word, self._model_phones)
-        pronunciations = _pronunciations(items)
+        pronunciations = [phones for phones in _pronunciations(items) if len(phones) <= MOST_PHONES]
         if not pronunciations:
             raise InputError(
                 f"{place}: the dictionary lacks {written[:60]!r}, and its phones cannot be guessed. "

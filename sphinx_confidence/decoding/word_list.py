@@ -10,6 +10,7 @@ from sphinx_confidence.errors import InputError
 from sphinx_confidence.search.grammars.source import listed_lines, with_plain_spaces
 
 MOST_WORDS = 10_000
+MOST_PHONES = 200  # in one word
 FIELD = re.compile(r'[^\s,;"]+')  # a spreadsheet puts a comma or a semicolon between the word and its phones
 
 Words = str | os.PathLike[str] | Iterable[str] | Mapping[str, str | None]
@@ -44,6 +45,8 @@ def read_words(words: str | list[str]) -> list[ListedWord]:
     for place, line in lines:
         if fields := FIELD.findall(with_plain_spaces(line)):
             listed.append(ListedWord(fields[0], tuple(fields[1:]), place))
+        if len(fields) > 1 + MOST_PHONES:
+            raise InputError(f"{place}: passes the limit of {MOST_PHONES} phones. Give one word at a time.")
         if len(listed) > MOST_WORDS:
             raise InputError(f"{place}: passes the limit of {MOST_WORDS:,} words. Put them in a dictionary instead.")
     return listed

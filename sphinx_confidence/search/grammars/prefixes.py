@@ -4,11 +4,12 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Set
 
-from sphinx_confidence.search.grammars.automaton import MOST_TRANSITIONS, Automaton, States, normalised
+from sphinx_confidence.search.grammars.automaton import Automaton, States, normalised
 from sphinx_confidence.search.graph import Arc, WordGraph
 
 LEAST_STEPS = 50_000
 STEPS_PER_TRANSITION = 5
+SPARE_STEPS = 200_000  # for optional parts in a row: n of them need n * n / 2 arcs
 
 
 def share_prefixes(automaton: Automaton) -> WordGraph | None:
@@ -18,7 +19,7 @@ def share_prefixes(automaton: Automaton) -> WordGraph | None:
     """
     steps = LEAST_STEPS + STEPS_PER_TRANSITION * len(automaton.transitions)
     deterministic = _Subsets(automaton, apart=frozenset()).graph(steps)
-    return deterministic or _Subsets(automaton, apart=_junctions(automaton)).graph(steps + MOST_TRANSITIONS)
+    return deterministic or _Subsets(automaton, apart=_junctions(automaton)).graph(steps + SPARE_STEPS)
 
 
 def _junctions(automaton: Automaton) -> set[int]:
