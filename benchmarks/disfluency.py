@@ -67,7 +67,8 @@ def main(manifest: Path, fluent: tuple[Path, ...], threshold: float) -> None:
             plain[manifest.stem, prompted].add(unchanged, prompted, model, threshold)
     for path in fluent:
         for recording in read_manifest(path):
-            heard = hear(Example(recording, read_audio(recording.path, RATE, recording.offset, recording.duration)))
+            samples = read_audio(recording.path, RATE, recording.offset, recording.duration, channel=recording.channel)
+            heard = hear(Example(recording, samples))
             for prompted in CONDITIONS:
                 plain[path.stem, prompted].add(heard, prompted, model, threshold)
     kinds = [kind.replace("_", " ").capitalize() for kind in Kind]

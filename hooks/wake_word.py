@@ -14,7 +14,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("phrase", help='such as "hello computer"')
 arguments = parser.parse_args()
 
-listener = Listener(sample_rate=RATE, keyphrase=arguments.phrase.lower())
+listener = Listener(sample_rate=RATE, keyphrase=arguments.phrase)
 with suppress(KeyboardInterrupt), sounddevice.RawInputStream(RATE, channels=1, dtype="int16") as microphone:
     while True:
         pcm, _ = microphone.read(CHUNK)

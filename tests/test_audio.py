@@ -11,7 +11,7 @@ import soxr
 from robot_task import CLIP, RATE, SAMPLES, hush
 
 from sphinx_confidence.batch.folders import audio_files
-from sphinx_confidence.batch.standard_input import raw_blocks
+from sphinx_confidence.batch.standard_input import raw_chunks
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats import media
 from sphinx_confidence.formats.audio import read_audio
@@ -210,11 +210,11 @@ def test_a_folder_loses_no_audio_silently(tmp_path, caplog):
 )
 def test_a_file_on_standard_input_is_refused(making, cut):
     with pytest.raises(InputError, match="not raw samples"):
-        list(raw_blocks(io.BytesIO(ffmpeg(f"-i clip.wav {making}")[cut:]), RATE, RATE))
+        list(raw_chunks(io.BytesIO(ffmpeg(f"-i clip.wav {making}")[cut:])))
 
 
 def test_raw_samples_on_standard_input_are_never_taken_for_a_file():
     speech = [SAMPLES[start:] >> shift for start in range(0, len(SAMPLES), 2500) for shift in (0, 6)]
     steady = [np.full(RATE, value, dtype=np.int16) for value in (0, -1, 71, -1025)]
     for samples in [*speech, *steady, hush(1), SAMPLES[:0]]:
-        assert np.array_equal(np.concatenate(list(raw_blocks(io.BytesIO(samples.tobytes()), RATE, RATE))), samples)
+        assert b"".join(raw_chunks(io.BytesIO(samples.tobytes()))) == samples.tobytes()

@@ -275,6 +275,18 @@ def test_recurring_unknown_words_survive_a_resume(tmp_path, decoded, monkeypatch
     assert done.stderr.endswith((tmp_path / "new.dict").read_text())
 
 
+def test_split_gives_each_command_of_a_short_file_its_own_result(tmp_path, decoded):
+    soundfile.write("two.wav", np.concatenate([hush(2), SAMPLES, hush(1), SAMPLES]), RATE)
+    (tmp_path / "list.csv").write_text("path,offset\ngone.wav,0\ntwo.wav,1.5\n")
+    done = run("list.csv", "--split", "--format", "json", status=1)
+    first, second = rows(done.stdout)
+    assert "list.csv:2: " in done.stderr and first["t"] == second["t"] == SAID
+    assert first["w"][0]["b"] == pytest.approx(2.2, abs=0.2)
+    for arguments, count in (((), 1), (("--split",), 2)):  # a rerun with --split is not done already
+        run("two.wav", "-o", "out/", *arguments)
+        assert len(rows((tmp_path / "out/two.jsonl").read_text())) == count
+
+
 def test_standard_input_gives_results_before_it_ends():
     pcm = soxr.resample(np.concatenate([SAMPLES, hush(1.5)]), RATE, 48000).tobytes()
     command = [sys.executable, "-m", "sphinx_confidence", "transcribe", *TASK, "-", "--rate=48000", "--format=json"]

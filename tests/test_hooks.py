@@ -10,7 +10,7 @@ import soundfile
 from robot_task import CLIP, DICT, GRAMMAR, LM, RATE, ROOT, SAID, SAMPLES, FakeMicrophone
 from voice_task import CHATTER, HOUSE, LIGHT, WAKE, needs_flite, scene
 
-from sphinx_confidence.decoding.cache import own_decoder
+from sphinx_confidence.decoding.starting import start_decoder
 
 
 @pytest.fixture
@@ -90,10 +90,10 @@ def test_voice_commands(hook, defaults, monkeypatch, said, thresholds, printed):
         return stream
 
     def doubting(options):
-        return own_decoder(options | thresholds if "jsgf" in options else options)
+        return start_decoder(options | thresholds if "jsgf" in options else options)
 
     defaults["en-us/cmudict-en-us.dict"] = HOUSE["dict"]
     monkeypatch.setattr(sys.modules["sounddevice"], "RawInputStream", microphone)
-    monkeypatch.setattr("sphinx_confidence.api.listener.own_decoder", doubting)
+    monkeypatch.setattr("sphinx_confidence.api.listener.start_decoder", doubting)
     lines = hook("voice_commands.py", WAKE, HOUSE["jsgf"])
     assert [line.removesuffix(" {on}") for line in lines] == ["listening", *printed]

@@ -5,7 +5,9 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
+import soundfile
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -13,6 +15,7 @@ from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats import textfile
 from sphinx_confidence.formats.manifest import is_manifest, read_manifest
 from sphinx_confidence.formats.recording import Recording
+from sphinx_confidence.trials.trial import Trial
 
 CARDS = Path("/usr/share/pocketsphinx/test/data/cards/cards.fileids")
 QUICK = settings(derandomize=True, max_examples=60, deadline=None, suppress_health_check=list(HealthCheck))
@@ -93,6 +96,9 @@ def test_kaldi_segments_may_name_a_channel(tmp_path):
     left, right = rows(tmp_path)
     assert [(row.text, row.channel, row.duration) for row in (left, right)] == [("hi", 0, 2), ("yes", 1, 2)]
     assert left.name != right.name
+    soundfile.write(tmp_path / "call.wav", np.tile(np.int16([1000, -3000]), (32000, 1)), 16000)
+    assert [set(Trial(row).samples(16000)) for row in (left, right)] == [{1000}, {-3000}]
+    assert Trial(left).key() != Trial(right).key()
 
 
 @pytest.mark.parametrize("audio_key", ["audio_filepath", "audio_filename", "audio_file"])

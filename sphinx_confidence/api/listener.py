@@ -12,8 +12,8 @@ from sphinx_confidence.api.live import LiveDecoder
 from sphinx_confidence.api.pcm import Pcm, PcmStream
 from sphinx_confidence.api.stretches import LONGEST, PAUSE, WINDOW, Progress, Splitter
 from sphinx_confidence.arrays import Floats
-from sphinx_confidence.decoding.cache import own_decoder
 from sphinx_confidence.decoding.guarded import SEARCH_KEYS
+from sphinx_confidence.decoding.starting import completed, start_decoder
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.lexicon.text import split_words
 from sphinx_confidence.records import Result, Verdict
@@ -81,9 +81,10 @@ class Listener(Stream):
     def __init__(
         self, wake: str | None = None, sample_rate: int = 16000, *, pause: float = PAUSE, **options: Any
     ) -> None:
+        options = completed(options)  # `words` may be an iterator, and two decoders read it
         self._spotter = None if wake is None else _spotter(wake, options)
         self._wake_words = split_words(wake or "")
-        self._recogniser = LiveDecoder(own_decoder(options))
+        self._recogniser = LiveDecoder(start_decoder(options))
         super().__init__(sample_rate, self._recogniser.rate, pause)
 
     def reset(self, sample_rate: int | None = None) -> None:
@@ -168,7 +169,7 @@ def _spotter(wake: str, options: Mapping[str, Any]) -> LiveDecoder:
     if not (isinstance(wake, str) and wake.strip()):
         raise InputError(f'the wake phrase is {wake!r}. Give its words, as in "hey computer".')
     shared = {key: value for key, value in options.items() if key not in NOT_FOR_WAKING}
-    return LiveDecoder(own_decoder(shared | {"keyphrase": wake}))
+    return LiveDecoder(start_decoder(shared | {"keyphrase": wake}))
 
 
 def _follow_wake(spotter: LiveDecoder, splitter: Splitter) -> bool:

@@ -3,12 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 
-import numpy as np
-import soxr
-
-from sphinx_confidence.arrays import Samples, to_samples
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.media import is_frame_stream
 
@@ -26,21 +21,8 @@ SIGNATURES = (
 FILE_START = re.compile(b"|".join(SIGNATURES), re.DOTALL)
 
 
-def raw_blocks(stream: io.BufferedIOBase, source_rate: int, rate: int) -> Iterator[Samples]:
-    """16-bit little-endian mono samples as they arrive. Ctrl-C ends the stream, so its last words are kept."""
-    resampler = soxr.ResampleStream(source_rate, rate, 1)
-    rest = b""
-    with suppress(KeyboardInterrupt):
-        for chunk in _chunks(stream):
-            data = rest + chunk
-            samples = np.frombuffer(data, "<i2", len(data) // 2)
-            rest = data[samples.nbytes :]  # a read can end inside a sample
-            yield to_samples(resampler.resample_chunk(samples.astype(np.float32)))
-    yield to_samples(resampler.resample_chunk(np.zeros(0, dtype=np.float32), last=True))
-
-
-def _chunks(stream: io.BufferedIOBase) -> Iterator[bytes]:
-    """Any bytes pass for samples, so a file would be heard as noise if it were not refused."""
+def raw_chunks(stream: io.BufferedIOBase) -> Iterator[bytes]:
+    """Bytes as they arrive. Any bytes pass for samples, so a file would be heard as noise if it were not refused."""
     chunk = stream.read(HEAD_BYTES)
     if FILE_START.match(chunk) or is_frame_stream(chunk):
         raise InputError(

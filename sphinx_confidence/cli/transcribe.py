@@ -1,18 +1,14 @@
 """`sphinx-confidence transcribe`: files, folders, manifests or standard input, to any output format."""
 
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import click
 
-from sphinx_confidence.api.stretches import split_at_pauses
-from sphinx_confidence.api.transcription import decode
 from sphinx_confidence.batch.inputs import gather
 from sphinx_confidence.batch.journal import settings_stamp
-from sphinx_confidence.batch.standard_input import raw_blocks
+from sphinx_confidence.batch.listening import listen_to_all, listen_to_stdin
 from sphinx_confidence.batch.transcribing import Work, transcribe_all
 from sphinx_confidence.batch.unknown_words import Sighting, dictionary_lines, recurring
 from sphinx_confidence.cli.batches import (
@@ -26,10 +22,9 @@ from sphinx_confidence.cli.batches import (
     run_batch,
 )
 from sphinx_confidence.cli.options import channel_option, decoder_options, pool_options
-from sphinx_confidence.decoding.cache import decoder_for, model_files
+from sphinx_confidence.decoding.cache import model_files
 from sphinx_confidence.formats.atomic import atomic_write
 from sphinx_confidence.formats.recording import Recording, files_of
-from sphinx_confidence.records import Result
 
 UNKNOWN_WORDS_SHOWN = 20
 
@@ -39,6 +34,7 @@ UNKNOWN_WORDS_SHOWN = 20
 @format_option
 @output_option
 @explain_option
+@click.option("--split", is_flag=True, help="A result for each stretch of speech, however short the recording.")
 @click.option("--rate", type=click.IntRange(4000, 384000), help="Sample rate of standard input (default: the model's).")
 @click.option("--oov-list", type=click.Path(dir_okay=False, path_type=Path), help="Save all recurring unknown words.")
 @channel_option
@@ -49,6 +45,7 @@ def command(
     form: str | None,
     output: str | None,
     explain: bool,
+    split: bool,
     rate: int | None,
     oov_list: Path | None,
     channel: int | None,
@@ -68,6 +65,8 @@ def command(
         raise click.UsageError("--rate is for standard input (-). A file states its own rate.")
     if live and channel:
         raise click.UsageError("standard input (-) has one channel. Leave out --channel.")
+    if split and (scheduler or (workers or 1) > 1):
+        raise click.UsageError("--split runs in one process. Leave out --workers and --scheduler.")
     recordings = [STDIN] if live else gather(map(Path, audio), channel)
     for target in (chosen.file, oov_list):
         refuse_input(target, [*map(Path, audio), *files_of(recordings), *model_files(options)])
@@ -80,23 +79,16 @@ def command(
 
     def start(pending: Sequence[Recording]) -> Work:
         if live:
-            return _listen(options, rate or decoder_rate, decoder_rate)
+            return listen_to_stdin(STDIN, options, rate or decoder_rate)
+        if split:
+            return listen_to_all(pending, options, decoder_rate)
         return transcribe_all(pending, options, decoder_rate, workers, scheduler)
 
-    tally = run_batch(recordings, start, chosen, settings_stamp("transcribe", options), "Transcribing")
+    stamp = settings_stamp("transcribe --split" if split else "transcribe", options)
+    tally = run_batch(recordings, start, chosen, stamp, "Transcribing")
     _report_unknown_words(tally.sightings, oov_list)
     if tally.failed:
         raise click.ClickException(f"{tally.failed} of {len(recordings)} recordings failed.")
-
-
-def _listen(options: dict[str, Any], source_rate: int, rate: int) -> Work:
-    def results() -> Iterator[Result]:
-        with suppress(KeyboardInterrupt):  # the usual end of a live stream
-            for stretch in split_at_pauses(raw_blocks(cast(Any, sys.stdin.buffer), source_rate, rate), rate):
-                yield decode(decoder, stretch)
-
-    decoder = decoder_for(options)
-    yield STDIN, results()
 
 
 def _report_unknown_words(seen: list[Sighting], path: Path | None) -> None:

@@ -22,11 +22,6 @@ def decoder_for(options: Mapping[str, Any]) -> Decoder:
     return shared(fingerprint(complete), lambda: start_decoder(complete))
 
 
-def own_decoder(options: Mapping[str, Any]) -> Decoder:
-    """Like `decoder_for`, but the caller's alone, so that an utterance can stay open between calls."""
-    return start_decoder(completed(options))
-
-
 def shared(key: str, start: Callable[[], Started]) -> Started:
     """This thread's decoder for the key. The one that has gone unused for longest makes room for a new one."""
     cache = vars(_local).setdefault("decoders", {})

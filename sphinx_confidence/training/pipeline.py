@@ -122,11 +122,11 @@ def _examples(
 ) -> dict[Mode, list[Example]]:
     with shared_model(model, runner.cache) as path:
         measured = runner.map(partial(measure_trial, path), trials, "Decoding")
-    sources = {(u.recording.path, u.recording.offset): u for u in utterances}
+    sources = {(u.recording.path, u.recording.offset, u.recording.channel): u for u in utterances}
     states = load_acoustic_model(hook_for(without_search(options)).config).mdef.states_per_phone
     examples: dict[Mode, list[Example]] = {}
     for trial, parts in zip(trials, measured, strict=True):
-        utterance = sources[trial.recording.path, trial.recording.offset]
+        utterance = sources[trial.recording.path, trial.recording.offset, trial.recording.channel]
         natural = bool(trial.search) or trial.options == options
         for part in parts:
             examples.setdefault(part.mode, []).append(label_example(part, trial, utterance, states, natural))

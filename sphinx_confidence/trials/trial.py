@@ -45,14 +45,14 @@ class Trial:
 
     def key(self) -> list[Any]:
         recording, options = self.recording, options_key(self.search_options)
-        part = content_key(recording.path), recording.offset, recording.duration, self.pieces
+        channel = [] if recording.channel is None else [recording.channel]
+        part = [content_key(recording.path), recording.offset, recording.duration, self.pieces, *channel]
         return [part, options, self.search, self.condition, self.chunk]
 
     def samples(self, rate: int) -> Samples:
         recording = self.recording
-        samples = read_audio(
-            recording.path, rate, recording.offset, min(recording.duration or 1e9, LONGEST_SECONDS + 1)
-        )
+        duration = min(recording.duration or 1e9, LONGEST_SECONDS + 1)
+        samples = read_audio(recording.path, rate, recording.offset, duration, channel=recording.channel)
         if len(samples) > LONGEST_SECONDS * rate:
             raise InputError(f"{recording.path}: over {LONGEST_SECONDS} s. List its parts, with offset and duration.")
         if self.pieces:

@@ -59,7 +59,8 @@ class Source:
 
 
 def load_source(recording: Recording, names: Sequence[str], cache: Cache) -> Source:
-    audio = read_audio(recording.path, RATE, recording.offset, recording.duration).astype(np.float64)
+    samples = read_audio(recording.path, RATE, recording.offset, recording.duration, channel=recording.channel)
+    audio = samples.astype(np.float64)
     alignment = force_align(forced_trial(recording, {}), cache).alignment
     if alignment is None:
         return Source(recording, audio, [])
