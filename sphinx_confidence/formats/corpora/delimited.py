@@ -31,10 +31,12 @@ OPENS_WITH_QUOTE = re.compile(r'(?<![^\t\n])(?:("(?:[^"\t]|"")*+")(?![^\t\n])|"[
 
 @dataclass(frozen=True)
 class Header:
-    line: int
+    """The line that names a table's columns."""
+
+    line: int  # counted from 1
     separator: str
-    names: list[str]
-    columns: dict[str, int]
+    names: list[str]  # in lower case, without punctuation
+    columns: dict[str, int]  # the place of each key of COLUMNS that the table has
 
 
 def read(path: Path, require_text: bool) -> Iterator[Recording]:
