@@ -46,18 +46,20 @@ def read(path: Path, require_text: bool) -> Iterator[Recording]:
         raise InputError(f'{path}:{header.line}: no text column. Name the column of transcripts "text".')
     clips = path.parent / "clips"
     folders = [clips, path.parent] if "sentence" in header.names and clips.is_dir() else [path.parent]
+    last_needed = max(header.columns["audio"], header.columns.get("text", 0))
     for source, cells in rows_of(text, header, path):
-        if any(cells[len(header.names) :]) or len(cells) <= max(header.columns["audio"], header.columns.get("text", 0)):
+        if any(cells[len(header.names) :]) or len(cells) <= last_needed:
             raise InputError(
                 f"{source}: {len(cells)} cells, but the header has {len(header.names)}. "
                 f"Separate cells with {header.separator!r}, and put quotes around text that contains one."
             )
         row = dict.fromkeys(COLUMNS, "") | {key: cells[i] for key, i in header.columns.items() if i < len(cells)}
-        offset, duration, end = row["offset"], row["duration"], row["end"]
+        times = {key: row[key] for key in ("offset", "duration", "end")}
         if header.separator == ";":  # spreadsheets choose it where the comma is the decimal sign
-            offset, duration, end = (cell.replace(",", ".") for cell in (offset, duration, end))
-        part = parse_part(offset, duration, end, source)
-        yield Recording(audio_path(row["audio"], folders, source), row["text"], row["speaker"] or None, *part, source)
+            times = {key: cell.replace(",", ".") for key, cell in times.items()}
+        offset, duration = parse_part(**times, source=source)
+        audio = audio_path(row["audio"], folders, source)
+        yield Recording(audio, row["text"], row["speaker"] or None, offset, duration, source)
 
 
 def find_header(text: str, path: Path) -> Header:

@@ -10,16 +10,18 @@ from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.formats.suffixes import AUDIO_SUFFIXES
 from sphinx_confidence.formats.textfile import read_lines
 
-IDS, TEXTS = "fileids", "transcription"
+IDS = "fileids"
+TEXTS = "transcription"
 CLOSING_ID = re.compile(r"(?<![^\s>])\(([^()]*)\)$")
 FRAME_RANGE = re.compile(r"\s\d+\s+-?\d+(?:\s|$)")
 
 
 def read(path: Path, require_text: bool) -> Iterator[Recording]:
+    ids_file = texts_file = path
     if path.name.lower().endswith(IDS):
-        ids_file, texts_file = path, path.with_name(path.name[: -len(IDS)] + TEXTS)
+        texts_file = path.with_name(path.name[: -len(IDS)] + TEXTS)
     else:
-        ids_file, texts_file = path.with_name(path.name[: -len(TEXTS)] + IDS), path
+        ids_file = path.with_name(path.name[: -len(TEXTS)] + IDS)
     ids = list(read_lines(ids_file))
     texts = list(read_lines(texts_file)) if require_text or texts_file.exists() else [("", "")] * len(ids)
     folders = [path.parent, path.parent / "wav", path.resolve().parent.parent / "wav"]  # the last: beside etc/
