@@ -17,10 +17,14 @@ class Options:
     flag_oov: bool = False
     generic_oov: bool = False
     explain: bool = False
+    network: str | None = None  # None: that of the confidence model, or else the small one
+    correct: bool = False
 
     def __post_init__(self) -> None:
         if self.fusion not in ("learned", "paper"):
             raise InputError(f"fusion={self.fusion!r} is unknown. Use 'learned' or 'paper'.")
+        if self.network not in (None, "small", "large"):
+            raise InputError(f"network={self.network!r} is unknown. Use 'small' or 'large'.")
         for name, value in (("accept", self.accept), ("reject", self.reject)):
             if value is not None and not (isinstance(value, int | float) and 0 <= value <= 1):
                 raise InputError(f"{name}={value!r} is no probability. Give a number from 0 to 1.")

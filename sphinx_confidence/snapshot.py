@@ -11,12 +11,12 @@ GENERIC_OOV = "<oov>"  # its pieces are the dictionary entries "<oov>AA", "<oov>
 
 @dataclass(frozen=True)
 class Token:
-    """One stock segment."""
+    """One stock segment, or a word or filler of the second search."""
 
     word: str
     start_frame: int
     end_frame: int  # inclusive
-    prob: float
+    prob: float | None  # PocketSphinx's own; None on a word that it did not output
     pronunciations: tuple[Pronunciation, ...]  # one for each word of a keyphrase; none for "(NULL)"
     filler: bool
 

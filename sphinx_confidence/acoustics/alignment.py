@@ -91,7 +91,7 @@ def align_states(model: AcousticModel, cepstra: Floats, words: Lexical) -> State
         first = words.first_phones[run.start]
         states = mdef.senones[words.units[first : first + sizes.sum()]].ravel()
         senones, columns = np.unique(np.concatenate([states, mdef.base_senones]), return_inverse=True)
-        scores = _likelihoods(model, cepstra, spans(starts, lengths), senones)
+        scores = senone_likelihoods(model, cepstra, spans(starts, lengths), senones)
         relative = np.maximum(scores - scores.max(axis=1, keepdims=True), WORST_FRAME) + stay[mdef.base_states[senones]]
         chains = Chains(np.cumsum(lengths) - lengths, lengths, sizes * per_phone, columns[: len(states)])
         durations = state_durations(relative, chains)
@@ -101,7 +101,8 @@ def align_states(model: AcousticModel, cepstra: Floats, words: Lexical) -> State
     return StateAlignment(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
 
 
-def _likelihoods(model: AcousticModel, cepstra: Floats, frames: Ints, senones: Ints) -> Floats:
+def senone_likelihoods(model: AcousticModel, cepstra: Floats, frames: Ints, senones: Ints) -> Floats:
+    """[frame, senone], in nats."""
     blocks = (frames[first : first + BLOCK_FRAMES] for first in range(0, len(frames), BLOCK_FRAMES))
     return np.concatenate([model.mixtures.log_likelihoods(model.layout.streams(cepstra, at), senones) for at in blocks])
 

@@ -63,3 +63,8 @@ class CepstralMean:
             self.reset(self._sum / self._count)
         elif self._count:
             self.mean = self._sum / self._count
+
+
+def batch_cepstra(cepstra: Floats) -> Floats:
+    """Less their own mean."""
+    return CepstralMean(np.zeros(cepstra.shape[1])).batch(cepstra).astype(np.float32)

@@ -5,7 +5,7 @@ the states of the longest chain rather than over frames. All chains lie end to e
 the one before, so that a running maximum cannot cross from one into the next.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,20 +22,23 @@ class Chains:
     starts: Ints
     lengths: Ints
     sizes: Ints
-    columns: Ints
+    columns: Ints  # [state]; or [state, table], when a state's score is a sum over several tables
 
 
 class _Trellis:
     """Chains with the most states come first, so the ones still running are always a prefix."""
 
-    def __init__(self, scores: Floats, chains: Chains) -> None:
+    def __init__(self, tables: Sequence[Floats], chains: Chains) -> None:
         self.order = np.argsort(-chains.sizes, kind="stable")
         self.sizes, self.lengths = chains.sizes[self.order], chains.lengths[self.order]
         self.first_state = (np.cumsum(chains.sizes) - chains.sizes)[self.order]
         self.edges = np.concatenate([[0], np.cumsum(self.lengths)])
         self.running = np.searchsorted(-self.sizes, -np.arange(self.sizes[0]))
-        self._cells = spans(chains.starts[self.order], self.lengths) * scores.shape[1]
-        self._scores, self._columns = scores.ravel(), chains.columns
+        frames = spans(chains.starts[self.order], self.lengths)
+        columns = chains.columns.reshape(len(chains.columns), -1).T
+        self._tables = [
+            (table.ravel(), frames * table.shape[1], own) for table, own in zip(tables, columns, strict=True)
+        ]
         self.lift = np.repeat(np.arange(len(self.order)) * LIFT, self.lengths)
         self.best = np.empty(self.edges[-1])
 
@@ -43,8 +46,9 @@ class _Trellis:
         """Fill `best`; for each state but the first, yield its entry scores and their running maximum."""
         for state, count in enumerate(self.running.tolist()):
             end, lengths = self.edges[count], self.lengths[:count]
-            columns = self._columns[self.first_state[:count] + state].repeat(lengths)
-            emitted = self._scores.take(self._cells[:end] + columns)
+            states = self.first_state[:count] + state
+            first, *rest = (table.take(rows[:end] + own[states].repeat(lengths)) for table, rows, own in self._tables)
+            emitted = sum(rest, first)
             total = emitted.cumsum(dtype=np.float64)
             if state == 0:
                 self.best[:] = total - (total - emitted)[self.edges[:-1]].repeat(lengths) + self.lift
@@ -57,9 +61,9 @@ class _Trellis:
             yield entry, peak
 
 
-def end_scores(scores: Floats, chains: Chains, chain: Ints, lengths: Ints) -> Floats:
+def end_scores(tables: Sequence[Floats], chains: Chains, chain: Ints, lengths: Ints) -> Floats:
     """The best score of each given chain when it lasts the given number of frames; -inf if that is too few."""
-    trellis = _Trellis(scores, chains)
+    trellis = _Trellis(tables, chains)
     for _ in trellis.advance():
         pass
     cells = trellis.edges[np.argsort(trellis.order)[chain]] + lengths - 1
@@ -68,7 +72,7 @@ def end_scores(scores: Floats, chains: Chains, chain: Ints, lengths: Ints) -> Fl
 
 def state_durations(scores: Floats, chains: Chains) -> Ints:
     """Frames in each state on the best paths. A chain with fewer frames than states skips evenly."""
-    trellis = _Trellis(scores, chains)
+    trellis = _Trellis([scores], chains)
     cells = np.arange(trellis.edges[-1])
     entered = [np.maximum.accumulate(cells[: len(entry)] * (entry == peak)) for entry, peak in trellis.advance()]
     durations, ends = np.empty(len(chains.columns), dtype=np.intp), trellis.edges[1:].copy()

@@ -1,131 +1,76 @@
 """Align a text with a recording, and mark where they differ."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import chain, groupby, islice
+from collections.abc import Mapping
 from typing import Any
 
-from rapidfuzz.distance import Indel
+import numpy as np
 
-from sphinx_confidence.acoustics.model import load_acoustic_model
-from sphinx_confidence.api.stretches import stretches
-from sphinx_confidence.api.transcription import decode, join
+from sphinx_confidence.acoustics.networks.posteriors import Posteriors
+from sphinx_confidence.arrays import Samples
 from sphinx_confidence.decoding.cache import decoder_for
-from sphinx_confidence.decoding.decoder import Decoder
-from sphinx_confidence.decoding.guarded import SEARCH_KEYS, TEXT_SEARCH
+from sphinx_confidence.decoding.guarded import SEARCH_KEYS
+from sphinx_confidence.decoding.offline import wordless_snapshot
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.audio import Audio, stream_audio
-from sphinx_confidence.fusion.model import ModeModel
-from sphinx_confidence.lexicon.text import dictionary_form, split_words
-from sphinx_confidence.records import Mode, Result, Verdict, Word
-from sphinx_confidence.snapshot import GENERIC_OOV
+from sphinx_confidence.lexicon.readings import read_text_items
+from sphinx_confidence.options import split_options
+from sphinx_confidence.records import Mode, Result
+from sphinx_confidence.scoring.aligned import Reading, aligned_result
+from sphinx_confidence.scoring.scorer import Scorer
+from sphinx_confidence.search.scores import gaussian_posteriors
+from sphinx_confidence.snapshot import Snapshot
 
-SEARCH = {"lm": None, "bestpath": False, "beam": 1e-100, "pbeam": 1e-100, "wbeam": 1e-80}
-WINDOW = 200  # entries of the text that a stretch of up to 30 seconds may reach into
-LONGEST_SKIP = 30  # entries, inside a stretch; at its start, any number within the window
-SKIP = 1e-12  # the probability of a skip
-UNKNOWN_PHONE = 1e-6  # and of each phone that spells an unknown word
-SURE_WORDS, SURE_SHARE = 5, 0.2
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A word that the dictionary has, or a run of words that it lacks."""
-
-    words: tuple[str, ...]
-    token: str
+LONGEST_HOURS = 12
+BLOCK = 2000  # frames that share one speech level and cepstral mean, at most
+MARGIN = 60  # frames of context on each side of them
 
 
 def align(
     audio: Audio, text: str, *, sample_rate: int | None = None, channel: int | None = None, **options: Any
 ) -> Result:
-    """A word for each word of the text. Its `mark` tells if it was "skipped", or is "unknown" to the dictionary."""
+    """A word for each word of the text. Its `mark` tells if it was "skipped", or is "unknown" to the dictionary.
+
+    Speech that the text lacks goes into the result's `extra_speech`.
+    """
     if clashes := [key for key in (*SEARCH_KEYS, "generic_oov") if options.get(key)]:
         raise InputError(f"align searches for the text alone. Leave out {clashes[0]}.")
-    decoder = decoder_for(SEARCH | options)
-    entries, rate = _entries(decoder, text), int(decoder.config["samprate"])
-    found: dict[int, Word] = {}
-    results: list[Result] = []
-    rest = stretches(stream_audio(audio, rate, sample_rate=sample_rate, channel=channel), rate)
-    opening = list(islice(rest, 2))
-    for stretch in chain(opening, rest):
-        first = next(reversed(found), -1) + 1
-        window = entries[first : first + WINDOW]
-        if not window:
-            break
-        _activate(decoder, window)
-        result = decode(decoder, stretch)
-        if len(opening) > 1 and not _is_on_text(result):
-            result = replace(result, words=())
-        results.append(result)
-        found |= {first + i: word for i, word in _matches(window, result.words).items()}
-    return _marked(entries, found, join(results), decoder.mode_model(Mode.ALIGN))
-
-
-def _entries(decoder: Decoder, text: str) -> list[Entry]:
-    spelt = [(word, dictionary_form(decoder.lookup_word, word)) for word in split_words(text)]
-    if not spelt:
+    decoder = decoder_for({**options, "lm": None})
+    scorer = Scorer(decoder.config, split_options(options)[0])
+    items = read_text_items(text, decoder.lookup_word, scorer.acoustic.mdef.names)
+    if not items:
         raise InputError("the text has no words. Give what is said in the recording.")
-    entries = []
-    for form, group in groupby(spelt, key=lambda pair: pair[1]):
-        words = tuple(word for word, _ in group)
-        entries += [Entry((word,), form) for word in words] if form else [Entry(words, GENERIC_OOV)]
-    return entries
+    reading = _hear(decoder.config, scorer, _samples(audio, int(scorer.bank.samprate), sample_rate, channel))
+    return aligned_result(scorer, reading, items)
 
 
-def _activate(decoder: Decoder, entries: Sequence[Entry]) -> None:
-    """State i lies before entry i. Reading may stop anywhere, and an unknown word is any run of phones."""
-    mdef, end = load_acoustic_model(decoder.config).mdef, len(entries)
-    pieces = [GENERIC_OOV + name for name, filler in zip(mdef.names, mdef.fillers, strict=True) if not filler]
-    for piece in pieces:
-        if not decoder.lookup_word(piece):
-            decoder.add_word(piece, piece.removeprefix(GENERIC_OOV), update=False)
-    arcs: list[tuple[Any, ...]] = []
-    for i, entry in enumerate(entries):
-        if entry.token == GENERIC_OOV:
-            arcs += [(source, i + 1, UNKNOWN_PHONE, piece) for piece in pieces for source in (i, i + 1)]
+def _samples(audio: Audio, rate: int, sample_rate: int | None, channel: int | None) -> Samples:
+    data = bytearray()
+    for block in stream_audio(audio, rate, sample_rate=sample_rate, channel=channel):
+        data += block.tobytes()
+        if len(data) > 2 * rate * 3600 * LONGEST_HOURS:
+            raise InputError(f"the recording lasts over {LONGEST_HOURS} hours. Align it chapter by chapter.")
+    return np.frombuffer(data, dtype=np.int16)
+
+
+def _hear(config: Mapping[str, Any], scorer: Scorer, samples: Samples) -> Reading:
+    """Block by block, so that each speaker and level is taken as it comes. Half precision halves the memory."""
+    bank, mdef, network = scorer.bank, scorer.acoustic.mdef, scorer.model.instruments.network
+    frames = max((len(samples) - bank.frame_size) // bank.frame_shift + 1, 0)
+    log_mel, cepstra, phones = (
+        np.empty((frames, size), np.float32) for size in (bank.nfilt, bank.ncep, len(mdef.names))
+    )
+    neighbours = len(mdef.names) if network else 0
+    heads = [np.empty((frames, size), np.float16) for size in (len(mdef.base_senones), neighbours, neighbours)]
+    edges = np.linspace(0, frames, -(-frames // BLOCK) + 1).astype(int).tolist()
+    for start, end in zip(edges, edges[1:], strict=False):
+        first = max(start - MARGIN, 0)
+        audio = samples[first * bank.frame_shift : (end + MARGIN) * bank.frame_shift + bank.frame_size]
+        block = wordless_snapshot(config, bank, audio, Mode.ALIGN)
+        if network:
+            posteriors = network.posteriors(block.log_mel, audio)
         else:
-            arcs.append((i, i + 1, 1.0, entry.token))
-        arcs += [(i, later, SKIP) for later in range(i + 1, min(i + 1 + LONGEST_SKIP, end) if i else end)]
-        arcs.append((i, end, SKIP))
-    decoder.add_fsg(TEXT_SEARCH, decoder.create_fsg(TEXT_SEARCH, 0, end, arcs))
-    decoder.activate_search(TEXT_SEARCH)
-
-
-def _is_on_text(result: Result) -> bool:
-    """Any talk fits a short word or two somewhere, so ask for several sure words or a fair share of the time."""
-    sure = [word.end - word.start for word in result.words if word.verdict == Verdict.ACCEPT]
-    return len(sure) >= SURE_WORDS or sum(sure) >= SURE_SHARE * (result.end - result.start)
-
-
-def _matches(entries: Sequence[Entry], words: Sequence[Word]) -> dict[int, Word]:
-    """The decoder names the words that it passed, but not their places in the text. Take the tightest fit."""
-    tokens, heard = [entry.token for entry in entries], [word.word for word in words]
-    remaining = iter(enumerate(tokens))
-    reach = max((next((i for i, token in remaining if token == word), len(tokens)) for word in heard), default=0)
-    blocks = Indel.opcodes(tokens[: reach + 1], heard).as_matching_blocks()
-    return {block.a + i: words[block.b + i] for block in blocks for i in range(block.size)}
-
-
-def _marked(entries: Sequence[Entry], found: dict[int, Word], whole: Result, fitted: ModeModel | None) -> Result:
-    words: list[Word] = []
-    for i, entry in enumerate(entries):
-        now = words[-1].end if words else whole.start
-        heard = found.get(i, Word("", now, now))
-        if entry.token == GENERIC_OOV:
-            step = (heard.end - heard.start) / len(entry.words)
-            times = [round(heard.start + step * j, 3) for j in range(len(entry.words) + 1)]
-            words += [Word(word, times[j], times[j + 1], mark="unknown") for j, word in enumerate(entry.words)]
-        elif i in found:
-            words.append(replace(heard, word=entry.words[0]))
-        else:
-            words.append(Word(entry.words[0], now, now, confidence=0.0, verdict=Verdict.REJECT, mark="skipped"))
-    result = replace(whole, words=tuple(words), mode=Mode.ALIGN, oov_regions=(), out_of_domain=None)
-    confidences = [word.confidence for word in words if word.confidence is not None]
-    if not any(word.mark for word in words):
-        return result
-    if not confidences:
-        return replace(result, confidence=None, expected_accuracy=None, verdict=None)
-    accuracy = sum(confidences) / len(confidences)
-    verdict = fitted.verdict(accuracy) if fitted else None
-    return replace(result, confidence=result.span_model(confidences), expected_accuracy=accuracy, verdict=verdict)
+            posteriors = gaussian_posteriors(scorer.acoustic, block.cepstra)
+        made = (block.log_mel, block.cepstra, posteriors.phones(mdef.states_per_phone), *vars(posteriors).values())
+        for whole, part in zip((log_mel, cepstra, phones, *heads), made, strict=True):
+            whole[start:end] = part[start - first : end - first]
+    return Reading(Snapshot(Mode.ALIGN, (), 0, log_mel, cepstra), Posteriors(*heads), phones)

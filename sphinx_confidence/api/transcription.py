@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from sphinx_confidence.api.stretches import Stretch, stretches
 from sphinx_confidence.decoding.cache import decoder_for
 from sphinx_confidence.formats.audio import Audio, stream_audio
-from sphinx_confidence.records import Mode, OovRegion, Result, Verdict, Word
+from sphinx_confidence.records import OovRegion, Result, Tag, Word
+from sphinx_confidence.scoring.verdicts import joint_verdict
 
 if TYPE_CHECKING:
     from sphinx_confidence import Decoder
@@ -41,33 +42,30 @@ def decode(decoder: "Decoder", stretch: Stretch) -> Result:
 
 def join(results: Sequence[Result]) -> Result:
     """Consecutive stretches as one utterance. Stretches in which nothing was heard count only towards its length."""
-    heard = [result for result in results if result.words] or results[:1]
-    whole = replace(heard[0], start=results[0].start, end=results[-1].end)
-    if len(heard) == 1:
+    spoken = [result for result in results if result.words] or results[:1]
+    whole = replace(spoken[0], start=results[0].start, end=results[-1].end)
+    if len(spoken) == 1:
         return whole
     words: list[Word] = []
     regions: list[OovRegion] = []
-    for result in heard:
+    tags: list[Tag] = []
+    for result in spoken:
+        tags += (replace(tag, first=tag.first + len(words), last=tag.last + len(words)) for tag in result.tags)
         regions += (replace(r, first=r.first + len(words), last=r.last + len(words)) for r in result.oov_regions)
         words += result.words
     return replace(
         whole,
         words=tuple(words),
         oov_regions=tuple(regions),
-        prob=_product([result.prob for result in heard]),
-        confidence=_product([result.confidence for result in heard]),
-        expected_accuracy=_mean((result.expected_accuracy, len(result.words)) for result in heard),
-        out_of_domain=_mean((result.out_of_domain, result.end - result.start) for result in heard),
-        verdict=_verdict({result.verdict for result in heard}, whole.mode),
+        tags=tuple(tags),
+        alternatives=(),
+        extra_speech=tuple(part for result in spoken for part in result.extra_speech),
+        prob=_product([result.prob for result in spoken]),
+        confidence=_product([result.confidence for result in spoken]),
+        expected_accuracy=_mean((result.expected_accuracy, len(result.words)) for result in spoken),
+        out_of_domain=_mean((result.out_of_domain, result.end - result.start) for result in spoken),
+        verdict=joint_verdict(whole.mode, [result.verdict for result in spoken]),
     )
-
-
-def _verdict(verdicts: set[Verdict | None], mode: Mode) -> Verdict | None:
-    if None in verdicts:
-        return None
-    if mode == Mode.KEYWORD and Verdict.ACCEPT in verdicts:  # one true hit is enough, as within an utterance
-        return Verdict.ACCEPT
-    return verdicts.pop() if len(verdicts) == 1 else Verdict.CONFIRM
 
 
 def _product(values: list[float | None]) -> float | None:

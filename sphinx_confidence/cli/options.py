@@ -37,11 +37,21 @@ DECODER_OPTIONS = {
     "fusion": click.option(
         "--fusion", type=click.Choice(["learned", "paper"]), help="Learned rules (default), or the paper's eight."
     ),
+    "network": click.option(
+        "--network", type=click.Choice(["small", "large"]), help="The phone network (default: small)."
+    ),
+    "correct": click.option(
+        "--correct/--no-correct", default=None, help="The second search's words (default), or PocketSphinx's own."
+    ),
     "confidence_model": click.option("--confidence-model", type=FILE, help="A model from `train` or `calibrate`."),
     "accept": click.option("--accept", type=PROBABILITY, help="Accept at this confidence or more."),
     "reject": click.option("--reject", type=PROBABILITY, help="Reject below this confidence."),
-    "flag_oov": click.option("--flag-oov", is_flag=True, help="Flag words that stand for an unknown word."),
-    "generic_oov": click.option("--generic-oov", is_flag=True, help="Add a generic unknown word to the search."),
+    "flag_oov": click.option(
+        "--flag-oov", is_flag=True, default=None, help="Flag words that stand for an unknown word."
+    ),
+    "generic_oov": click.option(
+        "--generic-oov", is_flag=True, default=None, help="Add a generic unknown word to the search."
+    ),
 }
 
 channel_option = click.option(
@@ -54,7 +64,7 @@ def decoder_options(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_options(*args: Any, settings: tuple[str, ...], **kwargs: Any) -> Any:
-        named = {key: value for key in DECODER_OPTIONS if (value := kwargs.pop(key)) is not None and value is not False}
+        named = {key: value for key in DECODER_OPTIONS if (value := kwargs.pop(key)) is not None}
         options = _parse_settings(settings) | named
         options |= {key: str(Path(value).absolute()) for key, value in options.items() if key in PATHS and value}
         _check(options)

@@ -1,6 +1,7 @@
 """`sphinx-confidence train`"""
 
 import logging
+import math
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from sphinx_confidence.options import split_options
 from sphinx_confidence.records import Mode
 from sphinx_confidence.training.comparison import compare
 from sphinx_confidence.training.fuzzy.method import CLUSTERINGS, SELECTIONS, VALIDATIONS, Method
-from sphinx_confidence.training.pipeline import Corpus, collect, fit
+from sphinx_confidence.training.pipeline import Corpus, Plan, collect, fit
 from sphinx_confidence.trials.decodes import Runner
 
 COUNT = click.IntRange(min=1)
@@ -28,7 +29,9 @@ COUNT = click.IntRange(min=1)
 @click.option("-o", "--output", type=OUTPUT, required=True, help="The model file to write.")
 @click.option("--foreign", type=PATH, multiple=True, help="A manifest of speech in other languages.")
 @click.option("--minutes", type=click.FloatRange(0, min_open=True), default=60, help="Of audio decoded as dictation.")
-@click.option("--network-epochs", type=click.FloatRange(min=0), default=0, help="Train a new phone network (PyTorch).")
+@click.option("--network-epochs", type=click.FloatRange(min=0), default=0, help="Train the phone network (PyTorch).")
+@click.option("--network-hours", type=click.FloatRange(0, min_open=True), help="On this much audio at most.")
+@click.option("--start-from", type=PATH, help="A model to go on from, in place of the shipped one.")
 @click.option("--clustering", type=click.Choice(CLUSTERINGS), default=Method.clustering, help="What seeds the rules.")
 @click.option("--rules", type=COUNT, default=Method.rules, help="At most this many.")
 @click.option("--remove-outliers/--keep-outliers", default=Method.remove_outliers, help="Before clustering.")
@@ -45,6 +48,8 @@ def command(
     foreign: tuple[Path, ...],
     minutes: float,
     network_epochs: float,
+    network_hours: float | None,
+    start_from: Path | None,
     comparing: bool,
     options: dict[str, Any],
     runner: Runner,
@@ -53,18 +58,19 @@ def command(
     """Fit a confidence model on transcribed recordings. Rows without text are noise. A rerun resumes."""
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     stock = split_options(options)[1]
-    if unused := sorted(options.keys() - stock.keys()):
+    if unused := sorted(options.keys() - stock.keys() - {"network"}):
         raise click.UsageError(f"--{unused[0].replace('_', '-')} applies to decoding, not to training.")
     if network_epochs:
         import_module("torch")  # if it is missing, say so before the alignments
     recordings, foreign_recordings = read_manifests(manifests), read_manifests(foreign, require_text=False)
     check_output(output, [*manifests, *foreign, *files_of([*recordings, *foreign_recordings]), *model_files(options)])
     corpus, method = Corpus(recordings, foreign_recordings), Method(**settings)
-    material = collect(corpus, stock, minutes, network_epochs, runner)
+    plan = Plan(minutes, options.get("network"), network_epochs, network_hours or math.inf, start_from)
+    material = collect(corpus, stock, plan, runner)
     model = fit(material, method)
     with atomic_write(output, "wb") as file:
         write_model(model, file)
     click.echo(f"Wrote {output}. Use it with --confidence-model or confidence_model=.", err=True)
     if comparing and model.baselines:
-        for line in compare(material.examples[Mode.DICTATION], method):
+        for line in compare(material.of(Mode.DICTATION), method):
             click.echo(line)

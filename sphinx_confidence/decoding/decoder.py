@@ -1,12 +1,13 @@
 """The drop-in decoder, and the stock convenience classes on top of it."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import pocketsphinx
 from pocketsphinx import Decoder as Stock
 
+from sphinx_confidence.acoustics.filterbank import Filterbank
 from sphinx_confidence.decoding.buffers import Chunk
 from sphinx_confidence.decoding.facade import Attached
 from sphinx_confidence.decoding.generic_oov import add_generic_oov
@@ -14,24 +15,15 @@ from sphinx_confidence.decoding.guarded import STATE_SEARCH, Phase
 from sphinx_confidence.decoding.hook import Hook, Observer, scoring_units
 from sphinx_confidence.decoding.segments import Hypothesis, Segment
 from sphinx_confidence.errors import InputError
-from sphinx_confidence.fusion.model import ModeModel
 from sphinx_confidence.options import Options, split_options
-from sphinx_confidence.records import Mode, Result, Word
-from sphinx_confidence.scoring.scorer import Scored, Scorer, bare_word
-from sphinx_confidence.scoring.summary import summarise
+from sphinx_confidence.records import Mode, Result
+from sphinx_confidence.scoring.assessment import Assessment, Part, without_confidences
+from sphinx_confidence.scoring.scorer import Examination, Scorer
 from sphinx_confidence.snapshot import Token
 
 KEYWORD_FRAMES = 3000  # of features that an open keyword search keeps; it trims at twice this
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Assessment:
-    """An utterance's result, and the word in it for each stock segment."""
-
-    result: Result
-    words: dict[tuple[str, int, int], Word]  # by the stock word and frames
 
 
 class Assessor(Observer):
@@ -43,7 +35,7 @@ class Assessor(Observer):
         self.scorer: Scorer | None = None
         self._scorer_settings: tuple[Any, ...] = ()
         self._assessments: dict[str | None, Assessment] = {}  # like the stock result, each stays with its search
-        self._hits: dict[tuple[Token, ...], Scored] = {}  # this utterance's keyword hits so far
+        self._hits: dict[tuple[Token, ...], Part] = {}  # this utterance's keyword hits so far
         self._unscored = False  # a finished utterance that nobody has asked about yet
 
     def initialise(self, *args: Any, **kwargs: Any) -> None:
@@ -61,7 +53,7 @@ class Assessor(Observer):
         if stock is None:
             return None
         assessment = self._assessment()
-        return Hypothesis.of(stock, assessment.result if assessment else None)
+        return Hypothesis.of(stock, assessment.stock_result if assessment else None)
 
     def seg(self) -> list[Segment] | None:
         stock = super().seg()
@@ -87,18 +79,21 @@ class Assessor(Observer):
         super()._reset(config)
 
     def _after_new_front_end(self) -> None:
+        settings = (Filterbank.from_config(self.config), self.config["feat"], self.config["lda"])
+        if settings != self._scorer_settings:
+            self._scorer_settings = settings
+            self.scorer = self._new_scorer()
+        self.keep_samples = bool(self.scorer and self.scorer.needs_samples)
         super()._after_new_front_end()
-        settings = (self._bank, self.config["feat"], self.config["lda"])
-        if settings == self._scorer_settings:
-            return
-        self._scorer_settings = settings
-        self.scorer = None
+
+    def _new_scorer(self) -> Scorer | None:
         try:
-            self.scorer = Scorer(self.config, self.options)
+            return Scorer(self.config, self.options)
         except (InputError, OSError) as error:
-            if self.options.confidence_model is not None:
+            if self.options.confidence_model is not None or self.options.network == "large":
                 raise
             logger.warning("No confidences: %s", error)
+            return None
 
     def _after_start(self) -> None:
         super()._after_start()
@@ -141,29 +136,30 @@ class Assessor(Observer):
     def _assess(self) -> Assessment:
         tokens = self.tokens()
         units = scoring_units(self.mode, tokens)
-        parts = [self._hits.get(unit) or self._score_unit(unit) for unit in units]
-        if self.mode == Mode.KEYWORD:
-            self._hits = dict(zip(units, parts, strict=True))
         bare = Result(
             end=max(Stock.n_frames(self.decoder) - 1, 0) / self.config["frate"],
             mode=self.mode,
             prob=self.get_prob() if units and self.search != STATE_SEARCH else None,
             provisional=self.phase == Phase.OPEN,
         )
-        mode_model = self._utterance_scorer.modes[self.mode] if self._utterance_scorer else None
-        keys = [(token.word, token.start_frame, token.end_frame) for token in tokens if not token.filler]
-        words = [word for part in parts for word in part.words]
-        return Assessment(summarise(parts, mode_model, bare), dict(zip(keys, words, strict=True)))
+        if not units and self.options.correct and self.mode == Mode.GRAMMAR and bare.end:
+            units = [tokens]  # the second search may find what stock did not
+        parts = [self._hits.get(unit) or Part(unit, self._examine(unit), self.config["frate"]) for unit in units]
+        if self.mode == Mode.KEYWORD:
+            parts = [part.settled() for part in parts]
+            self._hits = dict(zip(units, parts, strict=True))
+        return Assessment(bare, parts, self.options.correct)
 
-    def _score_unit(self, tokens: tuple[Token, ...]) -> Scored:
-        if self._utterance_scorer:
-            try:
-                return self._utterance_scorer.score(self.snapshot(tokens))
-            except Exception as error:  # whatever went wrong, the user still gets the transcript
-                logger.warning(
-                    "No confidences for this utterance: %s", error, exc_info=logger.isEnabledFor(logging.DEBUG)
-                )
-        return Scored(tuple(bare_word(token, self.config["frate"]) for token in tokens if not token.filler))
+    def _examine(self, tokens: tuple[Token, ...]) -> Examination | None:
+        scorer = self._utterance_scorer
+        if scorer:
+            with without_confidences():
+                snapshot = self.snapshot(tokens)
+                if scorer.needs_samples and snapshot.samples is None:  # the caller fed cepstra
+                    scorer = Scorer(self.config, replace(self.options, network=None, confidence_model=None))
+                search = self.second_search(scorer.acoustic.mdef, scorer.model.instruments.common_words)
+                return scorer.examine(snapshot, search)
+        return None
 
 
 class Decoder(Hook):
@@ -179,11 +175,6 @@ class Decoder(Hook):
     def result(self) -> Result:
         """The utterance as one record, in seconds and without fillers. Mid-utterance it is provisional."""
         return self._sphinx_confidence.result()
-
-    def mode_model(self, mode: Mode) -> ModeModel | None:
-        """The fusions and thresholds in use for a kind of search; None if this decoder cannot score."""
-        scorer = self._sphinx_confidence.scorer
-        return scorer.modes[mode] if scorer else None
 
 
 class AudioFile(pocketsphinx.AudioFile, Decoder):

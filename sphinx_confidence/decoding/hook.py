@@ -1,30 +1,34 @@
 """A decoder that remembers its features, and detaches them with its result as snapshots."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 from pocketsphinx import Config
 from pocketsphinx import Decoder as Stock
 
 from sphinx_confidence.acoustics.filterbank import Filterbank
+from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.decoding.buffers import Chunk
 from sphinx_confidence.decoding.facade import Attached, GuardedDecoder
 from sphinx_confidence.decoding.grammars import JsgfText, SearchGrammars, stock_fsg
 from sphinx_confidence.decoding.guarded import DEFAULT_SEARCH, STATE_SEARCH, TEXT_SEARCH, Guard, Phase
 from sphinx_confidence.decoding.keyphrases import Keyphrase, best_pronunciations, keyphrase_file
 from sphinx_confidence.decoding.lattice import read_lattice
+from sphinx_confidence.decoding.searches import in_nats, language_of, signature
 from sphinx_confidence.decoding.tracker import FeatureTracker
+from sphinx_confidence.lexicon.common import CommonWords
+from sphinx_confidence.lexicon.pronouncing import variants
 from sphinx_confidence.lexicon.text import base_word
+from sphinx_confidence.measures.instruments import Search
 from sphinx_confidence.records import Mode
 from sphinx_confidence.search.grammars import Grammar
+from sphinx_confidence.search.rescoring import ngram_log_probs
+from sphinx_confidence.search.sentences import GrammarSearch
 from sphinx_confidence.snapshot import LanguageScores, Lattice, Pronunciation, Snapshot, Token
 
 # Frames around a keyword hit. PocketSphinx reports a hit ten frames late, so it scores the same whenever it is read.
 BEFORE_HIT = 100
 AFTER_HIT = 8
-LOWEST_LOG_PROB = -25.0
 
 
 class Observer(Guard):
@@ -38,6 +42,7 @@ class Observer(Guard):
         self._pronunciations: dict[str, str] = {}
         self._grammars = SearchGrammars()
         self._own_keyphrases: set[str] = set()  # the searches from `use_keyphrases`
+        self._second_searches: dict[str | None, Search] = {}
 
     def get_cmn(self, update: bool = False) -> str:
         mean = super().get_cmn(update)
@@ -58,7 +63,12 @@ class Observer(Guard):
         if not error:
             self._grammars.note(name, JsgfText.given_to(add, *args, *kwargs.values()))
             self._own_keyphrases.discard(name)
+            self._second_searches.pop(name, None)
         return error
+
+    def add_word(self, word: str, phones: str, update: bool = True) -> None:
+        super().add_word(word, phones, update)
+        self._second_searches.clear()
 
     def set_align_text(self, text: str) -> None:
         super().set_align_text(text)
@@ -85,6 +95,12 @@ class Observer(Guard):
     def active_grammar(self) -> Grammar | None:
         self.require_usable()
         return self._grammars.of(self.decoder, self.search)
+
+    def second_search(self, mdef: ModelDefinition, common: CommonWords | None) -> Search:
+        """What goes with the active search. It is made once."""
+        if self.search not in self._second_searches:
+            self._second_searches[self.search] = self._new_second_search(mdef, common)
+        return self._second_searches[self.search]
 
     def search_mode(self) -> Mode:
         """The kind of the active search."""
@@ -137,6 +153,14 @@ class Observer(Guard):
             samples=tracker.samples(window),
         )
 
+    def _new_second_search(self, mdef: ModelDefinition, common: CommonWords | None) -> Search:
+        mode = self.search_mode()
+        if mode == Mode.DICTATION:
+            return language_of(Stock.get_lm(self.decoder), self.config, self.pronunciation, common)
+        if mode == Mode.GRAMMAR and (grammar := self.active_grammar()):
+            return GrammarSearch(grammar, {word: variants(self.pronunciation, word) for word in grammar.words}, mdef)
+        return None
+
     def _phones_of(self, segment_word: str) -> tuple[Pronunciation, ...]:
         if self.mode == Mode.ALLPHONE:
             return ((segment_word,),)
@@ -145,7 +169,8 @@ class Observer(Guard):
 
     def _language_scores(self, tokens: tuple[Token, ...]) -> LanguageScores:
         words = [base_word(token.word) for token in tokens if not token.filler]
-        return language_scores(Stock.get_lm(self.decoder).prob, words, self.config["logbase"])
+        prob = Stock.get_lm(self.decoder).prob
+        return LanguageScores(signature(prob), ngram_log_probs(in_nats(prob, self.config["logbase"]), words))
 
     def _lattice(self, frames: int) -> Lattice | None:
         if self.phase != Phase.ENDED or not self.config["bestpath"]:  # every posterior would be 1
@@ -155,6 +180,7 @@ class Observer(Guard):
 
     def _reset(self, config: Config) -> None:
         self._pronunciations.clear()
+        self._second_searches.clear()
         self._grammars = SearchGrammars()
         self._grammars.note(DEFAULT_SEARCH, JsgfText.of_file(config["jsgf"]) if config["jsgf"] else None)
         self._own_keyphrases.clear()
@@ -162,6 +188,7 @@ class Observer(Guard):
 
     def _load_dict(self, *arguments: str | None) -> None:
         self._pronunciations.clear()
+        self._second_searches.clear()
         super()._load_dict(*arguments)
 
     def _after_new_front_end(self) -> None:
@@ -190,10 +217,6 @@ class Hook(GuardedDecoder):
 
     _sphinx_confidence: Attached[Observer] = Attached(Observer)
 
-    def __init__(self, *args: Any, keep_samples: bool = False, **kwargs: Any) -> None:
-        self._sphinx_confidence.keep_samples = keep_samples
-        super().__init__(*args, **kwargs)
-
     def search_mode(self) -> Mode:
         """The kind of the active search."""
         return self._sphinx_confidence.search_mode()
@@ -210,6 +233,10 @@ class Hook(GuardedDecoder):
         """That of the active search. None for another kind of search, and for a grammar past our limits."""
         return self._sphinx_confidence.active_grammar()
 
+    def second_search(self, mdef: ModelDefinition, common: CommonWords | None) -> Search:
+        """What the second search needs of the active search."""
+        return self._sphinx_confidence.second_search(mdef, common)
+
     def snapshots(self) -> list[Snapshot]:
         """The last utterance, or each keyword hit in it."""
         observer = self._sphinx_confidence
@@ -221,12 +248,3 @@ def scoring_units(mode: Mode, tokens: tuple[Token, ...]) -> list[tuple[Token, ..
     if mode == Mode.KEYWORD:
         return [(token,) for token in tokens if not token.filler]
     return [tokens] if any(not token.filler for token in tokens) else []
-
-
-def language_scores(prob: Callable[[list[str]], int], words: Sequence[str], base: float) -> LanguageScores:
-    """`prob` is a stock language model's, which takes a word and then its history, latest first."""
-    sentence = ["<s>", *words, "</s>"]
-    histories = (sentence[max(i - 2, 0) : i + 1][::-1] for i in range(1, len(sentence)))
-    raw = [[prob(history[:order]) for order in (1, 2, 3)] for history in histories]
-    log_probs = np.maximum(np.array(raw) * math.log(base), LOWEST_LOG_PROB)
-    return LanguageScores((prob(["</s>"]), prob(["</s>", "<s>"])), log_probs)

@@ -50,8 +50,11 @@ AnyHook = TypeVar("AnyHook", bound=Hook)
 
 
 def start_decoder(options: Mapping[str, Any]) -> Decoder:
-    """A decoder of the caller's own. `options` are the keyword arguments of `Decoder`, and `words`."""
-    return _start(Decoder, completed(options))
+    """A decoder of the caller's own. `options` are the keyword arguments of `Decoder`, and `words`.
+
+    It corrects unless told not to.
+    """
+    return _start(Decoder, {"correct": True} | completed(options))
 
 
 def start_hook(options: Mapping[str, Any]) -> Hook:
@@ -126,6 +129,8 @@ def _construct(kind: Callable[..., AnyHook], options: Mapping[str, Any]) -> AnyH
         return kind(**{"loglevel": "FATAL", **options})
     except KeyError as error:
         raise InputError(f"{error.args[0]}. See PocketSphinx's list of configuration parameters.") from None
+    except InputError:  # a damaged acoustic model is a RuntimeError too
+        raise
     except RuntimeError as error:
         raise InputError(f"the decoder cannot start: {_logged_cause(options) or error}") from None
 

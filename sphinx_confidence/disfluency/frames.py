@@ -10,7 +10,7 @@ from scipy.signal import find_peaks
 
 from sphinx_confidence.acoustics.filterbank import Filterbank
 from sphinx_confidence.acoustics.frontend import MelEnergies, log_energy
-from sphinx_confidence.acoustics.networks.small import PhoneNetwork
+from sphinx_confidence.acoustics.networks import PhoneNetwork
 from sphinx_confidence.acoustics.noise import NoiseRemover
 from sphinx_confidence.arrays import Bools, Floats, Ints, Samples
 from sphinx_confidence.disfluency.pitch import track_pitch

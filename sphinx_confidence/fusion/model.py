@@ -1,7 +1,7 @@
 """A confidence model: what was fitted, and the acoustic model that it was fitted for."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from sphinx_confidence.acoustics.filterbank import Filterbank
@@ -11,9 +11,9 @@ from sphinx_confidence.fusion.paper import PaperFis
 from sphinx_confidence.fusion.sugeno import Sugeno
 from sphinx_confidence.measures.acoustic import Measures
 from sphinx_confidence.measures.catalogue import MEASURES
-from sphinx_confidence.measures.evidence import Instruments
+from sphinx_confidence.measures.instruments import Instruments
 from sphinx_confidence.measures.tables import drawn_durations, drawn_likelihoods
-from sphinx_confidence.records import Mode, SpanModel, Verdict
+from sphinx_confidence.records import Mode, SpanModel, Thresholds
 
 FRAME_RATE_RANGE = 1.3  # within this factor, another frame rate is just faster or slower speech
 
@@ -26,10 +26,15 @@ class Target(StrEnum):
     COMPLETE = "complete"  # if all words are right, nothing else was said
     OOV = "oov"  # if the word is wrong, the speaker said one that the decoder cannot output
     OUT_OF_DOMAIN = "out_of_domain"  # the utterance is noise or another language
+    UTTERANCE = "utterance"  # all words, or all tags, are right, and nothing else was said
+    OTHER_WORD = "other_word"  # if the word is wrong, this candidate was said
+    OTHER_SENTENCE = "other_sentence"  # if the sentence is wrong, this one of the grammar was said
 
 
 @dataclass(frozen=True)
 class Identity:
+    """Tells acoustic models apart."""
+
     definition: int  # digest of the phones and their senones
     gaussians: int
     front_end: str
@@ -48,6 +53,8 @@ class Identity:
 
 @dataclass(frozen=True, eq=False)
 class ModeModel:
+    """The fusions and thresholds of one kind of search."""
+
     fusions: Mapping[Target, tuple[Sugeno, ...]]  # for each target, from most evidence to least
     accept: float
     reject: float
@@ -58,10 +65,9 @@ class ModeModel:
         """The first one that has all its inputs."""
         return next((system for system in self.fusions.get(target, ()) if measures.keys() >= set(system.inputs)), None)
 
-    def verdict(self, confidence: float) -> Verdict:
-        if confidence >= self.accept:
-            return Verdict.ACCEPT
-        return Verdict.REJECT if confidence < self.reject else Verdict.CONFIRM
+    @property
+    def thresholds(self) -> Thresholds:
+        return Thresholds(self.accept, self.reject)
 
     def portable(self) -> "ModeModel":
         fusions = {target: tuple(filter(_is_portable, systems)) for target, systems in self.fusions.items()}
@@ -75,6 +81,7 @@ class ConfidenceModel:
     paper: PaperFis
     modes: Mapping[Mode, ModeModel]
     baselines: Mapping[str, Baseline]
+    corrected: Mapping[Mode, ModeModel] = field(default_factory=dict)  # for the second search's own words
 
     def carried_over(self, model: AcousticModel, identity: Identity) -> "ConfidenceModel":
         """What still applies to the given acoustic model, with the rest drawn from that model itself."""

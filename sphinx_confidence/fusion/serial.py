@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sphinx_confidence.arrays import Floats
 from sphinx_confidence.fusion.sugeno import Sugeno
 
 ARRAYS = [field.name for field in fields(Sugeno)][1:]
@@ -26,3 +27,14 @@ def parse_sugeno(description: dict[str, Any]) -> Sugeno:
     if not (fits and (system.deviation > 0).all() and (system.widths > 0).all()):
         raise ValueError("bad fusion")
     return system
+
+
+def finite(values: Any, dtype: type = np.float64) -> Floats:
+    array: Floats = np.asarray(values, dtype=dtype)
+    require(np.isfinite(array).all(), "a value is not finite")
+    return array
+
+
+def require(condition: Any, fault: str) -> None:
+    if not condition:
+        raise ValueError(fault)

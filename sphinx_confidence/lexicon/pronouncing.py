@@ -24,10 +24,13 @@ VOICELESS = frozenset({"P", "T", "K", "F", "TH", "S", "SH", "CH"})
 def listed(word: str, lookup: Lookup) -> tuple[Pronunciation, ...]:
     """All that the dictionary has for a lower-case word, with or without its accents."""
     form = dictionary_form(lookup, word) or dictionary_form(lookup, without_accents(word))
-    if form is None:
-        return ()
-    variants = takewhile(bool, (lookup(f"{form}({number})") for number in count(2)))
-    return tuple(tuple(phones.split()) for phones in (lookup(form), *variants) if phones)
+    return () if form is None else variants(lookup, form)
+
+
+def variants(lookup: Lookup, form: str) -> tuple[Pronunciation, ...]:
+    """Those of a word as the dictionary spells it, then of `word(2)`, and so on."""
+    further = takewhile(bool, (lookup(f"{form}({number})") for number in count(2)))
+    return tuple(tuple(phones.split()) for phones in (lookup(form), *further) if phones)
 
 
 def guessed(typed: str, lookup: Lookup) -> tuple[Pronunciation, ...]:

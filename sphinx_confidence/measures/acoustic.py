@@ -22,7 +22,7 @@ class AcousticMeasures:
     words: Measures
     phones: Measures
     frame_cm: Floats  # [word frame]
-    heard: Ints  # [word frame], the phone loop's base state
+    loop_states: Ints  # [word frame], the phone loop's base state
 
 
 def acoustic_measures(
@@ -40,10 +40,10 @@ def acoustic_measures(
 
     best = path.base_likelihoods.max(axis=1)
     base = np.maximum(path.base_likelihoods - best[:, None], WORST_FRAME)
-    heard = phone_loop(base, model.stay)
-    ratios = np.maximum(path.likelihoods - best, WORST_FRAME) - base[frames, heard]
+    loop_states = phone_loop(base, model.stay)
+    ratios = np.maximum(path.likelihoods - best, WORST_FRAME) - base[frames, loop_states]
     on_path = base[frames, model.mdef.base_states[path.senones]]
-    phone_lsr, base_lsr = per_phone(ratios), per_phone(on_path - base[frames, heard])
+    phone_lsr, base_lsr = per_phone(ratios), per_phone(on_path - base[frames, loop_states])
     posterior = per_phone(POSTERIOR_SCALE * on_path - np.log(np.exp(POSTERIOR_SCALE * base).sum(axis=1)))
     shortest = (path.durations <= 1).all(axis=1)
     phones = {
@@ -71,4 +71,4 @@ def acoustic_measures(
         "log_phones": np.log(words.sizes),
         "log_frames": np.log(words.lengths),
     }
-    return AcousticMeasures(measures, phones, frame_cm, heard)
+    return AcousticMeasures(measures, phones, frame_cm, loop_states)

@@ -17,6 +17,8 @@ class Group(StrEnum):
     CONTEXT = "neighbours and utterance"
     NETWORK = "phone network"
     RESCORING = "rescored lattice"
+    RIVALS = "sounds and words alike"
+    SEARCH = "second search"
     FUSED = "word confidence"
 
 
@@ -51,12 +53,23 @@ def _lattice(prefix: str, which: str, groups: set[Group], portable: bool) -> dic
 OF_NEIGHBOURS = (
     *("phone_lsr", "base_lsr", "log_phones", "lattice_max"),
     *("net_state", "net_ratio", "net_first", "net_last", "net_mismatch", "rescored_max"),
+    *("second_max", "worst_slip_margin", "vocabulary_fit"),
 )
 OF_UTTERANCE = (
     *("lsr", "base_lsr", "base_posterior", "hybrid_cm", "log_phones", "lattice_max", "lattice_density", "lm_trigram"),
     *("net_state", "net_ratio", "net_context", "net_entropy", "net_speech", "rescored_max"),
-    *("log_frames", "squeezed_phones"),
+    *("log_frames", "squeezed_phones", "second_max", "slip_evidence", "vocabulary_fit"),
 )
+OF_WORST_WORD = (
+    *("worst_slip_margin", "worst_addition_margin", "likely_alike_margin", "omission_margin"),
+    *("net_total_ratio", "worst_stretch"),
+)
+PHONE_MARGINS = {
+    "change_margin": "lead over another phone",
+    "plain_change_margin": "lead over another phone, however often the two are confused",
+    "drop_margin": "lead over leaving the phone out",
+    "addition_margin": "lead over one more phone",
+}
 
 MEASURES = {
     **_group(
@@ -131,6 +144,52 @@ MEASURES = {
         sound_outside=("sound outside the words", units.LOG1P_FIVE_FRAMES),
     ),
     **_group({Group.CONTEXT, Group.NETWORK}, False, net_outside=("speech outside the words", units.LOG1P_FIVE_FRAMES)),
+    **_group({Group.NETWORK}, False, worst_stretch=("network's worst 150 ms", units.SQUASHED)),
+    **_group(
+        {Group.CONTEXT, Group.NETWORK},
+        False,
+        worst_stretch_anywhere=("network's worst 150 ms of the utterance", units.SQUASHED),
+        speech_at_edges=("speech before and after the words", units.LOG1P_FIVE_FRAMES),
+        speech_between=("speech between two words", units.LOG1P_FIVE_FRAMES),
+        speech_left_over=("network's evidence for speech outside the words", units.LOG1P_SCORE),
+    ),
+    **_group(
+        {Group.NETWORK, Group.RIVALS},
+        False,
+        **{name: (meaning, units.SQUASHED) for name, meaning in PHONE_MARGINS.items()},
+        **{f"worst_{name}": (f"least {meaning}", units.SQUASHED) for name, meaning in PHONE_MARGINS.items()},
+        worst_slip_margin=("least lead over a phone changed, added or dropped", units.SQUASHED),
+        slip_evidence=("evidence for changed or dropped phones", units.LOG_SCORE),
+        alike_margin=("lead over a word that sounds alike", units.SQUASHED),
+        likely_alike_margin=("lead over a frequent word that sounds alike", units.SQUASHED),
+        omission_margin=("lead over no word at all", units.SQUASHED),
+    ),
+    **_lattice("second", "second search", {Group.LATTICE, Group.NETWORK, Group.SEARCH}, False),
+    **_group(
+        {Group.LATTICE, Group.NETWORK, Group.SEARCH},
+        False,
+        vocabulary_fit=("fit of the best words in the vocabulary", units.SQUASHED),
+        sure_but_unfit=("clear sounds that no word fits", units.LOG1P_SCORE),
+    ),
+    **_group({Group.SEARCH}, False, unknown_share=("share of speech that the vocabulary lacks", units.LOG_SCORE)),
+    **_lattice("grammar", "grammar", {Group.NETWORK, Group.SEARCH}, False),
+    **_group(
+        {Group.NETWORK, Group.SEARCH},
+        False,
+        meaning_posterior=("posterior of the sentence, or of its tags, in the grammar", units.LOG_ODDS),
+        grammar_fit=("fit of the grammar's best sentence", units.SQUASHED),
+        harmless_doubt=("posterior of other words with the same tags", units.SHARE),
+    ),
+    **_group(
+        {Group.NETWORK, Group.RIVALS},
+        False,
+        candidate_posterior=("candidate's posterior in the second search", units.LOG_ODDS),
+        candidate_share=("candidate's share among the rivals", units.LOG_SCORE),
+        candidate_gain=("candidate's lead over the word", units.SQUASHED),
+        candidate_shortfall=("candidate's lead over the best word that sounds alike", units.SQUASHED),
+        candidate_frequency=("candidate's frequency", units.LOG_FREQUENCY),
+        candidate_is_nothing="candidate is no word",
+    ),
     **_group(
         {Group.FUSED},
         True,
@@ -146,6 +205,9 @@ MEASURES = {
         run_words=("words in this run of errors", units.LOG_COUNT),
         run_frames=("length of this run of errors", units.LOG_FRAMES),
         long_run=("excess of this run of errors over three words", units.LOG_FACTOR),
+        all_words=("product of the words' confidences", units.LOG_ODDS),
+        least_confidence=("confidence of the most doubtful word", units.LOG_ODDS),
+        least_long_confidence=("confidence of the most doubtful long word", units.LOG_ODDS),
         short_run=("shortness of this run of errors", units.LOG_FACTOR),
     ),
 }
@@ -157,6 +219,7 @@ MEASURES |= {
         ("previous", "previous word", OF_NEIGHBOURS),
         ("next", "next word", OF_NEIGHBOURS),
         ("utterance", "all words", OF_UTTERANCE),
+        ("least", "worst word", OF_WORST_WORD),
     )
     for name in names
 }

@@ -7,10 +7,12 @@ from sphinx_confidence.arrays import Floats
 from sphinx_confidence.measures.acoustic import Measures
 from sphinx_confidence.measures.catalogue import OF_NEIGHBOURS, OF_UTTERANCE
 
+LOWEST_LOG_PROB = -25.0
 LOUD_RANGE = 3.0  # nats of mean band energy below the words' peak, within which a frame counts as sound
 
 
 def language_measures(log_probs: Floats) -> Measures:
+    log_probs = np.maximum(log_probs, LOWEST_LOG_PROB)
     (unigram, bigram, trigram), following = log_probs[:-1].T, log_probs[1:]
     return {
         "lm_trigram": trigram,

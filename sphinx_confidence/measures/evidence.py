@@ -1,32 +1,29 @@
 """All the measures of one snapshot. A measure whose source is missing is absent, never a placeholder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sphinx_confidence.acoustics.alignment import Lexical, StateAlignment, align_states, lexical
 from sphinx_confidence.acoustics.model import AcousticModel
-from sphinx_confidence.acoustics.networks.small import PhoneNetwork
 from sphinx_confidence.arrays import Bools, Floats, Ints, group_means, logit
 from sphinx_confidence.lexicon.text import base_word
 from sphinx_confidence.measures.acoustic import Measures, acoustic_measures
+from sphinx_confidence.measures.alternatives import Candidates, sentence_candidates, word_candidates
 from sphinx_confidence.measures.context import language_measures, neighbour_measures, utterance_measures
-from sphinx_confidence.measures.lattice import RESCORINGS, lattice_measures, network_link_scores, rescored_posteriors
+from sphinx_confidence.measures.hearing import Hearing
+from sphinx_confidence.measures.instruments import Instruments, Language, Search
+from sphinx_confidence.measures.lattice import lattice_measures
+from sphinx_confidence.measures.leftovers import leftover_measures
+from sphinx_confidence.measures.opinion import dictation_measures, grammar_measures
 from sphinx_confidence.measures.posteriors import network_measures
-from sphinx_confidence.measures.tables import DurationTable, LikelihoodTable
+from sphinx_confidence.measures.rivals import Rivals, find_rivals, rival_measures
+from sphinx_confidence.search.edits import Units
+from sphinx_confidence.search.rescoring import word_links
+from sphinx_confidence.search.sentences import GrammarSearch
 from sphinx_confidence.snapshot import Snapshot
 
 NO_SIGNAL = -4.0  # log band energy; one step of a 16-bit sample gives more than this
-
-
-@dataclass(frozen=True, eq=False)
-class Instruments:
-    """What a confidence model brings to measuring."""
-
-    likelihoods: LikelihoodTable
-    durations: DurationTable
-    network: PhoneNetwork | None
-    language_signature: tuple[int, ...]  # of the language model that the fusions were fitted with
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,41 +33,83 @@ class Evidence:
     lexical: Lexical
     path: StateAlignment
     frame_cm: Floats  # [word frame]
-    heard: Ints  # [word frame], the base state of the best phone loop at hand
+    loop_states: Ints  # [word frame], the base state of the best phone loop at hand
     silent: Bools  # [word]: mostly digital silence
+    rivals: Rivals | None = None
+    other_words: Candidates | None = None
+    other_sentences: Candidates | None = None
 
 
-def gather(model: AcousticModel, instruments: Instruments, snapshot: Snapshot) -> Evidence:
-    words, tokens = _words(model, snapshot), snapshot.words
+def gather(
+    model: AcousticModel, instruments: Instruments, snapshot: Snapshot, search: Search, hearing: Hearing | None
+) -> Evidence:
+    """`hearing` is None without a network."""
+    names = [base_word(token.word) for token in snapshot.words]
+    evidence = _from_the_decoder(model, instruments, snapshot, names)
+    if hearing:
+        evidence = _with_the_network(evidence, model, instruments, hearing, names)
+        evidence = _with_the_second_search(evidence, search, hearing, names)
+    measures, words = evidence.words, evidence.lexical
+    overall = utterance_measures(measures, words, snapshot.log_mel, snapshot.cepstra, hearing and hearing.speech)
+    if isinstance(search, Language) and search.unknown_share is not None:
+        overall["unknown_share"] = np.log(search.unknown_share + 0.02)
+    neighbours = neighbour_measures(measures, words, len(snapshot.cepstra))
+    return replace(evidence, words=measures | neighbours | _repeated(overall, len(names)))
+
+
+def _from_the_decoder(model: AcousticModel, instruments: Instruments, snapshot: Snapshot, names: list[str]) -> Evidence:
+    words = _words(model, snapshot)
     path = align_states(model, snapshot.cepstra, words)
     acoustic = acoustic_measures(model, instruments.likelihoods, instruments.durations, words, path)
-    measures, phones, heard, speech = acoustic.words, acoustic.phones, acoustic.heard, None
-    lattice, names = snapshot.lattice, [base_word(token.word) for token in tokens]
-    if lattice:
-        measures["stock_prob"] = logit(np.array([token.prob for token in tokens]))
-        measures |= lattice_measures(lattice, lattice.posteriors, names, words, "lattice")
+    measures = acoustic.words
+    if lattice := snapshot.lattice:
+        measures |= lattice_measures(word_links(lattice, lattice.posteriors), names, words, "lattice")
+        if None not in (probs := [token.prob for token in snapshot.words]):
+            measures["stock_prob"] = logit(np.array(probs))
     if snapshot.language and snapshot.language.signature == instruments.language_signature:
         measures |= language_measures(snapshot.language.log_probs)
-    if network := instruments.network:
-        posteriors = network.posteriors(snapshot.log_mel)
-        opinion = network_measures(model, posteriors, words)
-        measures, phones, heard, speech = (
-            measures | opinion.words,
-            phones | opinion.phones,
-            opinion.heard,
-            opinion.speech,
-        )
-        if lattice:
-            scores = network_link_scores(lattice, model.mdef, posteriors.states, network.log_priors)
-            rescored = rescored_posteriors(lattice, scores, np.array(list(RESCORINGS.values())))
-            for prefix, link_posteriors in zip(RESCORINGS, rescored.T, strict=True):
-                measures |= lattice_measures(lattice, link_posteriors, names, words, prefix)
-    overall = utterance_measures(measures, words, snapshot.log_mel, snapshot.cepstra, speech)
-    measures |= neighbour_measures(measures, words, len(snapshot.cepstra))
-    measures |= dict(zip(overall, np.repeat([list(overall.values())], len(tokens), axis=0).T, strict=True))
     no_signal = snapshot.log_mel[words.frames].max(axis=1) < NO_SIGNAL
-    silent = group_means(no_signal, words.word_of_frame, len(tokens)) > 0.5
-    return Evidence(measures, phones, words, path, acoustic.frame_cm, heard, silent)
+    silent = group_means(no_signal, words.word_of_frame, len(names)) > 0.5
+    return Evidence(measures, acoustic.phones, words, path, acoustic.frame_cm, acoustic.loop_states, silent)
+
+
+def _with_the_network(
+    evidence: Evidence, model: AcousticModel, instruments: Instruments, hearing: Hearing, names: list[str]
+) -> Evidence:
+    words = evidence.lexical
+    network = network_measures(model, hearing, words)
+    stretches, leftovers = leftover_measures(words, network.mismatch, hearing.speech)
+    measures = evidence.words | network.words | stretches | _repeated(leftovers, len(names))
+    phones = evidence.phones | network.phones
+    for prefix, links in hearing.rescorings.items():
+        measures |= lattice_measures(links, names, words, prefix)
+    units = Units.of(words, network.phone_lengths, len(hearing.speech), model.mdef)
+    rivals = find_rivals(hearing.scores, hearing.phones, words, units, instruments.common_words, model.mdef)
+    if instruments.slip_rates is not None:
+        of_words, of_phones = rival_measures(rivals, words, names, instruments.slip_rates)
+        measures |= of_words
+        phones |= of_phones
+    other_words = word_candidates(rivals, hearing.opinion, names, words)
+    return replace(
+        evidence, words=measures, phones=phones, loop_states=network.loop_states, rivals=rivals, other_words=other_words
+    )
+
+
+def _with_the_second_search(evidence: Evidence, search: Search, hearing: Hearing, names: list[str]) -> Evidence:
+    opinion, words = hearing.opinion, evidence.lexical
+    if not opinion:
+        return evidence
+    if not isinstance(search, GrammarSearch):
+        measures = dictation_measures(opinion, names, words, evidence.words["net_entropy"])
+        return replace(evidence, words=evidence.words | measures)
+    measures, overall = grammar_measures(opinion, search.grammar, names, words, hearing.speech)
+    measures |= _repeated(overall, len(names))
+    sentences = sentence_candidates(opinion, search.grammar, names)
+    return replace(evidence, words=evidence.words | measures, other_sentences=sentences)
+
+
+def _repeated(overall: dict[str, float], count: int) -> Measures:
+    return dict(zip(overall, np.repeat([list(overall.values())], count, axis=0).T, strict=True))
 
 
 def _words(model: AcousticModel, snapshot: Snapshot) -> Lexical:

@@ -6,9 +6,18 @@ import numpy as np
 
 from sphinx_confidence.arrays import Floats, Ints, logit
 from sphinx_confidence.measures.acoustic import Measures
+from sphinx_confidence.measures.alternatives import Candidates
+from sphinx_confidence.measures.catalogue import OF_WORST_WORD
 
 EDGE = 0.9  # the utterance's edge ends a run of errors much as a sure word does
 NEAR = 3  # words; one unknown word seldom spoils more
+LONG_WORD = 4  # phones; shorter words are often not audibly there
+HARMLESS = 0.1
+FORGIVEN = 0.98
+OF_OWNER = (
+    *("confidence", "log_phones", "net_entropy", "vocabulary_fit", "sure_around", "grammar_fit"),
+    *("worst_stretch_anywhere", "speech_left_over"),
+)
 SHORT_RUN = 40  # frames; an unknown word is seldom shorter
 
 
@@ -44,6 +53,35 @@ def error_runs(confidences: Floats, sizes: Floats) -> Floats:
 
     pairs = list(zip(confidences.tolist(), sizes.tolist(), strict=True))
     return sizes + before(pairs) + before(pairs[::-1])[::-1]
+
+
+def utterance_inputs(measures: Measures, confidences: Floats) -> Measures:
+    """One row, from the measures with confidences. Doubt between words that mean the same is set aside."""
+    harmless = measures.get("harmless_doubt", np.zeros(len(confidences)))
+    sure = meaning_confidences(measures, confidences)
+    is_long = measures["log_phones"] >= np.log(LONG_WORD)
+    inputs = {
+        "all_words": logit(sure.prod()),
+        "least_confidence": logit(sure.min()),
+        "least_long_confidence": logit(sure[is_long].min() if is_long.any() else sure.min()),
+    }
+    matters = harmless <= max(HARMLESS, harmless.min())
+    inputs |= {f"least_{name}": measures[name][matters].min() for name in OF_WORST_WORD if name in measures}
+    return {name: values[:1] for name, values in measures.items()} | {
+        name: np.array([value]) for name, value in inputs.items()
+    }
+
+
+def meaning_confidences(measures: Measures, confidences: Floats) -> Floats:
+    """[word]: the probability that it is right, or that the grammar gives the same tags for what was said."""
+    harmless = measures.get("harmless_doubt", np.zeros(len(confidences)))
+    return np.clip(confidences / np.maximum(1 - harmless, 0.2), confidences, np.maximum(confidences, FORGIVEN))
+
+
+def candidate_inputs(candidates: Candidates, measures: Measures) -> Measures:
+    """Each candidate's own measures, and some of the word's that it would replace."""
+    owners = {name: measures[name][candidates.owners] for name in OF_OWNER if name in measures}
+    return candidates.measures | owners
 
 
 def phone_inputs(phones: Measures, word_of_phone: Ints, confidences: Floats) -> Measures:

@@ -6,11 +6,11 @@ import numpy as np
 
 from sphinx_confidence.acoustics.alignment import Lexical
 from sphinx_confidence.acoustics.model import AcousticModel
-from sphinx_confidence.acoustics.networks.small import Posteriors
 from sphinx_confidence.acoustics.phone_loop import phone_loop
 from sphinx_confidence.acoustics.viterbi import Chains, state_durations
 from sphinx_confidence.arrays import Floats, Ints, group_means, squash
 from sphinx_confidence.measures.acoustic import Measures
+from sphinx_confidence.measures.hearing import Hearing
 
 SURE = 0.05  # nats; log posteriors are compared on a log scale down to about this
 SLACK = 2.0  # nats below the best phone that a frame of the right one often lies
@@ -20,27 +20,27 @@ SLACK = 2.0  # nats below the best phone that a frame of the right one often lie
 class NetworkMeasures:
     words: Measures
     phones: Measures
-    heard: Ints  # [word frame], the base state of a phone loop on the network's scores
-    speech: Floats  # [frame], the probability that it is no filler
+    loop_states: Ints  # [word frame], the base state of a phone loop on the network's scores
+    phone_lengths: Ints  # [phone], as the network aligns them
+    mismatch: Floats  # [word frame], the log posterior of the word's phone against the likeliest one
 
 
-def network_measures(model: AcousticModel, posteriors: Posteriors, words: Lexical) -> NetworkMeasures:
+def network_measures(model: AcousticModel, hearing: Hearing, words: Lexical) -> NetworkMeasures:
+    posteriors, speech = hearing.posteriors, hearing.speech
     mdef, n_words, n_phones = model.mdef, len(words.starts), len(words.units)
     per_state, frames = mdef.states_per_phone, np.arange(len(words.frames))
     chains = Chains(words.starts, words.lengths, words.sizes * per_state, words.base_states(per_state))
     durations = state_durations(posteriors.states, chains)
-    phone_of_frame = np.arange(n_phones).repeat(durations.reshape(-1, per_state).sum(axis=1))
+    phone_lengths = durations.reshape(-1, per_state).sum(axis=1)
+    phone_of_frame = np.arange(n_phones).repeat(phone_lengths)
 
     def per_phone(values: Floats) -> Floats:
         return group_means(values, phone_of_frame, n_phones)
 
-    probabilities = np.exp(posteriors.states)
-    phone_probabilities = probabilities @ np.eye(len(mdef.names), dtype=np.float32).repeat(per_state, axis=0)
-    speech = phone_probabilities @ ~mdef.fillers
-    states, log_phones = posteriors.states[words.frames], np.log(phone_probabilities[words.frames])
+    states, log_phones = posteriors.states[words.frames], np.log(hearing.phones[words.frames])
     on_path = states[frames, chains.columns.repeat(durations)]
-    heard = phone_loop(states, model.stay)
-    ratios = on_path - states[frames, heard]
+    loop_states = phone_loop(states, model.stay)
+    ratios = on_path - states[frames, loop_states]
     own_phone = log_phones[frames, words.phones[phone_of_frame]]
     state, identity, ratio = per_phone(on_path), per_phone(own_phone), per_phone(ratios)
     peak = np.full(n_phones, -20.0)
@@ -83,7 +83,7 @@ def network_measures(model: AcousticModel, posteriors: Posteriors, words: Lexica
         "net_entropy": group_means(entropy, words.word_of_frame, n_words),
         "net_speech": group_means(speech[words.frames], words.word_of_frame, n_words),
     }
-    return NetworkMeasures(measures, phones, heard, speech)
+    return NetworkMeasures(measures, phones, loop_states, phone_lengths, mismatch)
 
 
 def _doubt(log_posteriors: Floats) -> Floats:

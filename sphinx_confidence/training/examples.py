@@ -1,95 +1,175 @@
 """Measured trials with their labels: what the fusions learn from."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sphinx_confidence.arrays import Bools, Ints, group_means
-from sphinx_confidence.lexicon.text import base_word, comparable
+from sphinx_confidence.formats.recording import Recording
+from sphinx_confidence.lexicon.readings import read_text_items
+from sphinx_confidence.lexicon.text import base_word, comparable, split_words
 from sphinx_confidence.measures.acoustic import Measures
+from sphinx_confidence.measures.alternatives import Candidates
+from sphinx_confidence.measures.evidence import Evidence
+from sphinx_confidence.measures.opinion import meaning
 from sphinx_confidence.records import Mode
-from sphinx_confidence.snapshot import Token
+from sphinx_confidence.scoring.aligned import Reading, follow, passages_of
+from sphinx_confidence.scoring.scorer import Examination, Scorer
+from sphinx_confidence.search.scores import gaussian_posteriors
+from sphinx_confidence.search.sentences import GrammarSearch
+from sphinx_confidence.snapshot import Snapshot, Token
 from sphinx_confidence.training.forced import Utterance
 from sphinx_confidence.trials.cache import Cache
-from sphinx_confidence.trials.decodes import scorer_for
+from sphinx_confidence.trials.decodes import examinations, posteriors_of, second_search, without_search, wordless
 from sphinx_confidence.trials.labels import label_words
-from sphinx_confidence.trials.trial import Trial, snapshots
+from sphinx_confidence.trials.trial import Trial, hook_for
 from sphinx_confidence.trials.vocabulary import vocabulary
 
-SAME_PHONE = 0.4  # of a phone's frames must carry it in the transcript's alignment
+SAME_PHONE = 0.3  # of a phone's frames must carry it in the transcript's alignment
 
 
-@dataclass(frozen=True, eq=False)
-class Measured:
-    """One snapshot's evidence, without the arrays over frames."""
+@dataclass(frozen=True)
+class Question:
+    """A trial, and more grammars or texts for the same audio. Only the second search tries those, which is cheap."""
 
-    mode: Mode
-    tokens: list[Token]
-    words: Measures
-    phones: Measures
-    word_of_phone: Ints
-    phone_ids: Ints
-    phone_lengths: Ints
-    frames: Ints  # [word frame], from the start of the utterance
-    unknown: frozenset[str]  # the words of the transcript that this search cannot output
+    trial: Trial
+    further: tuple[str, ...] = ()
+    decoded: bool = True  # whether PocketSphinx decodes the trial's own search
+
+    @property
+    def recording(self) -> Recording:
+        return self.trial.recording
 
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    measured: Measured
+    """One snapshot's evidence, without the arrays over frames, and the truth about it."""
+
+    mode: Mode
+    corrected: bool  # the words are the second search's
     speaker: str
+    words: Measures
+    phones: Measures
+    word_of_phone: Ints
     right: Bools  # [word]
     oov: Bools
     joined: Bools
     phones_right: Bools | None  # None if the trial has no forced alignment to compare with
-    exact: bool  # the hypothesis is the transcript
+    exact: bool  # the words, or their tags, are the transcript's
+    complete: bool  # under a grammar, the words are a sentence of it
     out_of_domain: bool
-    natural: bool  # no word was taken out of the dictionary
+    other_words: Candidates | None
+    other_words_right: Bools | None
+    other_sentences: Candidates | None
+    other_sentences_right: Bools | None
 
 
-def measure_trial(model: Path, trial: Trial, cache: Cache) -> list[Measured]:
-    """With the tables and the network of the given model file."""
-    taken, measured = snapshots(trial, cache), []
-    scorer = scorer_for({**trial.options, "confidence_model": model})
-    is_known = vocabulary(trial.search_options)
-    if trial.search:
-        is_known = set(comparable(trial.search[1].rpartition("=")[2])).__contains__
-    unknown = frozenset(word for word in comparable(trial.recording.text) if not is_known(word))
-    for snapshot in taken:
-        found = scorer.measure(snapshot)
-        words, frames = found.lexical, found.lexical.frames + snapshot.first_frame
-        phones = words.word_of_phone, words.phones, found.path.phone_lengths
-        measured += [Measured(snapshot.mode, snapshot.words, found.words, found.phones, *phones, frames, unknown)]
-    return measured
+def examples_of(question: Question, scorer: Scorer, utterance: Utterance | None, cache: Cache) -> Iterator[Example]:
+    """`utterance` is the forced alignment of the question's recording, unless only pieces of it are used."""
+    trial = question.trial
+    examined = examinations(trial, scorer, cache) if question.decoded else []
+    for examination in examined:
+        for snapshot in (examination.snapshot, examination.second):
+            if snapshot and snapshot.words:
+                yield _example(examination, snapshot, snapshot is examination.second, trial, utterance)
+    if question.further:
+        for examination, snapshot in further_searches(question, scorer, examined, cache):
+            yield _example(examination, snapshot, True, trial, utterance)
 
 
-def label_example(
-    measured: Measured, trial: Trial, utterance: Utterance, states_per_phone: int, natural: bool
+def further_searches(
+    question: Question, scorer: Scorer, examined: list[Examination], cache: Cache
+) -> Iterator[tuple[Examination, Snapshot]]:
+    """The second search's words, for each further grammar or text."""
+    trial = question.trial
+    assert trial.search
+    mode = trial.search[0]
+    audio = examined[0].snapshot if examined else wordless(trial, scorer, mode)
+    if not len(audio.log_mel):
+        return
+    hearing = examined[0].hearing if examined else None
+    posteriors = hearing.posteriors if hearing else posteriors_of(audio, scorer, cache)
+    for text in question.further:
+        if mode == Mode.GRAMMAR:
+            search = second_search(replace(trial, search=(mode, text)), scorer)
+            examination = scorer.examine(audio, search, posteriors)
+            if examination.second and examination.second.words:
+                yield examination, examination.second
+            continue
+        posteriors = posteriors or gaussian_posteriors(scorer.acoustic, audio.cepstra)
+        reading = Reading(audio, posteriors, posteriors.phones(scorer.acoustic.mdef.states_per_phone))
+        items = read_text_items(text, hook_for(without_search(trial.options)).lookup_word, scorer.acoustic.mdef.names)
+        passages = list(passages_of(follow(scorer, reading, items), audio))
+        if len(passages) == 1:
+            yield reading.examine(scorer, passages[0]), passages[0]
+
+
+def _example(
+    examined: Examination, snapshot: Snapshot, corrected: bool, trial: Trial, utterance: Utterance | None
 ) -> Example:
-    names = [base_word(token.word) for token in measured.tokens]
-    labels = label_words(trial.recording.text, names, lambda word: word not in measured.unknown)
-    right, same = labels.right, None
-    if utterance.alignment and not trial.pieces:
-        truth = utterance.alignment.labels[:, 0].take(measured.frames, mode="clip") // states_per_phone
-        phone = np.arange(len(measured.phone_ids)).repeat(measured.phone_lengths)
-        same = group_means(truth == measured.phone_ids[phone], phone, len(measured.phone_ids)) >= SAME_PHONE
-    if measured.mode == Mode.KEYWORD:
-        right = np.array([_was_said(measured.tokens[0], utterance)])
-    elif measured.mode == Mode.ALLPHONE and same is not None:
+    evidence, text = examined.measure(snapshot), trial.recording.text
+    names = [base_word(token.word) for token in snapshot.words]
+    labels = label_words(text, names, _is_known(trial, examined))
+    same = _same_phones(evidence, snapshot, trial, utterance, examined.scorer)
+    right, exact, complete, sentences_right = labels.right, not labels.errors, True, None
+    if snapshot.mode == Mode.KEYWORD:
+        right = np.array([_was_said(snapshot.tokens[0], utterance)])
+    elif snapshot.mode == Mode.ALLPHONE and same is not None:
         right = same
-    elif measured.mode == Mode.GRAMMAR and labels.spoken > 2 * len(names):
-        right = np.zeros_like(right)  # a word that merely occurs in other talk is no command
-    phones_right = None if same is None else same | right[measured.word_of_phone]
-    other = not utterance.words
-    exact = not labels.errors
+    elif isinstance(examined.search, GrammarSearch):
+        grammar = examined.search.grammar
+        right &= labels.spoken <= 2 * len(names)  # a word that merely occurs in other talk is no command
+        said = meaning(grammar, utterance.words if utterance else text.split())
+        complete = grammar.parse(names) is not None
+        exact |= complete and meaning(grammar, names) == said
+        if sentences := evidence.other_sentences:
+            sentences_right = np.array([meaning(grammar, other.split()) == said for other in sentences.texts])
+    words_right = None
+    if words := evidence.other_words:
+        pairs = zip(words.texts, words.owners.tolist(), strict=True)
+        words_right = np.array([comparable(other) == comparable(labels.spoken_instead[i]) for other, i in pairs])
     return Example(
-        measured, trial.recording.group, right, labels.oov, labels.joined, phones_right, exact, other, natural
+        mode=snapshot.mode,
+        corrected=corrected,
+        speaker=trial.recording.group,
+        words=evidence.words,
+        phones=evidence.phones,
+        word_of_phone=evidence.lexical.word_of_phone,
+        right=right,
+        oov=labels.oov,
+        joined=labels.joined,
+        phones_right=None if same is None else same | right[evidence.lexical.word_of_phone],
+        exact=exact,
+        complete=complete,
+        out_of_domain=not split_words(text),
+        other_words=evidence.other_words,
+        other_words_right=words_right,
+        other_sentences=evidence.other_sentences,
+        other_sentences_right=sentences_right,
     )
 
 
-def _was_said(hit: Token, utterance: Utterance) -> bool:
-    if not utterance.alignment:
+def _is_known(trial: Trial, examined: Examination) -> Callable[[str], bool] | None:
+    if isinstance(examined.search, GrammarSearch):
+        return set(comparable(" ".join(examined.search.grammar.words))).__contains__
+    return None if trial.search else vocabulary(trial.search_options)
+
+
+def _same_phones(
+    evidence: Evidence, snapshot: Snapshot, trial: Trial, utterance: Utterance | None, scorer: Scorer
+) -> Bools | None:
+    """[phone]: whether the transcript's alignment has it in the same place."""
+    if not utterance or not utterance.alignment:
+        return None
+    words, phone = evidence.lexical, evidence.path.phone_of_frame
+    frames = words.frames + snapshot.first_frame - round(trial.pauses[0] * scorer.bank.frate)
+    truth = utterance.alignment.labels[:, 0].take(frames, mode="clip") // scorer.acoustic.mdef.states_per_phone
+    return group_means(truth == words.phones[phone], phone, len(words.phones)) >= SAME_PHONE
+
+
+def _was_said(hit: Token, utterance: Utterance | None) -> bool:
+    if not utterance or not utterance.alignment:
         return False
     phrase, bounds = tuple(hit.word.split()), utterance.alignment.word_spans
     middle = (hit.start_frame + hit.end_frame) / 2

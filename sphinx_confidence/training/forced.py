@@ -1,37 +1,43 @@
-"""Forced alignments of transcripts: the data for the tables and the phone network, and the truth about phones."""
+"""Forced alignments of transcripts: the labels for the phone networks, and the truth about words and phones."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import accumulate
 
 import numpy as np
 
-from sphinx_confidence.acoustics.alignment import align_states, lexical
+from sphinx_confidence.acoustics.alignment import Lexical, align_states, lexical
 from sphinx_confidence.acoustics.filterbank import Filterbank
-from sphinx_confidence.acoustics.frontend import MelEnergies
-from sphinx_confidence.acoustics.model import load_acoustic_model
+from sphinx_confidence.acoustics.frontend import MelEnergies, log_energy
+from sphinx_confidence.acoustics.model import AcousticModel
+from sphinx_confidence.acoustics.noise import NoiseRemover
+from sphinx_confidence.acoustics.normalisation import batch_cepstra
+from sphinx_confidence.acoustics.viterbi import Chains, state_durations
 from sphinx_confidence.arrays import Floats, Ints
 from sphinx_confidence.formats.recording import Recording
-from sphinx_confidence.lexicon.text import base_word, dictionary_form, split_words
-from sphinx_confidence.records import Mode
-from sphinx_confidence.snapshot import Token
-from sphinx_confidence.training.networks.augment import UNLABELLED
-from sphinx_confidence.trials.cache import Arrays, Cache
-from sphinx_confidence.trials.decodes import without_search
-from sphinx_confidence.trials.trial import Trial, decode, hook_for
+from sphinx_confidence.lexicon.pronouncing import variants
+from sphinx_confidence.lexicon.text import dictionary_form, split_words
+from sphinx_confidence.search.compiling import PAUSE, Penalties, compile_graph
+from sphinx_confidence.search.graph import Arc, WordGraph
+from sphinx_confidence.search.paths import Step, best_path
+from sphinx_confidence.search.scores import FrameScores, frame_scores, gaussian_posteriors
+from sphinx_confidence.search.trellis import viterbi
+from sphinx_confidence.trials.cache import Arrays, Cache, options_key
+from sphinx_confidence.trials.decodes import scorer_for, without_search
+from sphinx_confidence.trials.trial import Trial, hook_for
 
-WIDE_BEAMS = {"bestpath": False, "beam": 1e-80, "pbeam": 1e-80, "wbeam": 1e-60}
+RECIPE = 2  # raise it when the alignments change
+UNLABELLED = -100
 UNKNOWN_WORD = "[SPEECH]"  # the filler that stands in for a word which the dictionary lacks
+PENALTIES = Penalties(grammar_weight=0.0, word=0.0, other_speech=-60.0)
+WORST_MEAN_FIT = -6.0  # nats for each frame of the words; a transcript that fits worse is not what was said
 
 
 @dataclass(frozen=True, eq=False)
 class ForcedAlignment:
     word_spans: Ints  # [transcript word, (first frame, one past the last)]
+    variants: Ints  # [transcript word]: which of its pronunciations was said
     labels: Ints  # [frame, (base state, left phone, right phone)]
-    senones: Ints  # [aligned frame]
-    likelihoods: Floats  # [aligned frame]
-    units: Ints  # [phone]
-    phone_lengths: Ints  # [phone]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,49 +49,107 @@ class Utterance:
     alignment: ForcedAlignment | None  # None without a transcript, or if it cannot be aligned
 
 
-def forced_trial(recording: Recording, options: Mapping[str, Any]) -> Trial:
-    options = without_search(options) | WIDE_BEAMS
-    lookup = hook_for(options).lookup_word
-    words = [dictionary_form(lookup, word) or UNKNOWN_WORD for word in split_words(recording.text)]
-    return Trial(recording, options, (Mode.ALIGN, " ".join(words)))
+@dataclass(frozen=True, eq=False)
+class StateStatistics:
+    """How the Gaussians fit a transcript: the data for the tables."""
+
+    senones: Ints  # [aligned frame]
+    likelihoods: Floats  # [aligned frame]
+    units: Ints  # [phone]
+    phone_lengths: Ints  # [phone]
 
 
 def force_align(trial: Trial, cache: Cache) -> Utterance:
-    words = tuple(trial.search[1].split() if trial.search else ())
-    arrays = cache.get(["forced", trial.key()], lambda: _align(trial, words))
+    """By the second search, with the network of the trial's confidence model or, without one, with the Gaussians."""
+    stock = without_search(trial.options)
+    lookup = hook_for(stock).lookup_word
+    words = tuple(dictionary_form(lookup, word) or UNKNOWN_WORD for word in split_words(trial.recording.text))
+    network = scorer_for(trial.options).model.instruments.network
+    key = ["forced", RECIPE, trial.audio_key(), options_key(stock), words, network and network.layers.digest]
+    arrays = cache.get(key, lambda: _align(trial, words))
     seconds, energies = float(arrays.pop("seconds")), arrays.pop("energies")
     return Utterance(trial.recording, words, seconds, energies, ForcedAlignment(**arrays) if arrays else None)
 
 
+def state_statistics(trial: Trial, cache: Cache) -> StateStatistics:
+    """For a trial whose transcript aligns."""
+    utterance, hook = force_align(trial, cache), hook_for(without_search(trial.options))
+    assert utterance.alignment
+    model, bank = scorer_for(trial.options).acoustic, Filterbank.from_config(hook.config)
+    said = zip(utterance.words, utterance.alignment.variants.tolist(), strict=True)
+    phones = [() if word == UNKNOWN_WORD else variants(hook.lookup_word, word)[variant] for word, variant in said]
+    words = _lexical(model, phones, utterance.alignment.word_spans)
+
+    def gather() -> Arrays:
+        path = align_states(model, batch_cepstra(cleaned_log_mel(utterance.energies, bank) @ bank.to_cepstra), words)
+        return vars(StateStatistics(path.senones, path.likelihoods, words.units, path.phone_lengths))
+
+    key = ["states", trial.audio_key(), model.gaussians_digest, words.units.tolist(), words.starts.tolist()]
+    return StateStatistics(**cache.get(key, gather))
+
+
+def first_seconds(utterances: Sequence[Utterance], seconds: float) -> list[Utterance]:
+    """Those that start within this time, if all are laid end to end."""
+    starts = accumulate((utterance.seconds for utterance in utterances), initial=0.0)
+    return [utterance for utterance, start in zip(utterances, starts, strict=False) if start < seconds]
+
+
+def cleaned_log_mel(energies: Floats, bank: Filterbank) -> Floats:
+    return log_energy(NoiseRemover()(energies) if bank.remove_noise else energies)
+
+
 def _align(trial: Trial, words: tuple[str, ...]) -> Arrays:
-    hook = hook_for(trial.options)
-    bank, model = Filterbank.from_config(hook.config), load_acoustic_model(hook.config)
+    hook, scorer = hook_for(without_search(trial.options)), scorer_for(trial.options)
+    bank, model, network = Filterbank.from_config(hook.config), scorer.acoustic, scorer.model.instruments.network
     samples = trial.samples(int(bank.samprate))
     energies = MelEnergies(bank).feed(samples, last=True).astype(np.float32)
     arrays = {"seconds": len(samples) / bank.samprate, "energies": energies}
-    if not words or not all(map(hook.lookup_word, words)) or not (taken := decode(trial).snapshots()):
+    if not set(words) - {UNKNOWN_WORD} or not len(energies):
         return arrays
-    cepstra = taken[0].cepstra
-    tokens = [token for token in taken[0].tokens if token.pronunciations and token.start_frame < len(cepstra)]
-    if len(spans := word_spans(words, tokens)) < len(words):
-        return arrays
-    bounds = [(token.start_frame, min(token.end_frame + 1, len(cepstra))) for token in tokens]
-    spoken = lexical(model, [token.pronunciations for token in tokens], bounds)
-    path, mdef = align_states(model, cepstra, spoken), model.mdef
-    labels = np.full((len(energies), 3), UNLABELLED, dtype=np.int16)
-    labels[spoken.frames, 0] = mdef.base_states[path.senones]
-    labels[spoken.frames, 1:] = spoken.neighbours[path.phone_of_frame]
-    phones = spoken.phones[path.phone_of_frame]
-    labels[spoken.frames[mdef.fillers[phones]], 1:] = UNLABELLED
-    labels[spoken.frames[mdef.fillers[phones] & (phones != mdef.silence)]] = UNLABELLED
-    return arrays | vars(
-        ForcedAlignment(spans, labels, path.senones, path.likelihoods, spoken.units, path.phone_lengths)
-    )
+    log_mel = cleaned_log_mel(energies, bank)
+    if network:
+        scores = frame_scores(network.posteriors(log_mel, samples), network.log_priors, model.mdef)
+    else:
+        scores = frame_scores(gaussian_posteriors(model, batch_cepstra(log_mel @ bank.to_cepstra)), 0.0, model.mdef)
+    pronunciations = {word: () if word == UNKNOWN_WORD else variants(hook.lookup_word, word) for word in words}
+    arcs = tuple(Arc(i, i + 1, word) for i, word in enumerate(words))
+    graph = compile_graph(WordGraph(len(words) + 1, arcs, {len(words): 0.0}, pronunciations), model.mdef, PENALTIES)
+    path = best_path(graph, viterbi(graph.states, scores))
+    alignment = _label(model, scores, path) if path else None
+    return arrays | vars(alignment) if alignment else arrays
 
 
-def word_spans(words: Sequence[str], tokens: Sequence[Token]) -> Ints:
-    spans: list[tuple[int, int]] = []
-    for token in tokens:
-        if len(spans) < len(words) and base_word(token.word) == words[len(spans)]:
-            spans.append((token.start_frame, token.end_frame + 1))
-    return np.array(spans)
+def _label(model: AcousticModel, scores: FrameScores, path: Sequence[Step]) -> ForcedAlignment | None:
+    spoken = [step for step in path if not step.chain.is_filler]
+    word_spans = np.array([(step.start, step.end) for step in spoken])
+    words = _lexical(model, [step.chain.phones for step in spoken], word_spans)
+    per_phone = model.mdef.states_per_phone
+    chains = Chains(words.starts, words.lengths, words.sizes * per_phone, words.base_states(per_phone))
+    durations = state_durations(scores.states, chains)
+    states = chains.columns.repeat(durations)
+    if scores.states[words.frames, states].mean() < WORST_MEAN_FIT:
+        return None
+    labels = np.full((len(scores), 3), UNLABELLED, dtype=np.int16)
+    labels[words.frames, 0] = states
+    labels[words.frames, 1:] = words.neighbours.repeat(durations.reshape(-1, per_phone).sum(axis=1), axis=0)
+    silence = model.mdef.silence * per_phone
+    for step in path:
+        if step.chain.arc.word == PAUSE:
+            frames = slice(step.start, step.end)
+            labels[frames, 0] = silence + scores.states[frames, silence : silence + per_phone].argmax(axis=1)
+    return ForcedAlignment(word_spans, np.array([step.chain.variant for step in spoken]), labels)
+
+
+def _lexical(model: AcousticModel, pronunciations: Sequence[Sequence[str]], word_spans: Ints) -> Lexical:
+    """Of the words that have phones. A pause or an unknown word is silence to its neighbours."""
+    items: list[list[Sequence[str]]] = []
+    bounds: list[tuple[int, int] | None] = []
+    previous_end = 0
+    for phones, (start, end) in zip(pronunciations, word_spans.tolist(), strict=True):
+        if start > previous_end:
+            items.append([["SIL"]])
+            bounds.append(None)
+        items.append([phones or ["SIL"]])
+        bounds.append((start, end) if phones else None)
+        previous_end = end
+    return lexical(model, items, bounds)

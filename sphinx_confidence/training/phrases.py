@@ -1,31 +1,40 @@
-"""Random words and phrases from the transcripts, and words that sound alike."""
+"""Random words and phrases from the transcripts, words that sound alike, and near misses."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
+from sphinx_confidence.lexicon.pronouncing import variants
+from sphinx_confidence.lexicon.text import Lookup
 from sphinx_confidence.training.forced import UNKNOWN_WORD, Utterance
 
 Phrase = tuple[str, ...]
-NEAREST = 12
+NEAREST = 36
 SHORT_PHRASE = 3  # words; a recording of no more is a command in its own right
+AUDIBLE = 4  # phones; a shorter word is often hardly there, and is picked less often for a fault
+FAULTS = {"similar": 0.38, "other": 0.07, "dropped": 0.2, "cut short": 0.15, "added": 0.2}
 
 
 class Phrases:
-    def __init__(self, utterances: Sequence[Utterance], lookup: Callable[[str], str | None]) -> None:
-        words = sorted({word for utterance in utterances for word in utterance.words if is_plain(word)})
-        phones = {word: (lookup(word) or "").split() for word in words}
-        symbols = {phone: chr(65 + i) for i, phone in enumerate(sorted({p for own in phones.values() for p in own}))}
-        self.sounds = {word: "".join(map(symbols.__getitem__, own)) for word, own in phones.items()}
-        self._words, self._sounds = words, list(self.sounds.values())
+    def __init__(self, utterances: Sequence[Utterance], lookup: Lookup) -> None:
+        self._words = sorted({word for utterance in utterances for word in utterance.words if is_plain(word)})
+        symbols: dict[str, str] = {}
+        self.sounds = {
+            word: [
+                "".join(symbols.setdefault(phone, chr(65 + len(symbols))) for phone in phones)
+                for phones in variants(lookup, word)
+            ]
+            for word in self._words
+        }
+        self._first_sounds = [sounds[0] for sounds in self.sounds.values()]
         self.sentences = sorted({u.words for u in utterances if u.words and all(map(is_plain, u.words))})
         self._commands = [words for words in self.sentences if len(words) <= SHORT_PHRASE]
 
     def sound(self, phrase: Phrase) -> str:
         """One character for each phone."""
-        return "".join(self.sounds[word] for word in phrase)
+        return "".join(self.sounds[word][0] for word in phrase)
 
     def word(self, rng: np.random.Generator) -> str:
         return self._words[rng.integers(len(self._words))]
@@ -36,15 +45,46 @@ class Phrases:
         first = rng.integers(max(len(words) - length, 0) + 1)
         return words[first : first + length]
 
+    def without_homophones(self, kept: Iterable[str], others: Iterable[str]) -> list[str]:
+        """The kept words, and those of the others that a listener could tell from all before them."""
+        words = list(dict.fromkeys(kept))
+        taken = {sound for word in words for sound in self.sounds[word]}
+        for word in others:
+            if word in self.sounds and taken.isdisjoint(self.sounds[word]):
+                words.append(word)
+                taken.update(self.sounds[word])
+        return words
+
     def sound_alike(self, word: str, rng: np.random.Generator) -> str:
-        """Never a homophone, which no listener could tell from the word."""
-        near = process.extract(self.sounds[word], self._sounds, scorer=Levenshtein.distance, limit=3 * NEAREST)
-        others = [self._words[i] for _, distance, i in near if distance][: rng.integers(NEAREST, 3 * NEAREST)]
+        """As often one of the very nearest as any of a few dozen. Never a homophone."""
+        near = process.extract(self.sounds[word][0], self._first_sounds, scorer=Levenshtein.distance, limit=NEAREST)
+        others = self.without_homophones([word], (self._words[i] for _, _, i in near))[1:]
+        others = others[: 5 if rng.random() < 0.4 else None]
         return others[rng.integers(len(others))] if others else word
 
     def near_miss(self, phrase: Phrase, rng: np.random.Generator) -> Phrase:
-        i = rng.integers(len(phrase))
+        """With one word that only sounds alike."""
+        i = self._place(phrase, rng)
         return (*phrase[:i], self.sound_alike(phrase[i], rng), *phrase[i + 1 :])
+
+    def faulty(self, phrase: Phrase, rng: np.random.Generator) -> Phrase:
+        """With one fault of any kind."""
+        kind, i = rng.choice(list(FAULTS), p=list(FAULTS.values())), self._place(phrase, rng)
+        if kind == "other":
+            return (*phrase[:i], *self.phrase(1, rng), *phrase[i + 1 :])
+        if kind == "added":
+            word = self.sound_alike(phrase[i], rng) if rng.random() < 0.5 else self.phrase(1, rng)[0]
+            return (*phrase[:i], word, *phrase[i:])
+        if kind == "similar" or len(phrase) == 1:
+            return self.near_miss(phrase, rng)
+        if kind == "dropped":
+            return phrase[:i] + phrase[i + 1 :]
+        count = int(rng.integers(len(phrase) // 2)) + 1 if rng.random() < 0.5 else 1
+        return phrase[count:] if rng.random() < 0.5 else phrase[:-count]
+
+    def _place(self, phrase: Phrase, rng: np.random.Generator) -> int:
+        weights = np.array([min(len(self.sounds[word][0]), AUDIBLE) for word in phrase]) ** 3
+        return int(rng.choice(len(phrase), p=weights / weights.sum()))
 
 
 def is_plain(word: str) -> bool:

@@ -4,32 +4,37 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from math import inf
+from pathlib import Path
 from typing import Any
 
-from sphinx_confidence.acoustics.filterbank import Filterbank
-from sphinx_confidence.acoustics.model import load_acoustic_model
+from sphinx_confidence.acoustics.networks import PhoneNetwork
 from sphinx_confidence.decoding.guarded import SEARCH_KEYS
-from sphinx_confidence.decoding.hook import language_scores
+from sphinx_confidence.decoding.searches import signature
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.recording import Recording
-from sphinx_confidence.fusion.model import ConfidenceModel, Identity, Target
-from sphinx_confidence.fusion.modelfile import default_model_path, read_model
-from sphinx_confidence.measures.evidence import Instruments
+from sphinx_confidence.fusion.model import ConfidenceModel, Target
+from sphinx_confidence.measures.instruments import Instruments
 from sphinx_confidence.records import Mode
+from sphinx_confidence.scoring.scorer import Scorer
+from sphinx_confidence.training import instruments as fitting
 from sphinx_confidence.training.baselines import fit_baselines
 from sphinx_confidence.training.datasets import word_dataset
-from sphinx_confidence.training.examples import Example, label_example, measure_trial
-from sphinx_confidence.training.forced import Utterance, force_align, forced_trial
+from sphinx_confidence.training.examples import Example
+from sphinx_confidence.training.forced import Utterance, first_seconds, force_align, state_statistics
 from sphinx_confidence.training.fusions import Rung, examples_for, fit_mode
 from sphinx_confidence.training.fuzzy.method import Method
+from sphinx_confidence.training.measuring import measure
 from sphinx_confidence.training.phrases import Phrases
 from sphinx_confidence.training.recipe import Recipe
 from sphinx_confidence.training.tables import fit_durations, fit_likelihoods, fit_paper
-from sphinx_confidence.trials.decodes import Runner, shared_model, without_search
+from sphinx_confidence.trials.decodes import Runner, scorer_for, shared_model
 from sphinx_confidence.trials.split import is_held_out, rank
 from sphinx_confidence.trials.trial import Trial, hook_for
 
 FEWEST_FRAMES = 10
+TABLE_SECONDS = 2 * 3600  # more hardly changes the tables
+LATTICES = 200  # that the rescoring is tuned on
 
 logger = logging.getLogger(__name__)
 
@@ -40,94 +45,139 @@ class Corpus:
     foreign: Sequence[Recording] = ()
 
 
+@dataclass(frozen=True)
+class Plan:
+    """How much to train, and from where."""
+
+    minutes: float = 60  # of dictation that the fusions are fitted on; the other modes go in proportion
+    network: str | None = None  # None: the kind that the first model has
+    network_epochs: float = 0
+    network_hours: float = inf
+    start_from: Path | None = None  # the first model, which aligns the transcripts; None: the shipped one
+
+
 @dataclass(frozen=True, eq=False)
 class Material:
     """Everything but the fusions, and the examples to fit them on."""
 
     model: ConfidenceModel  # its fusions are the fallback for a mode with too few examples
-    examples: Mapping[Mode, Sequence[Example]]
+    examples: Sequence[Example]
+
+    def of(self, mode: Mode, corrected: bool = False) -> list[Example]:
+        return [example for example in self.examples if (example.mode, example.corrected) == (mode, corrected)]
 
 
-def collect(corpus: Corpus, options: Mapping[str, Any], minutes: float, epochs: float, runner: Runner) -> Material:
+def collect(corpus: Corpus, options: Mapping[str, Any], plan: Plan, runner: Runner) -> Material:
+    """`options` are the stock decoder's."""
     if any(options.get(key) for key in SEARCH_KEYS if key not in ("lm", "lmctl")):
         raise InputError("train makes its own grammars and keyphrases. To adapt to yours, use `calibrate`.")
-    hook = hook_for(options)
-    config, language_model = hook.config, hook.get_lm()
-    acoustic, bank = load_acoustic_model(config), Filterbank.from_config(config)
-    identity = Identity.of(acoustic, bank)
-    shipped = read_model(default_model_path()).carried_over(acoustic, identity)
-
-    utterances = _align(corpus.recordings, options, runner)
-    foreign = _align([replace(recording, text="") for recording in corpus.foreign], options, runner)
-    alignments = [utterance.alignment for utterance in utterances if utterance.alignment]
-    if not alignments:
+    network = None if plan.start_from and plan.network_epochs else plan.network
+    guide = {**options, "confidence_model": plan.start_from, "network": network}
+    first, hook = scorer_for(guide), hook_for(options)
+    utterances = _align(corpus.recordings, guide, runner)
+    foreign = _align([replace(recording, text="") for recording in corpus.foreign], guide, runner)
+    aligned = [utterance for utterance in utterances if utterance.alignment]
+    if not aligned:
         raise InputError("no transcript could be aligned. Check that the dictionary has their words, and the audio.")
-    signature = language_scores(language_model.prob, [], config["logbase"]).signature if language_model else ()
-    tables = fit_likelihoods(acoustic, alignments), fit_durations(acoustic, alignments)
-    unheard = final = shipped.instruments.network
-    held, modes = utterances, shipped.modes
-    if epochs:
-        from sphinx_confidence.training.networks.crossfit import train_networks
+    phrases = Phrases(aligned, hook.lookup_word)
+    if not phrases.sentences:
+        raise InputError("every transcript has a word that the dictionary lacks. Add the missing words.")
 
+    model = replace(first.model, instruments=_tables(first, aligned, guide, runner), baselines={})
+    held, final = utterances, model.instruments.network
+    if plan.network_epochs:
         held = [utterance for utterance in utterances if is_held_out(utterance.recording.group)]
         if not 0 < len(held) < len(utterances):
             raise InputError("a network needs more speakers, since some must be held out. Leave out --network-epochs.")
-        unheard, final = train_networks(
-            acoustic.mdef, bank, [u for u in utterances if u.alignment or not u.words], epochs, runner.cache
-        )
-        modes = {mode: fitted.portable() for mode, fitted in modes.items()}
-    model = ConfidenceModel(identity, Instruments(*tables, unheard, signature), shipped.paper, modes, {})
+        unheard, final = _networks(first, utterances, plan, runner)
+        instruments = replace(model.instruments, network=unheard, slip_rates=None, rescoring=None)
+        modes = {mode: fitted.portable() for mode, fitted in model.modes.items()}
+        model = replace(model, instruments=instruments, modes=modes, corrected={})
 
     speech, noise = [u for u in held if u.words], [u for u in held if not u.words]
-    phrases = Phrases([utterance for utterance in utterances if utterance.alignment], hook.lookup_word)
-    if not phrases.sentences:
-        raise InputError("every transcript has a word that the dictionary lacks. Add the missing words.")
-    recipe = Recipe(speech, noise, foreign, phrases, options, bank.frate, minutes, can_stream=not config["varnorm"])
-    trials = recipe.trials(runner.cache, dictation=language_model is not None)
-    examples = _examples(model, trials, [*held, *foreign], options, runner)
-    return Material(replace(model, instruments=Instruments(*tables, final, signature)), examples)
+    can_stream = not hook.config["varnorm"]
+    recipe = Recipe(speech, noise, foreign, phrases, options, first.bank.frate, plan.minutes, can_stream)
+    if model.instruments.network and model.instruments.slip_rates is None:
+        model = _tuned(model, first, recipe, guide, runner)
+    questions = recipe.questions(runner.cache, dictation=hook.get_lm() is not None)
+    with shared_model(model, runner.cache) as path:
+        measured = runner.map(partial(measure, path, guide), questions, "Decoding")
+    model = replace(model, instruments=replace(model.instruments, network=final))
+    return Material(model, [example for examples in measured for example in examples])
 
 
 def fit(material: Material, method: Method) -> ConfidenceModel:
-    model, modes = material.model, {}
+    model = material.model
+    modes, corrected = dict(model.modes), dict(model.corrected)
     for mode in Mode:
-        examples = material.examples.get(mode, ())
+        examples = material.of(mode)
         logger.info("Fitting %s on %d words", mode, sum(len(example.right) for example in examples))
-        fitted = fit_mode(mode, examples, method)
-        if not fitted:
+        if fitted := fit_mode(examples, method):
+            modes[mode] = fitted
+        else:
             logger.warning("Too few right or wrong words to fit %s; it keeps the shipped rules that apply.", mode)
-        modes[mode] = fitted or model.modes[mode]
+        if second := fit_mode(material.of(mode, corrected=True), method):
+            corrected[mode] = second
         if fitted and mode == Mode.DICTATION:
             data = word_dataset(examples_for(Rung(), examples)[0] or examples)
             baselines = fit_baselines(data, fitted.fusions[Target.WORD][0].inputs)
             model = replace(model, paper=fit_paper(dict(data.columns), data.labels), baselines=baselines)
-    return replace(model, modes=modes)
+    return replace(model, modes=modes, corrected=corrected)
 
 
-def _align(recordings: Sequence[Recording], options: Mapping[str, Any], runner: Runner) -> list[Utterance]:
+def _align(recordings: Sequence[Recording], guide: Mapping[str, Any], runner: Runner) -> list[Utterance]:
     ordered = sorted(recordings, key=lambda recording: rank(f"order:{recording.name}"))
-    utterances = runner.map(force_align, [forced_trial(row, options) for row in ordered], "Aligning") if ordered else []
+    utterances = runner.map(force_align, [Trial(row, guide) for row in ordered], "Aligning") if ordered else []
     for utterance in utterances:
         if utterance.words and not utterance.alignment:
             logger.warning("%s: the transcript does not align with the audio.", utterance.recording.source)
     return [utterance for utterance in utterances if len(utterance.energies) >= FEWEST_FRAMES]
 
 
-def _examples(
-    model: ConfidenceModel,
-    trials: Sequence[Trial],
-    utterances: Sequence[Utterance],
-    options: Mapping[str, Any],
-    runner: Runner,
-) -> dict[Mode, list[Example]]:
+def _tables(first: Scorer, aligned: Sequence[Utterance], guide: Mapping[str, Any], runner: Runner) -> Instruments:
+    """The first model's instruments, with new tables and this language model's signature."""
+    trials = [Trial(utterance.recording, guide) for utterance in first_seconds(aligned, TABLE_SECONDS)]
+    statistics = runner.map(state_statistics, trials, "Fitting the tables")
+    language_model = hook_for(trials[0].search_options).get_lm()
+    return replace(
+        first.model.instruments,
+        likelihoods=fit_likelihoods(first.acoustic, statistics),
+        durations=fit_durations(first.acoustic, statistics),
+        language_signature=signature(language_model.prob) if language_model else (),
+    )
+
+
+def _networks(
+    first: Scorer, utterances: Sequence[Utterance], plan: Plan, runner: Runner
+) -> tuple[PhoneNetwork, PhoneNetwork]:
+    """Training goes on from the first model's network, if that is of the wanted kind."""
+    from sphinx_confidence.training.networks.crossfit import Trainer, train_networks
+    from sphinx_confidence.training.networks.large import LargeTrainer
+    from sphinx_confidence.training.networks.small import SmallTrainer
+
+    start, mdef = first.model.instruments.network, first.acoustic.mdef
+    kind = plan.network or (start.kind if start else "small")
+    trainer: Trainer = LargeTrainer(mdef, runner) if kind == "large" else SmallTrainer(mdef, first.bank, runner.cache)
+    usable = [utterance for utterance in utterances if utterance.alignment or not utterance.words]
+    start = start if start and start.kind == kind else None
+    return train_networks(trainer, start, usable, plan.network_epochs, plan.network_hours)
+
+
+def _tuned(
+    model: ConfidenceModel, first: Scorer, recipe: Recipe, guide: Mapping[str, Any], runner: Runner
+) -> ConfidenceModel:
+    """With the instruments that belong to its network."""
+    hook = hook_for(recipe.options)
+    true_texts = [replace(question, further=question.further[:1]) for question in recipe.texts()]
+    dictated = list(recipe.dictation(runner.cache)) if hook.get_lm() else []
+    dictated = [trial for trial in dictated if trial.options == recipe.options and trial.recording.text][:LATTICES]
     with shared_model(model, runner.cache) as path:
-        measured = runner.map(partial(measure_trial, path), trials, "Decoding")
-    sources = {(u.recording.path, u.recording.offset, u.recording.channel): u for u in utterances}
-    states = load_acoustic_model(hook_for(without_search(options)).config).mdef.states_per_phone
-    examples: dict[Mode, list[Example]] = {}
-    for trial, parts in zip(trials, measured, strict=True):
-        utterance = sources[trial.recording.path, trial.recording.offset, trial.recording.channel]
-        natural = bool(trial.search) or trial.options == options
-        for part in parts:
-            examples.setdefault(part.mode, []).append(label_example(part, trial, utterance, states, natural))
-    return examples
+        counts = runner.map(partial(fitting.count_slips, path), true_texts, "Counting the network's slips")
+        lattices = runner.map(partial(fitting.label_lattice, path, guide), dictated, "Tuning the second search")
+    instruments = replace(
+        model.instruments,
+        common_words=model.instruments.common_words or fitting.common_words(hook, first.acoustic.mdef),
+        slip_rates=fitting.slip_rates(sum(counts)) if counts else None,
+        rescoring=fitting.fit_rescoring(list(filter(None, lattices))),
+    )
+    return replace(model, instruments=instruments)

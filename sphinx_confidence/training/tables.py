@@ -19,14 +19,14 @@ from sphinx_confidence.measures.tables import (
     drawn_likelihoods,
     transition_durations,
 )
-from sphinx_confidence.training.forced import ForcedAlignment
+from sphinx_confidence.training.forced import StateStatistics
 
 FEWEST_FRAMES = 100  # for a senone to have its own distribution
 FEWEST_PHONES = 30  # for a triphone to have its own histogram
 PRIOR_PHONES = 5  # the weight of the distribution that a histogram backs off to
 
 
-def fit_likelihoods(model: AcousticModel, alignments: Sequence[ForcedAlignment]) -> LikelihoodTable:
+def fit_likelihoods(model: AcousticModel, alignments: Sequence[StateStatistics]) -> LikelihoodTable:
     senones = np.concatenate([part.senones for part in alignments])
     likelihoods = np.concatenate([part.likelihoods for part in alignments])
     base_states = model.mdef.base_states
@@ -45,7 +45,7 @@ def _frequent(keys: Ints, likelihoods: Floats) -> list[tuple[int, Floats]]:
     return [(key, np.quantile(values, LEVELS)) for key, values in groups if len(values) >= FEWEST_FRAMES]
 
 
-def fit_durations(model: AcousticModel, alignments: Sequence[ForcedAlignment]) -> DurationTable:
+def fit_durations(model: AcousticModel, alignments: Sequence[StateStatistics]) -> DurationTable:
     units = np.concatenate([part.units for part in alignments])
     lengths = np.concatenate([part.phone_lengths for part in alignments]).clip(max=LONGEST)
     phones, bases = np.arange(len(model.mdef.names)), model.mdef.bases

@@ -1,8 +1,9 @@
 """Decode and score many trials, on all cores and through the cache."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,18 +11,25 @@ from typing import Any
 
 import numpy as np
 
+from sphinx_confidence.acoustics.networks.posteriors import Posteriors
 from sphinx_confidence.decoding.guarded import SEARCH_KEYS
+from sphinx_confidence.decoding.offline import wordless_snapshot
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.fusion.model import ConfidenceModel
 from sphinx_confidence.fusion.modelfile import write_model
+from sphinx_confidence.lexicon.pronouncing import variants
 from sphinx_confidence.measures.acoustic import Measures
+from sphinx_confidence.measures.instruments import Search
 from sphinx_confidence.options import split_options
 from sphinx_confidence.parallel.pool import run_jobs
-from sphinx_confidence.records import Result, Word
-from sphinx_confidence.scoring.scorer import Scorer
+from sphinx_confidence.records import Mode, Result, Word
+from sphinx_confidence.scoring.fusing import Scored, bare_word
+from sphinx_confidence.scoring.scorer import Examination, Scorer
 from sphinx_confidence.scoring.summary import summarise
-from sphinx_confidence.snapshot import GENERIC_OOV
+from sphinx_confidence.search.grammars import parse_jsgf
+from sphinx_confidence.search.sentences import GrammarSearch
+from sphinx_confidence.snapshot import GENERIC_OOV, Snapshot
 from sphinx_confidence.trials.cache import Cache, default_folder
 from sphinx_confidence.trials.trial import Trial, hook_for, snapshots
 
@@ -34,8 +42,11 @@ class Runner:
     workers: int | None = None
     scheduler: str | None = None
 
-    def map(self, function: Callable[[Trial, Cache], Any], trials: Sequence[Trial], description: str) -> list[Any]:
-        """Runs every trial before it reports those that failed, so that a rerun has only these left to decode."""
+    def map(self, function: Callable[[Any, Cache], Any], trials: Sequence[Any], description: str) -> list[Any]:
+        """Runs every trial before it reports those that failed, so that a rerun has only these left to decode.
+
+        A trial is anything with a `recording`.
+        """
         job = partial(function, cache=self.cache)  # type: ignore[call-arg]
         outcomes = list(run_jobs(job, trials, workers=self.workers, scheduler=self.scheduler, description=description))
         failures = {f"{done.job.recording.source}: {done.error}": None for done in outcomes if done.error is not None}
@@ -73,19 +84,61 @@ def shared_model(model: ConfidenceModel, cache: Cache) -> Iterator[Path]:
         yield path
 
 
+def examinations(trial: Trial, scorer: Scorer, cache: Cache) -> list[Examination]:
+    """Of the trial's utterance, or of each keyword hit in it. Under a grammar there is one even without words."""
+    taken = snapshots(trial, cache)
+    mode = trial.search[0] if trial.search else hook_for(trial.search_options).search_mode()
+    if not taken and mode == Mode.GRAMMAR:
+        taken = [snapshot for snapshot in [wordless(trial, scorer, mode)] if len(snapshot.log_mel)]
+    elif taken and scorer.needs_samples:
+        samples = trial.samples(int(scorer.bank.samprate))
+        taken = [replace(one, samples=samples[one.first_frame * scorer.bank.frame_shift :]) for one in taken]
+    search = second_search(trial, scorer) if taken else None
+    return [scorer.examine(snapshot, search, posteriors_of(snapshot, scorer, cache)) for snapshot in taken]
+
+
+def wordless(trial: Trial, scorer: Scorer, mode: Mode) -> Snapshot:
+    """The trial's features, without a decode."""
+    config = hook_for(without_search(trial.options)).config
+    return wordless_snapshot(config, scorer.bank, trial.samples(int(scorer.bank.samprate)), mode)
+
+
+def second_search(trial: Trial, scorer: Scorer) -> Search:
+    mdef = scorer.acoustic.mdef
+    if not trial.search:
+        return hook_for(trial.search_options).second_search(mdef, scorer.model.instruments.common_words)
+    if trial.search[0] != Mode.GRAMMAR:
+        return None
+    grammar, lookup = parse_jsgf(trial.search[1]), hook_for(without_search(trial.options)).lookup_word
+    return GrammarSearch(grammar, {word: variants(lookup, word) for word in grammar.words}, mdef)
+
+
+def posteriors_of(snapshot: Snapshot, scorer: Scorer, cache: Cache) -> Posteriors | None:
+    """Those of the large network, which costs more than the disk, are cached. None without a network."""
+    network = scorer.model.instruments.network
+    if not network or not scorer.needs_samples:
+        return network and network.posteriors(snapshot.log_mel, None)
+    key = ["posteriors", network.layers.digest, hashlib.sha256(snapshot.log_mel.tobytes()).hexdigest()]
+    return Posteriors(**cache.get(key, lambda: vars(network.posteriors(snapshot.log_mel, snapshot.samples))))
+
+
 def score_trial(trial: Trial, cache: Cache) -> ScoredTrial:
-    taken, scorer = snapshots(trial, cache), scorer_for(trial.options)
-    if not taken:
+    """As `transcribe` would, which corrects unless told not to."""
+    examined = examinations(trial, scorer_for(trial.options), cache)
+    if not examined:
         return ScoredTrial(Result(), [], ())
-    evidence, mode = [scorer.measure(snapshot) for snapshot in taken], taken[0].mode
-    parts = [scorer.fuse(snapshot, found) for snapshot, found in zip(taken, evidence, strict=True)]
-    known = [np.array([not token.word.startswith(GENERIC_OOV) for token in snapshot.words]) for snapshot in taken]
+    correct = trial.options.get("correct", True)
+    parts = [(correct and one.corrected) or one.stock for one in examined]
+    known = [np.array([not word.word.startswith(GENERIC_OOV) for word in part.words]) for part in parts]
     measures = [
-        {name: values[kept] for name, values in found.words.items()}
-        for found, kept in zip(evidence, known, strict=True)
+        {name: values[kept] for name, values in part.measures.items()}
+        for part, kept in zip(parts, known, strict=True)
+        if part.words
     ]
-    result = summarise(parts, scorer.modes[mode], Result(mode=mode))
-    return ScoredTrial(result, measures, result.words)
+    rate = examined[0].scorer.bank.frate
+    stock = [Scored(tuple(bare_word(token, rate) for token in one.snapshot.words)) for one in examined]
+    bare = Result(mode=examined[0].snapshot.mode)
+    return ScoredTrial(summarise(parts, bare), measures, summarise(stock, bare).words)
 
 
 def results(recordings: Sequence[Recording], options: Mapping[str, Any]) -> list[Result]:

@@ -25,7 +25,7 @@ from sphinx_confidence.trials.packing import pack, unpack
 from sphinx_confidence.trials.split import seed
 
 LONGEST_SECONDS = 600  # each row is one utterance
-CONDITIONS = ("clean", "noisy", "narrowband")
+CONDITIONS = ("clean", "noisy", "narrowband", "room", "telephone")
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ class Trial:
     condition: str = "clean"
     chunk: int = 0  # bytes; 0 passes the whole utterance
     pieces: tuple[tuple[float, float], ...] = ()  # if any, only these spans of the recording, joined
+    pauses: tuple[float, float] = (0.0, 0.0)  # seconds added before and after, in a room or on a telephone
+    background: Recording | None = None  # the noise in a room
 
     @property
     def search_options(self) -> dict[str, Any]:
@@ -43,11 +45,17 @@ class Trial:
         ours, stock = split_options(dict(self.options))
         return stock | {"generic_oov": True} if ours.generic_oov else stock
 
-    def key(self) -> list[Any]:
-        recording, options = self.recording, options_key(self.search_options)
+    def audio_key(self) -> list[Any]:
+        """The part of the recording that is used."""
+        recording = self.recording
         channel = [] if recording.channel is None else [recording.channel]
-        part = [content_key(recording.path), recording.offset, recording.duration, self.pieces, *channel]
-        return [part, options, self.search, self.condition, self.chunk]
+        return [content_key(recording.path), recording.offset, recording.duration, self.pieces, *channel]
+
+    def key(self) -> list[Any]:
+        key = [self.audio_key(), options_key(self.search_options), self.search, self.condition, self.chunk]
+        if self.condition in ("room", "telephone"):
+            key += [degrade.RECIPE, self.pauses, self.background and Trial(self.background).audio_key()]
+        return key
 
     def samples(self, rate: int) -> Samples:
         recording = self.recording
@@ -57,11 +65,19 @@ class Trial:
             raise InputError(f"{recording.path}: over {LONGEST_SECONDS} s. List its parts, with offset and duration.")
         if self.pieces:
             samples = np.concatenate([samples[round(start * rate) : round(end * rate)] for start, end in self.pieces])
-        if self.condition == "clean" or not len(samples):
-            return samples
+        return samples if self.condition == "clean" or not len(samples) else self._degraded(samples, rate)
+
+    def _degraded(self, samples: Samples, rate: int) -> Samples:
+        rng = np.random.default_rng(seed(f"noise:{self.recording.name}"))
         if self.condition == "narrowband":
             return degrade.narrowband(samples, rate)
-        return degrade.noisy(samples, rate, np.random.default_rng(seed(f"noise:{recording.name}")))
+        if self.condition == "noisy":
+            return degrade.noisy(samples, rate, rng)
+        samples = np.pad(samples, [round(seconds * rate) for seconds in self.pauses])
+        if self.condition == "telephone":
+            return degrade.on_a_telephone(samples, rate, rng)
+        background = Trial(self.background).samples(rate) if self.background else samples[:0]
+        return degrade.in_a_room(samples, rate, background, rng)
 
 
 def hook_for(options: Mapping[str, Any]) -> Hook:

@@ -10,11 +10,11 @@ from sphinx_confidence.arrays import Floats
 from sphinx_confidence.disfluency.frames import FRAME_RATE, RATE, SOUNDS
 from sphinx_confidence.disfluency.grammar import STATES
 from sphinx_confidence.disfluency.synthetic.sounds import loudness
-from sphinx_confidence.formats.audio import read_audio
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.lexicon.text import split_words
-from sphinx_confidence.training.forced import force_align, forced_trial
+from sphinx_confidence.training.forced import force_align
 from sphinx_confidence.trials.cache import Cache
+from sphinx_confidence.trials.trial import Trial
 
 FRAME = RATE // FRAME_RATE
 CENTRE = 125  # samples from the start of a frame's window to the hop at its centre
@@ -59,9 +59,8 @@ class Source:
 
 
 def load_source(recording: Recording, names: Sequence[str], cache: Cache) -> Source:
-    samples = read_audio(recording.path, RATE, recording.offset, recording.duration, channel=recording.channel)
-    audio = samples.astype(np.float64)
-    alignment = force_align(forced_trial(recording, {}), cache).alignment
+    audio = Trial(recording).samples(RATE).astype(np.float64)
+    alignment = force_align(Trial(recording), cache).alignment
     if alignment is None:
         return Source(recording, audio, [])
     takes, level = [], loudness(audio)

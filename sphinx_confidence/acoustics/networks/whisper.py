@@ -1,0 +1,118 @@
+"""The encoder of Whisper, frozen, in numpy. It takes audio of any length up to its 30 seconds, without padding."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from sphinx_confidence.arrays import Floats, Samples
+
+RATE = 16000
+WINDOW = 400  # samples
+SHIFT = 160
+LEAD = 5  # samples; it centres each window on PocketSphinx's window of 410
+BANDS = 80
+HEAD_SIZE = 64
+RANGE = 8.0  # powers of ten below the peak, where the spectrum is cut off
+PEAK = 1.0  # where the loudest band is put, so that the recording level makes no difference
+FAINTEST_PEAK = -6.0  # next to digital silence, which is not amplified
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """The weights have the names that they have in the published file, less `model.encoder.`."""
+
+    weights: Mapping[str, Floats]
+
+    def layers(self, spectra: Floats, wanted: Sequence[int]) -> Floats:
+        """[step, the channels of each wanted layer], for spectra [frame, band]. A step is two frames.
+
+        Layers count from 1. Each output is normalised, as the next layer would take it.
+        """
+        hidden = _gelu(self._convolve("conv1", spectra, stride=1))
+        hidden = _gelu(self._convolve("conv2", hidden, stride=2))
+        hidden += self.weights["embed_positions.weight"][: len(hidden)]
+        outputs = []
+        for layer in range(max(wanted)):
+            hidden += self._attend(f"layers.{layer}.self_attn", hidden)
+            hidden += self._feed_forward(f"layers.{layer}", hidden)
+            if layer + 1 in wanted:
+                outputs.append(_standardise(hidden))
+        return np.hstack(outputs)
+
+    def _convolve(self, name: str, inputs: Floats, stride: int) -> Floats:
+        taps = sliding_window_view(np.pad(inputs, ((1, 1), (0, 0))), 3, axis=0)[::stride]
+        kernel = self.weights[f"{name}.weight"]
+        return taps.reshape(len(taps), -1) @ kernel.reshape(len(kernel), -1).T + self.weights[f"{name}.bias"]
+
+    def _attend(self, name: str, hidden: Floats) -> Floats:
+        inputs = self._normalise(f"{name}_layer_norm", hidden)
+        queries = self._linear(f"{name}.q_proj", inputs) * np.float32(HEAD_SIZE**-0.5)
+        keys = inputs @ self.weights[f"{name}.k_proj.weight"].T
+        values = self._linear(f"{name}.v_proj", inputs)
+        for first in range(0, hidden.shape[1], HEAD_SIZE):
+            head = slice(first, first + HEAD_SIZE)
+            attention = queries[:, head] @ keys[:, head].T
+            attention -= attention.max(axis=1, keepdims=True)
+            np.exp(np.maximum(attention, -40, out=attention), out=attention)  # subnormal numbers are slow
+            values[:, head] = attention @ values[:, head] / attention.sum(axis=1, keepdims=True)
+        return self._linear(f"{name}.out_proj", values)
+
+    def _feed_forward(self, name: str, hidden: Floats) -> Floats:
+        inputs = self._normalise(f"{name}.final_layer_norm", hidden)
+        return self._linear(f"{name}.fc2", _gelu(self._linear(f"{name}.fc1", inputs)))
+
+    def _linear(self, name: str, inputs: Floats) -> Floats:
+        outputs = inputs @ self.weights[f"{name}.weight"].T
+        outputs += self.weights[f"{name}.bias"]
+        return outputs
+
+    def _normalise(self, name: str, hidden: Floats) -> Floats:
+        return _standardise(hidden) * self.weights[f"{name}.weight"] + self.weights[f"{name}.bias"]
+
+
+def whisper_spectra(samples: Samples, frames: int) -> Floats:
+    """[frame, band]: Whisper's own features of 16 kHz audio, on PocketSphinx's frames."""
+    signal = np.zeros((frames - 1) * SHIFT + WINDOW, dtype=np.float32)
+    used = samples[LEAD : LEAD + len(signal)]
+    signal[: len(used)] = used / np.float32(32768)
+    window = np.hanning(WINDOW + 1)[:-1].astype(np.float32)
+    spectra = np.fft.rfft(sliding_window_view(signal, WINDOW)[::SHIFT] * window)
+    logs = np.log10((spectra.real**2 + spectra.imag**2) @ _mel_filters() + np.float32(1e-15))
+    relative = np.maximum(logs - max(logs.max(), FAINTEST_PEAK), -RANGE)
+    return (relative + PEAK + 4) / 4
+
+
+@cache
+def _mel_filters() -> Floats:
+    """[FFT bin, band]: triangles of unit area on Slaney's scale, which is linear below 1 kHz, its mel 15."""
+    step = np.log(6.4) / 27
+    mels = np.linspace(0, 15 + np.log(RATE / 2000) / step, BANDS + 2)
+    corners = np.where(mels < 15, mels * 200 / 3, 1000 * np.exp(step * (mels - 15)))
+    hz = np.fft.rfftfreq(WINDOW, 1 / RATE)
+    filters = [np.interp(hz, three, [0, 2 / (three[2] - three[0]), 0]) for three in sliding_window_view(corners, 3)]
+    return np.array(filters, dtype=np.float32).T
+
+
+def _standardise(hidden: Floats) -> Floats:
+    centred = hidden - hidden.mean(axis=1, keepdims=True)
+    variance = np.einsum("ij,ij->i", centred, centred) / hidden.shape[1]
+    centred /= np.sqrt(variance + np.float32(1e-5))[:, None]
+    return centred
+
+
+def _gelu(values: Floats) -> Floats:
+    """In place, by the tanh approximation, since numpy has no error function. Blocks of rows stay in the cache."""
+    for first in range(0, len(values), 32):
+        block = values[first : first + 32]
+        gate = block * block
+        gate *= 0.0356774
+        gate += 0.7978846
+        gate *= block
+        np.tanh(gate, out=gate)
+        gate += 1
+        block *= gate
+        block *= 0.5
+    return values

@@ -1,0 +1,48 @@
+"""What the second search needs of a decoder's active search: its grammar, or its language model."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from pocketsphinx import Config, NGramModel
+
+from sphinx_confidence.lexicon.common import CommonWords
+from sphinx_confidence.lexicon.text import Lookup, dictionary_form
+from sphinx_confidence.measures.instruments import Language
+from sphinx_confidence.search.rescoring import LanguageModel
+
+LOWEST_LOG_PROB = -25.0
+SMALL_VOCABULARY = 5000  # words; nobody dictates with fewer
+SAMPLE = 1500  # words that are looked up to judge a vocabulary
+
+
+def in_nats(prob: Callable[[list[str]], int], base: float) -> LanguageModel:
+    """`prob` is a stock language model's."""
+    scale = math.log(base)
+    return lambda ngram: max(prob(list(ngram)) * scale, LOWEST_LOG_PROB)
+
+
+def signature(prob: Callable[[list[str]], int]) -> tuple[int, int]:
+    """Tells language models apart."""
+    return prob(["</s>"]), prob(["</s>", "<s>"])
+
+
+def language_of(stock: NGramModel, config: Config, lookup: Lookup, common: CommonWords | None) -> Language:
+    """PocketSphinx does not list a language model's words, so it is asked about samples of words."""
+    model = in_nats(stock.prob, config["logbase"])
+
+    def is_known(word: str | None) -> bool:
+        return word is not None and model((word,)) > LOWEST_LOG_PROB
+
+    lines = Path(config["dict"]).read_bytes().splitlines() if config["dict"] else []
+    step = len(lines) // SAMPLE + 1
+    sample = (line.split()[0].decode(errors="replace") for line in lines[::step] if line.strip())
+    is_small = sum(map(is_known, sample)) * step < SMALL_VOCABULARY
+    if common is None:
+        return Language(model, is_small, None)
+    shares = np.exp(common.log_probs).cumsum()
+    running_text = shares.searchsorted(np.linspace(0, shares[-1], SAMPLE, endpoint=False))
+    entries, counts = np.unique(running_text, return_counts=True)
+    unknown = [not is_known(dictionary_form(lookup, common.words[entry])) for entry in entries.tolist()]
+    return Language(model, is_small, float(counts @ unknown / SAMPLE))

@@ -1,0 +1,42 @@
+"""The common words of a language, and those among them that sound like a given one."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from sphinx_confidence.arrays import Floats, Ints
+
+LONGEST = 12  # phones
+FARTHEST = 2  # phones changed, added or dropped
+NO_PHONE = 255
+
+
+@dataclass(frozen=True, eq=False)
+class CommonWords:
+    """One entry for each pronunciation, the shortest first."""
+
+    words: tuple[str, ...]
+    phones: Ints  # [place, entry]: base phones as bytes, and then NO_PHONE
+    sizes: Ints  # [entry]
+    log_probs: Floats  # [entry]: of the word on its own
+
+    def pronunciation(self, entry: int) -> tuple[int, ...]:
+        return tuple(self.phones[: self.sizes[entry], entry].tolist())
+
+
+@lru_cache(maxsize=4096)
+def sound_alikes(common: CommonWords, phones: tuple[int, ...]) -> tuple[Ints, Ints]:
+    """The entries that are one or two edits away, and their distances."""
+    first, last = common.sizes.searchsorted([len(phones) - FARTHEST, len(phones) + FARTHEST + 1])
+    others = common.phones[: len(phones) + FARTHEST, first:last]
+    distances = np.arange(len(others) + 1, dtype=np.int8)[:, None].repeat(last - first, axis=1)
+    for phone in phones if first < last else ():
+        changed = distances[:-1] + (others != phone)
+        distances += 1
+        np.minimum(distances[1:], changed, out=distances[1:])
+        for before, row in zip(distances, distances[1:], strict=False):
+            np.minimum(row, before + 1, out=row)
+    whole = distances[common.sizes[first:last], np.arange(last - first)]
+    near = np.flatnonzero((whole > 0) & (whole <= FARTHEST))
+    return (first + near).astype(np.int32), whole[near]

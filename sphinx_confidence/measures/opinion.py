@@ -1,0 +1,63 @@
+"""How the words stand with the second search: among the lattice's other words, or the grammar's other sentences."""
+
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+
+import numpy as np
+
+from sphinx_confidence.acoustics.alignment import Lexical
+from sphinx_confidence.arrays import Floats, group_means, logit, squash
+from sphinx_confidence.measures.acoustic import Measures
+from sphinx_confidence.measures.lattice import lattice_measures
+from sphinx_confidence.search.grammars import Grammar
+from sphinx_confidence.search.opinion import Opinion, Words
+
+AROUND = 10  # frames; the words in an unknown one's place seldom share its edges
+
+Meaning = tuple[str, ...] | None
+
+
+def dictation_measures(opinion: Opinion, names: list[str], words: Lexical, entropy: Floats) -> Measures:
+    """`entropy` [word] is the network's. A word is unknown when the network is sure, yet no word fits."""
+    fit = group_means(opinion.fits[words.frames], words.word_of_frame, len(names))
+    summed = np.append(0, np.minimum(opinion.fits + 1, 0).cumsum())
+    ends = words.starts + words.lengths
+    unfit = summed.take(words.starts - AROUND, mode="clip") - summed.take(ends + AROUND, mode="clip")
+    return lattice_measures(opinion.links, names, words, "second") | {
+        "vocabulary_fit": squash(fit),
+        "sure_but_unfit": np.log1p(unfit * np.exp(-2 * entropy)),
+    }
+
+
+def grammar_measures(
+    opinion: Opinion, grammar: Grammar, names: list[str], words: Lexical, speech: Floats
+) -> tuple[Measures, dict[str, float]]:
+    """Of the words, and of the utterance."""
+    own = meaning(grammar, names)
+    same = {sentence: share for sentence, share in opinion.sentences.items() if meaning(grammar, sentence) == own}
+    harmless = np.zeros(len(names))
+    for sentence, share in same.items():
+        harmless += share * _differing(names, sentence)
+    overall = {
+        "meaning_posterior": float(logit(np.array(sum(same.values())))),
+        "grammar_fit": float(squash(opinion.fits.sum() / (speech.sum() + 10))),
+    }
+    return lattice_measures(opinion.links, names, words, "grammar") | {"harmless_doubt": harmless}, overall
+
+
+def meaning(grammar: Grammar, words: Sequence[str]) -> Meaning:
+    """What a program would act on: the tags, or else the words. None if they are no sentence of a tagged grammar."""
+    if not grammar.has_tags:
+        return tuple(words)
+    tags = grammar.parse(words)
+    if tags is None:
+        return None
+    # One tag may stand for many sayings, as in (on | off) {power}; then the words that it covers are its value.
+    return tuple(part for tag in tags for part in (tag.text, *words[tag.first : tag.last + 1])) or tuple(words)
+
+
+def _differing(names: list[str], sentence: Words) -> Floats:
+    differing = np.ones(len(names))
+    for block in SequenceMatcher(None, names, sentence, autojunk=False).get_matching_blocks():
+        differing[block.a : block.a + block.size] = 0
+    return differing

@@ -1,0 +1,142 @@
+"""A text's items, as the second search placed them, to a result with a word for each."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sphinx_confidence.acoustics.networks.posteriors import Posteriors
+from sphinx_confidence.arrays import Floats
+from sphinx_confidence.fusion.model import ModeModel
+from sphinx_confidence.lexicon.readings import TextItem
+from sphinx_confidence.records import Mode, Result, Verdict, Word
+from sphinx_confidence.scoring.fusing import Scored
+from sphinx_confidence.scoring.scorer import Examination, Scorer
+from sphinx_confidence.scoring.sounds import extra_speech_records
+from sphinx_confidence.scoring.verdicts import utterance_verdict, verdict
+from sphinx_confidence.search.opinion import filler_token, tokens_of
+from sphinx_confidence.search.scores import FrameScores, frame_scores
+from sphinx_confidence.search.texts import Placed, TextSearch
+from sphinx_confidence.snapshot import Snapshot, Token
+
+PASSAGE = 2000  # frames that are scored as one utterance, at most
+LONG_PAUSE = 300  # frames between two words that always end a passage
+MARGIN = 150  # frames around a passage's words that belong to it
+HARMLESS_SPEECH = 0.3  # seconds off the text, such as a breath, that the fusions alone judge
+HALVING_SPEECH = 0.15  # and each further stretch this long halves the confidence
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """A whole recording, heard by the network or else by the Gaussians."""
+
+    snapshot: Snapshot  # without words
+    posteriors: Posteriors
+    phones: Floats  # probabilities [frame, phone]
+
+    def examine(self, scorer: Scorer, passage: Snapshot) -> Examination:
+        frames = slice(passage.first_frame, passage.first_frame + len(passage.cepstra))
+        return scorer.examine(passage, None, self.posteriors.at(frames))
+
+
+def follow(scorer: Scorer, reading: Reading, items: Sequence[TextItem]) -> list[Placed]:
+    network, mdef = scorer.model.instruments.network, scorer.acoustic.mdef
+
+    def scores(frames: slice) -> FrameScores:
+        return frame_scores(reading.posteriors.at(frames), network.log_priors if network else 0.0, mdef)
+
+    return TextSearch(items, scores, mdef)(reading.phones) if len(reading.phones) else []
+
+
+def aligned_result(scorer: Scorer, reading: Reading, items: Sequence[TextItem]) -> Result:
+    fitted = scorer.corrected.get(Mode.ALIGN) or scorer.modes[Mode.ALIGN]
+    path, rate = follow(scorer, reading, items), scorer.bank.frate
+    passages = [reading.examine(scorer, one).score(one, fitted) for one in passages_of(path, reading.snapshot)]
+    words = tuple(_words(items, path, passages, fitted, rate))
+    spans = np.array([(placed.step.start, placed.step.end) for placed in path], dtype=np.intp).reshape(-1, 2)
+    extra = extra_speech_records(spans, reading.phones, scorer.acoustic.mdef, 0, rate)
+    bare = Result(words, end=len(reading.phones) / rate, mode=Mode.ALIGN, extra_speech=extra, span_model=fitted.span)
+    confidences = [word.confidence for word in words if word.confidence is not None]
+    if not confidences:
+        return replace(bare, confidence=None, expected_accuracy=None, verdict=None)
+    off_text = max(sum(part.end - part.start for part in extra) - HARMLESS_SPEECH, 0)
+    whole = min(math.prod(passage.confidence for passage in passages), *confidences, 0.5 ** (off_text / HALVING_SPEECH))
+    return replace(
+        bare,
+        confidence=whole,
+        expected_accuracy=sum(confidences) / len(confidences),
+        verdict=utterance_verdict(Mode.ALIGN, whole, confidences, fitted.thresholds),
+        thresholds=fitted.thresholds,
+    )
+
+
+def passages_of(path: Sequence[Placed], whole: Snapshot) -> Iterator[Snapshot]:
+    """The words in utterances of the length that the fusions know, cut at the longest pauses."""
+    tokens = tokens_of([placed.step for placed in path])
+    first = 0
+    while first < len(tokens):
+        last = _passage_end(tokens, first)
+        start = max(tokens[first].start_frame - MARGIN, tokens[first - 1].end_frame + 1 if first else 0)
+        end = min(tokens[last - 1].end_frame + MARGIN, tokens[last].start_frame if last < len(tokens) else math.inf)
+        frames = slice(start, int(end) + (last == len(tokens)))
+        own = tuple(_with_pauses(tokens[first:last]))
+        if not all(token.filler for token in own):
+            yield Snapshot(Mode.ALIGN, own, start, whole.log_mel[frames], whole.cepstra[frames])
+        first = last
+
+
+def _passage_end(tokens: Sequence[Token], first: int) -> int:
+    longest = (-1, first + 1)
+    for i in range(first + 1, len(tokens)):
+        pause = tokens[i].start_frame - tokens[i - 1].end_frame
+        if pause > LONG_PAUSE:
+            return i
+        if tokens[i].start_frame - tokens[first].start_frame > PASSAGE // 4:
+            longest = max(longest, (pause, i))
+        if tokens[i].end_frame - tokens[first].start_frame > PASSAGE:
+            return longest[1]
+    return len(tokens)
+
+
+def _with_pauses(tokens: Sequence[Token]) -> Iterator[Token]:
+    """A word's first and last phones sound different beside a pause."""
+    for before, token in zip([tokens[0], *tokens], tokens, strict=False):
+        if token.start_frame > before.end_frame + 1:
+            yield filler_token(before.end_frame + 1, token.start_frame)
+        yield token
+
+
+def _words(
+    items: Sequence[TextItem], path: Sequence[Placed], passages: Sequence[Scored], fitted: ModeModel, rate: float
+) -> Iterator[Word]:
+    scored = (word for passage in passages for word in passage.words)
+    spoken: dict[int | None, list[Word]] = defaultdict(list)
+    for placed in path:
+        step = placed.step
+        spoken[placed.item].append(next(scored) if step.chain.phones else Word("", step.start / rate, step.end / rate))
+    now = 0.0
+    for i, item in enumerate(items):
+        if i in spoken:
+            word = replace(_as_one(spoken[i], fitted), mark="unknown" if item.unknown else None)
+        else:
+            word = Word("", now, now, confidence=0.0, verdict=Verdict.REJECT, mark="skipped")
+        yield replace(word, word=item.word, written=item.written)
+        now = word.end
+
+
+def _as_one(words: Sequence[Word], fitted: ModeModel) -> Word:
+    """A number is read as several words. It takes the measures of the most doubtful."""
+    if len(words) == 1:
+        return words[0]
+    confidence = fitted.span([word.confidence or 0.0 for word in words])
+    return replace(
+        min(words, key=lambda word: word.confidence or 0.0),
+        start=words[0].start,
+        end=words[-1].end,
+        confidence=confidence,
+        verdict=verdict(confidence, fitted.thresholds),
+        phones=tuple(phone for word in words for phone in word.phones),
+        alternatives=(),
+    )

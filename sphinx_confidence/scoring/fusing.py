@@ -1,0 +1,171 @@
+"""Evidence to confidences, and those to the records of words."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from sphinx_confidence.acoustics.mdef import ModelDefinition
+from sphinx_confidence.arrays import Floats
+from sphinx_confidence.errors import InputError
+from sphinx_confidence.fusion.explain import explain
+from sphinx_confidence.fusion.model import ModeModel, Target
+from sphinx_confidence.fusion.paper import PaperFis
+from sphinx_confidence.lexicon.text import base_word
+from sphinx_confidence.measures.acoustic import Measures
+from sphinx_confidence.measures.evidence import Evidence
+from sphinx_confidence.measures.fused import meaning_confidences, phone_inputs, utterance_inputs, with_confidence
+from sphinx_confidence.measures.hearing import Hearing
+from sphinx_confidence.measures.instruments import Language, Search
+from sphinx_confidence.options import Options
+from sphinx_confidence.records import ExtraSpeech, Mode, Phone, Sentence, Tag, Word
+from sphinx_confidence.scoring.alternatives import sentence_alternatives, word_alternatives
+from sphinx_confidence.scoring.sounds import extra_speech_records, loop_phones, phone_records
+from sphinx_confidence.scoring.verdicts import verdict
+from sphinx_confidence.search.sentences import GrammarSearch
+from sphinx_confidence.snapshot import GENERIC_OOV, Snapshot, Token
+
+
+@dataclass(frozen=True)
+class Scored:
+    """The words of one snapshot, and what is known of them together."""
+
+    words: tuple[Word, ...]
+    fitted: ModeModel | None = None  # None if they have no confidences
+    confidence: float = 0.0  # that all words, or all tags, are right and nothing else was said
+    is_command: bool = False  # dictation under a small language model
+    out_of_domain: float | None = None
+    loop_phones: tuple[tuple[str, ...], ...] = ()  # for each word, a phone loop's phones; only when flagging OOV words
+    tags: tuple[Tag, ...] = ()
+    alternatives: tuple[Sentence, ...] = ()
+    extra_speech: tuple[ExtraSpeech, ...] = ()
+    measures: Measures = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Fuser:
+    """Applies one mode's fusions."""
+
+    fitted: ModeModel
+    paper: PaperFis
+    options: Options
+    mdef: ModelDefinition
+    frame_rate: float
+
+    def __call__(self, snapshot: Snapshot, evidence: Evidence, search: Search, hearing: Hearing | None) -> Scored:
+        learned = self.fitted.fusion(Target.WORD, evidence.words)
+        if learned is None:
+            raise InputError(f"the confidence model has no fusion for this {snapshot.mode} result. Train it again.")
+        possible = ~(evidence.silent | [token.word.startswith(GENERIC_OOV) for token in snapshot.words])
+        calibrated = learned(evidence.words) * possible
+        confidences = self.paper(evidence.words) * possible if self._by_paper else calibrated
+        measures = with_confidence(evidence.words, calibrated)
+        words = self._words(snapshot, evidence, measures, calibrated, confidences)
+        scored = Scored(
+            words,
+            self.fitted,
+            confidence=self._whole(measures, confidences),
+            is_command=isinstance(search, Language) and search.is_small,
+            out_of_domain=self._out_of_domain(measures, evidence),
+            loop_phones=loop_phones(evidence, self.mdef) if any(word.oov for word in words) else (),
+            measures=evidence.words,
+        )
+        if hearing and snapshot.mode not in (Mode.KEYWORD, Mode.ALLPHONE):
+            spans = np.column_stack([evidence.lexical.starts, evidence.lexical.starts + evidence.lexical.lengths])
+            found = extra_speech_records(spans, hearing.phones, self.mdef, snapshot.first_frame, self.frame_rate)
+            scored = replace(scored, extra_speech=found)
+        if isinstance(search, GrammarSearch):
+            return self._under_grammar(scored, search, evidence, measures, confidences)
+        return scored
+
+    @property
+    def _by_paper(self) -> bool:
+        return self.options.fusion == "paper"
+
+    def _words(
+        self, snapshot: Snapshot, evidence: Evidence, measures: Measures, calibrated: Floats, confidences: Floats
+    ) -> tuple[Word, ...]:
+        options, tokens = self.options, snapshot.words
+        flags = np.array([token.word.startswith(GENERIC_OOV) for token in tokens])
+        oov_scores = self._oov_scores(measures, calibrated) * ~evidence.silent if options.flag_oov else None
+        if oov_scores is not None:
+            flags |= oov_scores >= self.fitted.oov
+        system = self.paper if self._by_paper else self.fitted.fusion(Target.WORD, measures)
+        explanations = explain(system, measures) if options.explain and system else [None] * len(tokens)
+        phones = self._phones(snapshot, evidence, calibrated, confidences)
+        alternatives = word_alternatives(self.fitted, evidence.other_words, measures, calibrated)
+        return tuple(
+            replace(
+                bare_word(token, self.frame_rate),
+                confidence=confidence,
+                verdict=verdict(confidence, self.fitted.thresholds),
+                oov=bool(flags[i]) if options.flag_oov or options.generic_oov else None,
+                oov_score=None if oov_scores is None else float(oov_scores[i]),
+                phones=phones[i],
+                explanation=explanations[i],
+                alternatives=alternatives[i],
+                acoustic_cm=measures["acoustic_cm"].item(i),
+                duration_cm=measures["duration_cm"].item(i),
+                hybrid_cm=measures["hybrid_cm"].item(i),
+                lsr=measures["lsr"].item(i),
+            )
+            for i, (token, confidence) in enumerate(zip(tokens, confidences.tolist(), strict=True))
+        )
+
+    def _oov_scores(self, measures: Measures, confidences: Floats) -> Floats:
+        """Without a fusion, as in keyword search, whatever was said in place of the word is out of vocabulary."""
+        system = self.fitted.fusion(Target.OOV, measures)
+        return (1 - confidences) * (system(measures) if system else 1.0)
+
+    def _phones(
+        self, snapshot: Snapshot, evidence: Evidence, calibrated: Floats, confidences: Floats
+    ) -> list[tuple[Phone, ...]]:
+        owners = evidence.lexical.word_of_phone
+        inputs = phone_inputs(evidence.phones, owners, calibrated)
+        system = self.paper if self._by_paper else self.fitted.fusion(Target.PHONE, inputs)
+        sure = system(inputs) * ~evidence.silent[owners] if system else confidences[owners]
+        return phone_records(evidence, sure, self.mdef, snapshot.first_frame, self.frame_rate)
+
+    def _whole(self, measures: Measures, confidences: Floats) -> float:
+        """By a fusion of its own, or else from the words and the chance that they are all that was said."""
+        product = self.fitted.span(confidences.tolist())
+        if self._by_paper:
+            return product
+        inputs = utterance_inputs(measures, confidences)
+        if system := self.fitted.fusion(Target.UTTERANCE, inputs):
+            return min(system(inputs).item(), meaning_confidences(measures, confidences).min().item())
+        complete = self.fitted.fusion(Target.COMPLETE, inputs)
+        return product * complete(inputs).item() if complete else product
+
+    def _out_of_domain(self, measures: Measures, evidence: Evidence) -> float | None:
+        system = self.fitted.fusion(Target.OUT_OF_DOMAIN, measures)
+        return max(system(measures).item(0), float(evidence.silent.all())) if system else None
+
+    def _under_grammar(
+        self, scored: Scored, search: GrammarSearch, evidence: Evidence, measures: Measures, confidences: Floats
+    ) -> Scored:
+        """A path that stops before the grammar's end is no command, however well its words fit."""
+        tags = search.grammar.parse([word.word for word in scored.words])
+        whole = 0.0 if tags is None else scored.confidence
+
+        def rated(tag: Tag) -> Tag:
+            own = confidences[tag.first : tag.last + 1].tolist()
+            return replace(tag, confidence=max(self.fitted.span(own), whole) if own else whole)
+
+        others = sentence_alternatives(self.fitted, evidence.other_sentences, measures, whole, search.grammar)
+        return replace(scored, confidence=whole, tags=tuple(map(rated, tags or ())), alternatives=others)
+
+
+def bare_word(token: Token, frame_rate: float) -> Word:
+    """Frames become seconds here."""
+    start, end = token.start_frame / frame_rate, (token.end_frame + 1) / frame_rate
+    return Word(base_word(token.word.strip()), start, end, token.prob)
+
+
+def with_stock_probs(words: tuple[Word, ...], stock: Snapshot, frame_rate: float) -> tuple[Word, ...]:
+    """A corrected word has PocketSphinx's `prob` if PocketSphinx has the same word at its middle."""
+    own = [bare_word(token, frame_rate) for token in stock.words]
+    places = np.searchsorted([word.end for word in own], [(word.start + word.end) / 2 for word in words]).tolist()
+    return tuple(
+        replace(word, prob=own[i].prob) if i < len(own) and own[i].word == word.word else word
+        for word, i in zip(words, places, strict=True)
+    )

@@ -1,0 +1,160 @@
+"""The second search through a text. Any of it may go unread, and any speech may be off it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from sphinx_confidence.acoustics.mdef import ModelDefinition
+from sphinx_confidence.arrays import Floats, Ints
+from sphinx_confidence.lexicon.readings import SpokenWord, TextItem
+from sphinx_confidence.search.anchors import SEED, anchors, free_phones
+from sphinx_confidence.search.compiling import OTHER_SPEECH, Penalties, compile_graph
+from sphinx_confidence.search.graph import Arc, WordGraph
+from sphinx_confidence.search.paths import Step, best_path
+from sphinx_confidence.search.scores import FrameScores
+from sphinx_confidence.search.trellis import Jumps, viterbi
+from sphinx_confidence.snapshot import Pronunciation
+
+PENALTIES = Penalties(grammar_weight=1.0, word=0.0, other_speech=-30.0)
+FORCING = replace(PENALTIES, other_speech=-1e5)
+SKIP = -40.0  # nats, for leaving out any number of words
+SKIP_EACH = -0.3
+LATER_READING = -2.0  # for each place that it comes after the likeliest
+
+PART_FRAMES = 1000  # between two cuts, where anchors allow
+PART_ITEMS = 60
+WINDOW = 3000  # frames that are searched at once
+LOOK_AHEAD = 600  # of them, which are searched again with the next window
+MOST_ITEMS = 150  # that a window can reach from either end
+FASTEST_ITEM = 12  # frames
+SURE_RUN = 6  # items in a row
+
+LONGEST_MISREADING = 40  # items
+MISREAD_PHONE = (2, 30)  # the least and the most frames of speech, for each phone, that can be a try at it
+
+Place = tuple[int, int]  # a frame, and the item that starts there
+
+
+@dataclass(frozen=True, slots=True)
+class Placed:
+    """A step of the path, and the item of the text that it belongs to; None for a filler."""
+
+    step: Step
+    item: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class TextSearch:
+    items: Sequence[TextItem]
+    scores: Callable[[slice], FrameScores]  # of these frames
+    mdef: ModelDefinition
+
+    def __call__(self, phones: Floats) -> list[Placed]:
+        """The words that were read, in order, for probabilities [frame, phone]."""
+        cuts = [(0, 0), *self._cuts(phones), (len(phones), len(self.items))]
+        path = [placed for start, end in pairwise(cuts) for placed in self._between(start, end)]
+        return list(self._with_misread(path, len(phones)))
+
+    def _cuts(self, probabilities: Floats) -> Iterator[Place]:
+        """Word boundaries inside anchors: one every few seconds, and one on each side of any gap between anchors."""
+        if len(probabilities) <= WINDOW and len(self.items) <= PART_ITEMS:
+            return
+        heard = free_phones(probabilities, self.mdef)
+        spelt = [_phones(item) for item in self.items]
+        written = np.array([self.mdef.ids[phone] for phones in spelt for phone in phones], dtype=np.intp)
+        starting = {place: i for i, place in enumerate(np.cumsum([0, *map(len, spelt)]).tolist())}
+        places: list[Place] = [(0, 0)]
+        for phone, letter in (anchors(heard.phones, written) + SEED // 2).tolist():
+            place = int(heard.ends[phone - 1] + heard.starts[phone]) // 2, starting.get(letter, 0)
+            if place[0] > places[-1][0] and place[1] > places[-1][1]:
+                places.append(place)
+        last = places[0]
+        for place, following in pairwise([*places[1:], (len(probabilities), len(self.items))]):
+            if following[0] - last[0] > PART_FRAMES or following[1] - last[1] > PART_ITEMS:
+                yield (last := place)
+
+    def _between(self, start: Place, end: Place) -> Iterator[Placed]:
+        """Without anchors for a long time, a window slides on, and only a sure run of words moves it in the text."""
+        frame, item = start
+        while end[0] - frame > WINDOW:
+            ahead = range(item, min(item + MOST_ITEMS, end[1]))
+            sure = _up_to_sure_run(self._search(ahead, slice(frame, frame + WINDOW)), frame + WINDOW - LOOK_AHEAD)
+            yield from sure
+            frame, item = (sure[-1].step.end, (sure[-1].item or 0) + 1) if sure else (frame + WINDOW // 2, item)
+        reach = min((end[0] - frame) // FASTEST_ITEM + 5, MOST_ITEMS)
+        between = range(item, end[1])
+        yield from self._search(sorted({*between[:reach], *between[-reach:]}), slice(frame, end[0]))
+
+    def _search(self, chosen: Sequence[int], frames: slice, forced: bool = False) -> list[Placed]:
+        graph, stops = _graph([self.items[i] for i in chosen], forced)
+        jumps = None if forced else Jumps(stops, SKIP, SKIP_EACH)
+        compiled = compile_graph(graph, self.mdef, FORCING if forced else PENALTIES, jumps)
+        path = best_path(compiled, viterbi(compiled.states, self.scores(frames)))
+        return [
+            Placed(
+                replace(step, start=step.start + frames.start, end=step.end + frames.start),
+                None if step.chain.is_filler else chosen[stops.searchsorted(step.chain.arc.target) - 1],
+            )
+            for step in path
+        ]
+
+    def _with_misread(self, path: Sequence[Placed], frames: int) -> Iterator[Placed]:
+        """Words that were left out where about as much other speech was heard are put in its place."""
+        frame = item = speech = 0
+        for placed in path:
+            if placed.item is None:
+                speech += (placed.step.end - placed.step.start) * (placed.step.chain.arc.word == OTHER_SPEECH)
+                continue
+            yield from self._misread(range(item, placed.item), slice(frame, placed.step.start), speech)
+            yield placed
+            frame, item, speech = placed.step.end, placed.item + 1, 0
+        yield from self._misread(range(item, len(self.items)), slice(frame, frames), speech)
+
+    def _misread(self, left_out: range, frames: slice, speech: int) -> list[Placed]:
+        if not 0 < len(left_out) <= LONGEST_MISREADING or frames.stop - frames.start > WINDOW:
+            return []
+        phones = sum(len(_phones(self.items[i])) or 5 for i in left_out)
+        if not MISREAD_PHONE[0] * phones <= speech <= MISREAD_PHONE[1] * (phones + 2):
+            return []
+        return [placed for placed in self._search(left_out, frames, forced=True) if placed.item is not None]
+
+
+def _phones(item: TextItem) -> Pronunciation:
+    """Those of its likeliest reading."""
+    return tuple(phone for word in item.readings[0] for phone in word.pronunciations[0]) if item.readings else ()
+
+
+def _up_to_sure_run(path: list[Placed], last_frame: int) -> list[Placed]:
+    end = run = 0
+    previous = -2
+    for i, placed in enumerate(path):
+        if placed.item is not None and placed.item != previous:
+            run = run + 1 if placed.item == previous + 1 else 1
+            previous = placed.item
+        is_last_word = all(later.item != previous for later in path[i + 1 : i + 4])
+        if placed.item is not None and is_last_word and run >= SURE_RUN and placed.step.end <= last_frame:
+            end = i + 1
+    return path[:end]
+
+
+def _graph(items: Sequence[TextItem], forced: bool) -> tuple[WordGraph, Ints]:
+    """With the nodes between the items. Those inside an item's readings come before the one that ends it."""
+    arcs: list[Arc] = []
+    stops = [0]
+    names: dict[SpokenWord, str] = {}  # one spelling can have other phones in another place, as "a(2)" has
+    for item in items:
+        readings = item.readings or ((SpokenWord(item.word, ()),),)
+        inner = stops[-1] + 1
+        end = inner + sum(len(reading) - 1 for reading in readings)
+        for rank, reading in enumerate(readings):
+            nodes = [stops[-1], *range(inner, inner + len(reading) - 1), end]
+            inner += len(reading) - 1
+            for (source, target), word in zip(pairwise(nodes), reading, strict=True):
+                name = names.setdefault(word, f"{word.spelling}({len(names)})")
+                arcs.append(Arc(source, target, name, LATER_READING * rank * (target == end)))
+        stops.append(end)
+    finals = {} if forced else {node: SKIP + SKIP_EACH * (len(items) - i) for i, node in enumerate(stops)}
+    pronunciations = {name: word.pronunciations for word, name in names.items()}
+    return WordGraph(stops[-1] + 1, tuple(arcs), finals | {stops[-1]: 0.0}, pronunciations), np.array(stops)

@@ -1,0 +1,78 @@
+"""One stage of the small network's training."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from sphinx_confidence.acoustics.filterbank import Filterbank
+from sphinx_confidence.acoustics.frontend import MelEnergies
+from sphinx_confidence.acoustics.mdef import ModelDefinition
+from sphinx_confidence.acoustics.networks.small import SHAPE, SmallNetwork
+from sphinx_confidence.arrays import Floats, to_samples
+from sphinx_confidence.training.forced import Utterance
+from sphinx_confidence.training.networks import augment
+from sphinx_confidence.training.networks.augment import Augmenter, Clip
+from sphinx_confidence.training.networks.descent import Batch, Schedule, train
+from sphinx_confidence.training.networks.stages import Stage, log_priors
+from sphinx_confidence.training.networks.targets import labels_of
+from sphinx_confidence.training.networks.twin import Twin
+from sphinx_confidence.trials.cache import Cache
+from sphinx_confidence.trials.degrade import room_noise
+from sphinx_confidence.trials.trial import Trial
+
+WIDTH = 320
+EDGE_FRAMES = 30  # of the pauses at a recording's ends that are kept
+NOISES = 300
+NOISE_SECONDS = 6
+COMMAND_WORDS = 3  # recordings of no more count twice: they are few and short, and stand for what most users say
+
+
+@dataclass(frozen=True, eq=False)
+class SmallTrainer:
+    mdef: ModelDefinition
+    bank: Filterbank
+    cache: Cache
+
+    def __call__(self, stage: Stage, start: SmallNetwork | None) -> SmallNetwork:
+        clips = []
+        for utterance in stage.utterances:
+            clip = self._clip(utterance)
+            clips += [clip] * (2 if 0 < len(utterance.words) <= COMMAND_WORDS else 1)
+        noises = self._noises(stage.backgrounds)
+        states = len(self.mdef.base_senones)
+        shape, width = (start.layers.shape, len(start.layers.biases[0])) if start else (SHAPE, WIDTH)
+        with torch.random.fork_rng():
+            torch.manual_seed(0)
+            twin = Twin(shape, self.bank.nfilt, width, states + 2 * len(self.mdef.names))
+
+        def batches(rng: np.random.Generator) -> Iterator[Batch]:
+            return Augmenter(self.bank, self.mdef, noises, rng).batches(clips)
+
+        if start:
+            twin.load(start.layers, torch.from_numpy(next(batches(np.random.default_rng(0)))[0]))
+        frames = sum(len(clip.spoken) for clip in clips)
+        schedule = Schedule(max(round(frames * stage.epochs / augment.BATCH_FRAMES), 1), stage.rate)
+        key = ["small", augment.RECIPE, repr(self.bank), repr(shape), width, start and start.layers.digest, stage.key()]
+        train(twin, states, batches, schedule, key, self.cache)
+        labels = [clip.labels[clip.spoken.start : clip.spoken.stop] for clip in clips]
+        return SmallNetwork(twin.export(), log_priors(labels, states))
+
+    def _clip(self, utterance: Utterance) -> Clip:
+        spoken = range(len(utterance.energies))
+        if utterance.alignment:
+            spans = utterance.alignment.word_spans
+            spoken = spoken[max(spans[0, 0] - EDGE_FRAMES, 0) : spans[-1, 1] + EDGE_FRAMES]
+        return Clip(utterance.energies, labels_of(utterance, self.mdef), spoken)
+
+    def _noises(self, recorded: Sequence[Utterance]) -> list[Floats]:
+        """The mel energies of many rooms."""
+        rng, rate = np.random.default_rng(0), int(self.bank.samprate)
+        backgrounds = [Trial(utterance.recording).samples(rate) for utterance in recorded[:NOISES]]
+        noises = []
+        for i in range(min(NOISES, 20 + 3 * len(backgrounds))):
+            background = backgrounds[i % len(backgrounds)] if backgrounds else np.zeros(0, dtype=np.int16)
+            noise = room_noise(NOISE_SECONDS * rate, rate, background, rng)
+            noises.append(MelEnergies(self.bank).feed(to_samples(noise * 2000)))
+        return noises
