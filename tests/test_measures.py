@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from sphinx_confidence.acoustics.alignment import Lexical, StateAlignment
-from sphinx_confidence.decoding.hook import language_scores
 from sphinx_confidence.decoding.lattice import parse_lattice
+from sphinx_confidence.decoding.searches import in_nats
 from sphinx_confidence.measures.acoustic import acoustic_measures
 from sphinx_confidence.measures.fused import error_runs
-from sphinx_confidence.measures.lattice import lattice_measures, rescored_posteriors
+from sphinx_confidence.measures.lattice import lattice_measures
 from sphinx_confidence.measures.tables import (
     LEVELS,
     DurationTable,
@@ -19,6 +19,7 @@ from sphinx_confidence.measures.tables import (
     deviation_tails,
     transition_durations,
 )
+from sphinx_confidence.search.rescoring import lattice_links, ngram_log_probs, word_links
 from sphinx_confidence.training.tables import fit_durations
 
 # "a" or "b" in frames 0 to 9, then "c" to the end. The "b" path has a second "c" that starts two frames late.
@@ -102,7 +103,7 @@ def test_phone_and_word_measures():
 def test_lattice_measures_sum_over_variants_and_start_times():
     lattice = parse_lattice(LATTICE, PHONES.get, 100, 25)
     assert sorted(lattice.pronunciations) == [(), (), (), ("AH",), ("B",), ("K",), ("S",)]
-    found = lattice_measures(lattice, lattice.posteriors, ["a", "c"], words_at([1, 10], [9, 10]), "x")
+    found = lattice_measures(word_links(lattice, lattice.posteriors), ["a", "c"], words_at([1, 10], [9, 10]), "x")
     shares = {name: 1 / (1 + np.exp(-values)) for name, values in found.items()}
     assert shares["x_mean"] == pytest.approx([0.75, 0.95])
     assert shares["x_max"] == pytest.approx([0.75, 1], abs=1e-3)
@@ -113,7 +114,9 @@ def test_lattice_measures_sum_over_variants_and_start_times():
 def test_rescoring_multiplies_path_posteriors_by_the_new_evidence():
     lattice = parse_lattice(LATTICE, PHONES.get, 100, 25)
     is_b = np.array(lattice.words)[lattice.entries[lattice.sources]] == "b"
-    unchanged, favoured = rescored_posteriors(lattice, is_b * math.log(9), np.array([[1.0, 0, 0], [1, 0, 1]])).T
+    given_source = np.log(lattice.posteriors / np.bincount(lattice.sources, lattice.posteriors)[lattice.sources])
+    unchanged = lattice_links(lattice).posteriors(given_source)
+    favoured = lattice_links(lattice).posteriors(given_source + is_b * math.log(9))
     assert unchanged == pytest.approx(lattice.posteriors)
     assert favoured[is_b] == pytest.approx([0.25 * 9 / (0.25 * 9 + 0.75)])
 
@@ -125,5 +128,5 @@ def test_expected_size_of_a_run_of_errors():
 
 def test_language_scores_ask_for_the_newest_word_first():
     known = {("b",): -3, ("b", "a"): -2, ("b", "a", "<s>"): -1}
-    scores = language_scores(lambda words: known.get(tuple(words), -1000), ["a", "b"], math.e)
-    assert scores.log_probs.tolist() == [[-25] * 3, [-3, -2, -1], [-25] * 3]
+    language = in_nats(lambda words: known.get(tuple(words), -1000), math.e)
+    assert ngram_log_probs(language, ["a", "b"]).tolist() == [[-25] * 3, [-3, -2, -1], [-25] * 3]

@@ -23,7 +23,7 @@ EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 def evidence():
     with np.load(FOLDER / "snapshot.npz") as archive:
         [snapshot] = unpack(dict(archive))
-    return scorer_for({"confidence_model": MODEL}).measure(snapshot)
+    return scorer_for({"confidence_model": MODEL}).examine(snapshot).measure(snapshot)
 
 
 @pytest.mark.parametrize("level", ["words", "phones"])

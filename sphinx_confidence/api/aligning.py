@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from sphinx_confidence.acoustics.networks.posteriors import Posteriors
-from sphinx_confidence.arrays import Samples
+from sphinx_confidence.arrays import Floats, Samples
 from sphinx_confidence.decoding.cache import decoder_for
 from sphinx_confidence.decoding.guarded import SEARCH_KEYS
 from sphinx_confidence.decoding.offline import wordless_snapshot
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.audio import Audio, stream_audio
+from sphinx_confidence.lexicon.filenames import looks_like_file_name
 from sphinx_confidence.lexicon.readings import read_text_items
 from sphinx_confidence.options import split_options
 from sphinx_confidence.records import Mode, Result
@@ -34,6 +35,8 @@ def align(
     """
     if clashes := [key for key in (*SEARCH_KEYS, "generic_oov") if options.get(key)]:
         raise InputError(f"align searches for the text alone. Leave out {clashes[0]}.")
+    if looks_like_file_name(text):
+        raise InputError(f"{text}: the text looks like a file's name. Give the words, or end them with a full stop.")
     decoder = decoder_for({**options, "lm": None})
     scorer = Scorer(decoder.config, split_options(options)[0])
     items = read_text_items(text, decoder.lookup_word, scorer.acoustic.mdef.names)
@@ -61,6 +64,7 @@ def _hear(config: Mapping[str, Any], scorer: Scorer, samples: Samples) -> Readin
     )
     neighbours = len(mdef.names) if network else 0
     heads = [np.empty((frames, size), np.float16) for size in (len(mdef.base_senones), neighbours, neighbours)]
+    wholes: list[Floats] = [log_mel, cepstra, phones, *heads]
     edges = np.linspace(0, frames, -(-frames // BLOCK) + 1).astype(int).tolist()
     for start, end in zip(edges, edges[1:], strict=False):
         first = max(start - MARGIN, 0)
@@ -71,6 +75,6 @@ def _hear(config: Mapping[str, Any], scorer: Scorer, samples: Samples) -> Readin
         else:
             posteriors = gaussian_posteriors(scorer.acoustic, block.cepstra)
         made = (block.log_mel, block.cepstra, posteriors.phones(mdef.states_per_phone), *vars(posteriors).values())
-        for whole, part in zip((log_mel, cepstra, phones, *heads), made, strict=True):
+        for whole, part in zip(wholes, made, strict=True):
             whole[start:end] = part[start - first : end - first]
     return Reading(Snapshot(Mode.ALIGN, (), 0, log_mel, cepstra), Posteriors(*heads), phones)

@@ -1,7 +1,6 @@
 """`sphinx-confidence calibrate`"""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +9,14 @@ import click
 from sphinx_confidence.cli.caching import OUTPUT, chunk_option, manifests_argument, read_manifests, runner_options
 from sphinx_confidence.cli.options import decoder_options
 from sphinx_confidence.decoding.cache import model_files
-from sphinx_confidence.decoding.hook import Hook
 from sphinx_confidence.errors import InputError
-from sphinx_confidence.evaluation.judging import Judged, judge
 from sphinx_confidence.formats.atomic import atomic_write, check_output
-from sphinx_confidence.formats.recording import Recording, files_of
+from sphinx_confidence.formats.recording import files_of
 from sphinx_confidence.fusion.modelfile import write_model
-from sphinx_confidence.lexicon.text import base_word, dictionary_form, split_words
 from sphinx_confidence.training import calibration
-from sphinx_confidence.training.calibration import FEWEST, Rate, decisions, is_said
-from sphinx_confidence.trials.decodes import Runner, score_trial, scorer_for, shared_model
-from sphinx_confidence.trials.trial import Trial, hook_for
+from sphinx_confidence.training.adapting import Adapter
+from sphinx_confidence.training.calibration import FEWEST, Rate
+from sphinx_confidence.trials.decodes import Runner, scorer_for
 
 
 @click.command("calibrate", context_settings={"show_default": True})
@@ -48,25 +44,18 @@ def command(
     # The confidence model may be recalibrated in place.
     decoder_files = model_files({**options, "confidence_model": None})
     check_output(output, [*manifests, *files_of(recordings), *decoder_files])
-    hook = hook_for(Trial(recordings[0], options).search_options)
-    mode, wanted = hook.search_mode(), [_is_wanted(hook, recording) for recording in recordings]
-
-    def run(more: dict[str, Any]) -> list[Judged]:
-        trials = [Trial(recording, options | more, chunk=chunk) for recording in recordings]
-        scored = runner.map(score_trial, trials, "Decoding")
-        return [judge(recording, trial, lambda _: True) for recording, trial in zip(recordings, scored, strict=True)]
-
-    rows = run({})
-    _require_enough(decisions(mode, rows, wanted), manifests)
-    fitted = calibration.rescaled(model.modes[mode], mode, rows)
-    with shared_model(replace(model, modes={**model.modes, mode: fitted}), runner.cache) as path:
-        scores = decisions(mode, run({"confidence_model": path}), wanted)
-    accept = calibration.threshold(scores, false_accept)
-    fitted = replace(fitted, accept=accept, reject=min(fitted.reject, accept))
+    adapter = Adapter(recordings, options, chunk, runner)
+    # Programs may load the file with `correct` on or off, so both sets of fusions are adapted.
+    is_corrected = options.get("correct", True) and adapter.mode in model.corrected
+    _require_enough(adapter.decisions(model, is_corrected), manifests)
+    for correct in (False, True) if adapter.mode in model.corrected else (False,):
+        model = adapter.adapted(model, correct, false_accept)
     with atomic_write(output, "wb") as file:
-        write_model(replace(model, modes={**model.modes, mode: fitted}), file)
+        write_model(model, file)
 
-    click.echo(f"Wrote {output}. In {mode} search it accepts from {accept:.4g} and rejects below {fitted.reject:.4g}.")
+    fitted, scores = adapter.fusions(model, is_corrected), adapter.decisions(model, is_corrected)
+    accept, reject = fitted.accept, fitted.reject
+    click.echo(f"Wrote {output}. In {adapter.mode} search it accepts from {accept:.4g} and rejects below {reject:.4g}.")
     for name, values in (("Right", scores.right), ("Wrong", scores.wrong)):
         click.echo(f"{name} inputs accepted: {Rate(int((values >= accept).sum()), len(values))}")
     if len(scores.wrong) < (needed := calibration.wrong_inputs_needed(false_accept)):
@@ -74,13 +63,6 @@ def command(
             f"Too little data for a rate of {false_accept:.2%}: that takes {needed} wrong inputs or more. "
             f"With {len(scores.wrong)}, expect up to {1 / (len(scores.wrong) + 1):.1%}."
         )
-
-
-def _is_wanted(hook: Hook, recording: Recording) -> bool:
-    if grammar := hook.get_fsg():
-        words = [dictionary_form(hook.lookup_word, word) or word for word in split_words(recording.text)]
-        return bool(words) and grammar.accept(" ".join(words))
-    return any(is_said(base_word(phrase), recording.text) for phrase in (hook.get_kws() or "").splitlines())
 
 
 def _require_enough(scores: calibration.Decisions, manifests: Sequence[Path]) -> None:

@@ -86,17 +86,17 @@ def command(
 
     stamp = settings_stamp("transcribe --split" if split else "transcribe", options)
     tally = run_batch(recordings, start, chosen, stamp, "Transcribing")
-    _report_unknown_words(tally.sightings, oov_list)
+    _report_unknown_words(tally.sightings, oov_list, Path(options["dict"]) if options.get("dict") else None)
     if tally.failed:
         raise click.ClickException(f"{tally.failed} of {len(recordings)} recordings failed.")
 
 
-def _report_unknown_words(seen: list[Sighting], path: Path | None) -> None:
+def _report_unknown_words(seen: list[Sighting], path: Path | None, dictionary: Path | None) -> None:
     words = recurring(seen)
     if words:
         shown = words[:UNKNOWN_WORDS_SHOWN]
         rest = f" (the first {len(shown)} of {len(words)}; --oov-list saves all)" if shown != words else ""
-        click.echo("\n".join([f"## Recurring unknown words{rest}", *dictionary_lines(shown)]), err=True)
+        click.echo("\n".join([f"## Recurring unknown words{rest}", *dictionary_lines(shown, dictionary)]), err=True)
     if path:
         with atomic_write(path) as file:
-            file.writelines(f"{line}\n" for line in dictionary_lines(words))
+            file.writelines(f"{line}\n" for line in dictionary_lines(words, dictionary))

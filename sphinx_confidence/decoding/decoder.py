@@ -142,13 +142,14 @@ class Assessor(Observer):
             prob=self.get_prob() if units and self.search != STATE_SEARCH else None,
             provisional=self.phase == Phase.OPEN,
         )
-        if not units and self.options.correct and self.mode == Mode.GRAMMAR and bare.end:
+        correct = self.options.correct and not bare.provisional  # half a sentence has no best whole one
+        if not units and correct and self.mode == Mode.GRAMMAR and bare.end:
             units = [tokens]  # the second search may find what stock did not
         parts = [self._hits.get(unit) or Part(unit, self._examine(unit), self.config["frate"]) for unit in units]
         if self.mode == Mode.KEYWORD:
             parts = [part.settled() for part in parts]
             self._hits = dict(zip(units, parts, strict=True))
-        return Assessment(bare, parts, self.options.correct)
+        return Assessment(bare, parts, correct)
 
     def _examine(self, tokens: tuple[Token, ...]) -> Examination | None:
         scorer = self._utterance_scorer

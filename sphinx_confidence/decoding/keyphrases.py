@@ -70,7 +70,7 @@ def best_pronunciations(hits: Sequence[Token]) -> tuple[Token, ...]:
         earlier = kept.setdefault(base_word(hit.word), [])
         if not earlier or earlier[-1].end_frame <= hit.start_frame:
             earlier.append(hit)
-        elif hit.prob > earlier[-1].prob:
+        elif (hit.prob or 0) > (earlier[-1].prob or 0):
             earlier[-1] = hit
     best = {hit for of_phrase in kept.values() for hit in of_phrase}
     return tuple(hit for hit in hits if hit in best)

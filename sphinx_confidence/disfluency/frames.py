@@ -127,7 +127,7 @@ def listen(blocks: Iterable[Samples], listener: Listener) -> Frames:
     samples, hop, windows, start = np.concatenate(blocks), RATE // FRAME_RATE, [], 0
     for piece in pieces:
         first = max(start - MARGIN, 0)
-        states = listener.network.posteriors(cleaned[first : start + len(piece) + MARGIN]).states
+        states = listener.network.posteriors(cleaned[first : start + len(piece) + MARGIN], None).states
         voice = track_pitch(samples[start * hop : (start + len(piece) + 2) * hop], RATE, len(piece))
         windows.append((*_window(piece, states[start - first :][: len(piece)], listener.names), *voice))
         start += len(piece)

@@ -61,7 +61,8 @@ def write_model(model: ConfidenceModel, file: BinaryIO) -> None:
     if instruments.common_words:
         arrays |= _common_arrays(instruments.common_words)
     tuned = {"slip_rates": instruments.slip_rates, "rescoring": instruments.rescoring}
-    np.savez(file, **arrays, **{name: values for name, values in tuned.items() if values is not None})
+    arrays |= {name: values for name, values in tuned.items() if values is not None}
+    np.savez(file, **arrays)
 
 
 def read_model(path: Path) -> ConfidenceModel:

@@ -50,7 +50,8 @@ def gather(
         evidence = _with_the_network(evidence, model, instruments, hearing, names)
         evidence = _with_the_second_search(evidence, search, hearing, names)
     measures, words = evidence.words, evidence.lexical
-    overall = utterance_measures(measures, words, snapshot.log_mel, snapshot.cepstra, hearing and hearing.speech)
+    speech = hearing.speech if hearing else None
+    overall = utterance_measures(measures, words, snapshot.log_mel, snapshot.cepstra, speech)
     if isinstance(search, Language) and search.unknown_share is not None:
         overall["unknown_share"] = np.log(search.unknown_share + 0.02)
     neighbours = neighbour_measures(measures, words, len(snapshot.cepstra))

@@ -95,7 +95,7 @@ class TextSearch:
         return [
             Placed(
                 replace(step, start=step.start + frames.start, end=step.end + frames.start),
-                None if step.chain.is_filler else chosen[stops.searchsorted(step.chain.arc.target) - 1],
+                None if step.chain.is_filler else chosen[int(stops.searchsorted(step.chain.arc.target)) - 1],
             )
             for step in path
         ]

@@ -8,10 +8,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.stats import binomtest
 
-from sphinx_confidence.arrays import Floats, logit, sigmoid
+from sphinx_confidence.arrays import Bools, Floats, logit, sigmoid
 from sphinx_confidence.evaluation.judging import Judged
 from sphinx_confidence.fusion.model import ModeModel, Target
-from sphinx_confidence.lexicon.text import comparable
 from sphinx_confidence.records import Mode
 
 FEWEST = 10  # right inputs, and wrong ones
@@ -36,17 +35,20 @@ class Rate:
         return f"{self.count / self.total:.1%} ({self.count} of {self.total}; 95% interval {low:.1%} to {high:.1%})"
 
 
-def decisions(mode: Mode, rows: Sequence[Judged], wanted: Sequence[bool]) -> Decisions:
-    """For each word in dictation; else for each recording, of which the `wanted` hold a command or keyphrase."""
+def decisions(mode: Mode, rows: Sequence[Judged], wanted: Sequence[bool], exact: Sequence[bool]) -> Decisions:
+    """For each word in dictation; else for each recording, of which the `wanted` hold a command or keyphrase.
+
+    Under a grammar, `exact` tells whether the result's words, or its tags, are right.
+    """
     right: list[float] = []
     wrong: list[float] = []
-    for row, is_wanted in zip(rows, wanted, strict=True):
+    for row, is_wanted, is_exact in zip(rows, wanted, exact, strict=True):
         scores = [
             (word.confidence or 0.0, label)
-            for word, label in zip(row.result.words, word_labels(mode, row), strict=True)
+            for word, label in zip(row.result.words, row.labels.right.tolist(), strict=True)
         ]
         if mode == Mode.GRAMMAR and scores:
-            scores = [(row.result.confidence or 0.0, not row.labels.errors)]
+            scores = [(row.result.confidence or 0.0, is_exact)]
         if mode in (Mode.GRAMMAR, Mode.KEYWORD):
             true = max((score for score, label in scores if label), default=-1.0)
             false = max((score for score, label in scores if not label), default=-1.0)
@@ -56,28 +58,30 @@ def decisions(mode: Mode, rows: Sequence[Judged], wanted: Sequence[bool]) -> Dec
     return Decisions(np.array(right), np.array(wrong))
 
 
-def word_labels(mode: Mode, row: Judged) -> list[bool]:
-    if mode == Mode.KEYWORD:
-        return [is_said(word.word, row.recording.text) for word in row.result.words]
-    return row.labels.right.tolist()
+def with_words_rescaled(fitted: ModeModel, rows: Sequence[Judged]) -> ModeModel:
+    confidences = np.array([word.confidence for row in rows for word in row.result.words], dtype=float)
+    return _rescaled(fitted, Target.WORD, confidences, np.concatenate([row.labels.right for row in rows]))
 
 
-def is_said(phrase: str, transcript: str) -> bool:
-    return f" {' '.join(comparable(phrase))} " in f" {' '.join(comparable(transcript))} "
+def with_utterances_rescaled(fitted: ModeModel, rows: Sequence[Judged], exact: Sequence[bool]) -> ModeModel:
+    """Results with a confidence of 0 were rejected by rule, and say nothing of the fusion."""
+    confidences = np.array([row.result.confidence or 0.0 for row in rows])
+    return _rescaled(fitted, Target.UTTERANCE, confidences[confidences > 0], np.array(exact)[confidences > 0])
 
 
-def rescaled(fitted: ModeModel, mode: Mode, rows: Sequence[Judged]) -> ModeModel:
+def _rescaled(fitted: ModeModel, target: Target, confidences: Floats, labels: Bools) -> ModeModel:
     """A line in log odds, held near the identity so that little data changes little."""
-    odds = logit(np.array([word.confidence for row in rows for word in row.result.words], dtype=float))
-    labels = np.array([label for row in rows for label in word_labels(mode, row)])
+    if target not in fitted.fusions:
+        return fitted
+    odds = logit(confidences)
 
     def loss(change: Floats) -> float:
         new = (1 + change[0]) * odds + change[1]
         return float((np.logaddexp(0, new) - labels * new).sum() + 0.5 * STIFFNESS @ change**2)
 
     slope, shift = minimize(loss, np.zeros(2), bounds=[(-0.9, None), (None, None)]).x
-    words = tuple(system.rescaled(1 + slope, shift) for system in fitted.fusions[Target.WORD])
-    return replace(fitted, fusions={**fitted.fusions, Target.WORD: words})
+    systems = tuple(system.rescaled(1 + slope, shift) for system in fitted.fusions[target])
+    return replace(fitted, fusions={**fitted.fusions, target: systems})
 
 
 def wrong_inputs_needed(false_accept: float) -> int:

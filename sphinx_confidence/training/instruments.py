@@ -65,8 +65,8 @@ def count_slips(model: Path, question: Question, cache: Cache) -> Ints:
             assert evidence.rivals
             slips, phones = evidence.rivals.slips, evidence.lexical.phones
             np.add.at(counts, (phones[:, None], slips.changed_to), slips.change_gains > 0)
-            np.add.at(counts, (none, slips.added), slips.addition_gains > 0)
-            np.add.at(counts, (phones, -1), 1)
+            np.add.at(counts[none], slips.added, slips.addition_gains > 0)
+            np.add.at(counts[:, -1], phones, 1)
             counts[none, -1] += len(slips.added)
         return {"counts": counts}
 

@@ -68,6 +68,6 @@ def _unpack(arrays: Arrays) -> list[Example]:
             return values if fields["array"] == "f" else values.astype(bool if fields["array"] == "b" else int)
         if "owners" in fields:
             return Candidates(**fields)
-        return Example(**fields | {"mode": Mode(fields["mode"])}) if "mode" in fields else fields
+        return Example(Mode(fields.pop("mode")), **fields) if "mode" in fields else fields
 
     return json.loads(arrays["text"].tobytes(), object_hook=restore)

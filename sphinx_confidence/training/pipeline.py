@@ -8,6 +8,8 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from sphinx_confidence.acoustics.networks import PhoneNetwork
 from sphinx_confidence.decoding.guarded import SEARCH_KEYS
 from sphinx_confidence.decoding.searches import signature
@@ -177,7 +179,7 @@ def _tuned(
     instruments = replace(
         model.instruments,
         common_words=model.instruments.common_words or fitting.common_words(hook, first.acoustic.mdef),
-        slip_rates=fitting.slip_rates(sum(counts)) if counts else None,
+        slip_rates=fitting.slip_rates(np.sum(counts, axis=0)) if counts else None,
         rescoring=fitting.fit_rescoring(list(filter(None, lattices))),
     )
     return replace(model, instruments=instruments)

@@ -226,7 +226,7 @@ class Recipe:
         if condition != "room":
             return trial
         before, after = (rng.uniform(0, pause, 2) * (rng.random() < 0.7)).round(1).tolist()
-        background = self.noise[rng.integers(len(self.noise))].recording if self.noise else None
+        background = self.noise[int(rng.integers(len(self.noise)))].recording if self.noise else None
         return replace(trial, pauses=(before, after), background=background)
 
     def _sentences(self) -> list[Utterance]:

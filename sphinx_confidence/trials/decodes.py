@@ -116,8 +116,10 @@ def second_search(trial: Trial, scorer: Scorer) -> Search:
 def posteriors_of(snapshot: Snapshot, scorer: Scorer, cache: Cache) -> Posteriors | None:
     """Those of the large network, which costs more than the disk, are cached. None without a network."""
     network = scorer.model.instruments.network
-    if not network or not scorer.needs_samples:
-        return network and network.posteriors(snapshot.log_mel, None)
+    if not network:
+        return None
+    if not scorer.needs_samples:
+        return network.posteriors(snapshot.log_mel, None)
     key = ["posteriors", network.layers.digest, hashlib.sha256(snapshot.log_mel.tobytes()).hexdigest()]
     return Posteriors(**cache.get(key, lambda: vars(network.posteriors(snapshot.log_mel, snapshot.samples))))
 

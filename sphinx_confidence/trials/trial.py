@@ -52,7 +52,7 @@ class Trial:
         return [content_key(recording.path), recording.offset, recording.duration, self.pieces, *channel]
 
     def key(self) -> list[Any]:
-        key = [self.audio_key(), options_key(self.search_options), self.search, self.condition, self.chunk]
+        key: list[Any] = [self.audio_key(), options_key(self.search_options), self.search, self.condition, self.chunk]
         if self.condition in ("room", "telephone"):
             key += [degrade.RECIPE, self.pauses, self.background and Trial(self.background).audio_key()]
         return key

@@ -13,6 +13,7 @@ from sphinx_confidence.formats.outputs.values import (
     sounds_label,
 )
 from sphinx_confidence.formats.transcript import Transcript
+from sphinx_confidence.fusion.explain import shown_value
 from sphinx_confidence.records import Explanation, ExtraSpeech, Mode, OovRegion, Result, Verdict, Word
 
 Line = tuple[str, str]  # text and rich style
@@ -119,4 +120,4 @@ def _explanation(explanation: Explanation) -> Iterator[Line]:
         yield f"{INDENT}  if {rule.condition} then {shown(rule.output)} (strength {shown(rule.strength)})", "dim"
     for reason in explanation.reasons[:REASONS_SHOWN]:
         effect = f"{effect_label(reason)} ".lstrip()
-        yield f"{INDENT}  {effect}{reason.meaning} ({reason.measure} = {shown(reason.value)})", "dim"
+        yield f"{INDENT}  {effect}{reason.meaning} ({reason.measure} = {shown_value(reason)})", "dim"

@@ -82,7 +82,7 @@ class Augmenter:
             tail = lfilter([0, 1 - decay], [1, -decay], energies, axis=0)
             energies = energies + tail * rng.gamma(4, 0.25, energies.shape) * 10 ** rng.uniform(-1.3, 0.1)
         if rng.random() < (0.9 if padded else 0.4):
-            source = self.noises[rng.integers(len(self.noises))]
+            source = self.noises[int(rng.integers(len(self.noises)))]
             noise = source.take(np.arange(len(energies)) + rng.integers(len(source)), axis=0, mode="wrap")
             energies = energies + noise * (self._peak(energies) / self._peak(noise) * 10 ** -rng.uniform(0.4, 3.8))
         if rng.random() < 0.2:

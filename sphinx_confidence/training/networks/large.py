@@ -9,6 +9,7 @@ import torch
 from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.acoustics.networks.large import SHAPE, LargeNetwork
 from sphinx_confidence.arrays import Floats, Ints
+from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.training.networks.descent import Batch, Schedule, train
 from sphinx_confidence.training.networks.encoded import Encoding, encode, encoded
 from sphinx_confidence.training.networks.stages import Stage, log_priors
@@ -30,7 +31,7 @@ class LargeTrainer:
     runner: Runner
 
     def __call__(self, stage: Stage, start: LargeNetwork | None) -> LargeNetwork:
-        noise = [utterance.recording for utterance in stage.backgrounds] or [None]
+        noise: list[Recording | None] = [utterance.recording for utterance in stage.backgrounds] or [None]
         recordings = [utterance.recording for utterance in stage.utterances]
         jobs = [Encoding(one, noise[seed(f"background:{one.name}") % len(noise)]) for one in recordings]
         steps = sum(self.runner.map(encode, jobs, "Encoding"))
