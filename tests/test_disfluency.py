@@ -5,7 +5,7 @@ import runpy
 import shutil
 import subprocess
 import sys
-from dataclasses import asdict, astuple
+from dataclasses import asdict, astuple, replace
 from functools import cache
 from itertools import pairwise, product
 
@@ -20,14 +20,17 @@ from material import command, corpus_rows, needs_corpus, write_manifest
 from praatio import textgrid
 from robot_task import ROOT
 
-from sphinx_confidence.disfluency import Event, Kind, find_disfluencies, fit, repetitions, spans
-from sphinx_confidence.disfluency.frames import RATE, default_listener, listen
-from sphinx_confidence.disfluency.model import default_path, read_model, write_model
+from sphinx_confidence.disfluency import Event, Kind, events, find_disfluencies, fit, repetitions, spans
+from sphinx_confidence.disfluency.frames import RATE, analyse, default_analyser
+from sphinx_confidence.disfluency.model import DisfluencyModel, Question, default_path, read_model, write_model
 from sphinx_confidence.disfluency.pitch import track_pitch
 from sphinx_confidence.disfluency.prompt import parse_prompt
+from sphinx_confidence.disfluency.reading import follow
 from sphinx_confidence.disfluency.synthetic import sounds
+from sphinx_confidence.disfluency.synthetic.clips import clip
 from sphinx_confidence.disfluency.synthetic.editor import Editor
-from sphinx_confidence.disfluency.synthetic.examples import Truth, by_speaker, edited
+from sphinx_confidence.disfluency.synthetic.examples import Example, Truth, by_speaker, edited
+from sphinx_confidence.disfluency.synthetic.manners import FAST
 from sphinx_confidence.disfluency.synthetic.matching import matches
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.audio import read_audio
@@ -45,7 +48,7 @@ needs_flite = pytest.mark.skipif(not shutil.which("flite"), reason="needs flite"
 @cache
 def hello():
     """The recording with PocketSphinx's own alignment, which the detectors never see."""
-    return next(by_speaker([Recording(HELLO, TEXT)], default_listener().names, Runner().cache))
+    return next(by_speaker([Recording(HELLO, TEXT)], default_analyser().mdef.names, Runner().cache))
 
 
 def take(word):
@@ -63,7 +66,7 @@ def stuttered(kind):
         return np.concatenate([0.8 * soxr.resample(sound.astype(float), RATE * speed, RATE), hush(0.13)])
 
     if kind == Kind.SOUND_REPETITION:
-        word, at, sound = "meters", take("meters").start, take("meters").sound(0, 2)[:-900]
+        word, at, sound = "left", take("left").start, take("left").sound(0, 2)[:-300]  # "le-" is no word
         added = np.concatenate([again(sound, 1.04), again(sound, 0.95)])
     elif kind == Kind.WORD_REPETITION:
         word, at, added = "turn", take("turn").start, again(take("turn").sound(), 0.96)
@@ -158,12 +161,72 @@ def test_a_prompt_as_people_write_it():
     found = find_disfluencies(stuttered(Kind.WORD_REPETITION)[0], prompt)
     assert [(event.type, event.word) for event in found.events] == [(Kind.WORD_REPETITION, "turn")]
     assert read(found) == TEXT.replace("ten", "10")
-    assert {word.word: word.mark for word in found.words if word.mark} == {"10": "unknown", "slowly": "skipped"}
+    assert {word.word: word.mark for word in found.words if word.mark} == {"slowly": "skipped"}
+    assert [word.written for word in found.words[:4]] == ["“Go", "forward", "10", "METERS,”"]
 
 
-def test_a_title_ends_no_phrase():
-    words = parse_prompt("Well, Mr. Smith came.\nHe sat\ndown", default_listener())
-    assert [word.word for word in words if word.opens_phrase] == ["well", "mr", "he"]
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_phrases_end_at_punctuation_and_paragraphs_but_not_at_titles(line_end):
+    text = "Well, Mr. Smith paid 3.50 – twice.\nHe sat\ndown\n\nThen".replace("\n", line_end)
+    prompt = parse_prompt(text, default_analyser())
+    opening = [item.word for item, opens in zip(prompt.items, prompt.opens_phrase, strict=True) if opens]
+    assert opening == ["well", "mr", "twice", "he", "then"]
+
+
+@needs_flite
+def test_a_number_is_followed_as_it_was_read_and_a_name_by_guessed_phones(tmp_path):
+    audio = say("in nineteen eighty, eighty four we met blorvish at the station", tmp_path)
+    found = find_disfluencies(audio, "In 1984 we met Blorvish at the station")
+    assert [(event.type, event.word) for event in found.events] == [(Kind.WORD_REPETITION, "1984")]
+    assert read(found) == "in 1984 we met blorvish at the station"
+    assert {word.word: word.mark for word in found.words if word.mark} == {"blorvish": "unknown"}
+
+
+def followed(audio, text):
+    analyser = default_analyser()
+    return follow(analyse([audio], analyser), parse_prompt(text, analyser), analyser)
+
+
+def test_the_search_goes_back_over_a_phrase_said_twice_without_a_pause():
+    start, end = take("turn").start, take("left").end
+    reading = followed(np.concatenate([CLEAN[:end], CLEAN[start:]]), TEXT)
+    begun = [reading.prompt[place].spelling for place in reading.words[reading.tries[:, 0]]]
+    assert " ".join(begun) == TEXT.replace("turn left", "turn left turn left")
+    assert reading.abandoned.ravel() == pytest.approx([100 * start / RATE, 100 * end / RATE], abs=8)
+
+
+def test_a_word_without_phones_and_a_long_silence_lose_no_word():
+    audio = np.concatenate([CLEAN, hush(12).astype(np.int16), CLEAN])
+    text = f"{TEXT} {TEXT.replace('meters', 'метров')}"
+    assert read(find_disfluencies(audio, text)) == text
+
+
+def judged(try_chance, rival, rival_span, rival_chance):
+    """One try from frame 100 to 200 and one rival, with classifiers that give just these chances."""
+
+    def one(start, end, chance):
+        return spans.Candidates(np.array([start]), np.array([end]), {"chance": np.array([chance])})
+
+    classifiers = dict.fromkeys(Question, lambda measures: measures["chance"])
+    classifiers[Question.WHOLE_WORD] = lambda measures: np.array([0.9])
+    found = {Question.TRY: one(100, 200, try_chance), Question(rival): one(*rival_span, rival_chance)}
+    model = DisfluencyModel(classifiers, classifiers, 1.0, 0)
+    return [(event.type, round(event.confidence, 2)) for event in events.judge(found, 300, None, model, 0.5)]
+
+
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [
+        ((0.4, Kind.BLOCK, (160, 200), 0.4), [(Kind.WORD_REPETITION, 0.64)]),
+        ((0.48, Kind.BLOCK, (160, 200), 0.75), [(Kind.WORD_REPETITION, 0.87)]),
+        ((0.2, Kind.BLOCK, (160, 200), 0.45), [(Kind.BLOCK, 0.56)]),
+        ((0.6, Kind.PROLONGATION, (110, 150), 0.9), [(Kind.WORD_REPETITION, 0.96)]),
+        ((0.6, Kind.PROLONGATION, (95, 205), 0.9), [(Kind.PROLONGATION, 0.9)]),
+        ((0.4, Kind.BLOCK, (220, 260), 0.4), []),
+    ],
+)
+def test_signs_in_one_place_add_up_and_a_repetition_owns_its_parts(case, expected):
+    assert judged(*case) == expected
 
 
 def test_the_wrong_prompt_is_reported_and_set_aside(caplog):
@@ -174,10 +237,10 @@ def test_the_wrong_prompt_is_reported_and_set_aside(caplog):
 
 
 def test_a_long_reading_that_jumps_far_ahead_in_its_prompt():
-    clip, truth, _ = stuttered(Kind.WORD_REPETITION)
+    once, truth, _ = stuttered(Kind.WORD_REPETITION)
     unread = "purple elephants visit us every June. " * 60
-    found = find_disfluencies(np.tile(clip, 14), unread + f"{TEXT}. " * 14 + unread)
-    seconds = len(clip) / RATE
+    found = find_disfluencies(np.tile(once, 14), unread + f"{TEXT}. " * 14 + unread)
+    seconds = len(once) / RATE
     truths = [Truth(truth.kind, (truth.start + i * seconds, truth.end + i * seconds)) for i in range(14)]
     assert len(matches(truths, found.events)) == len(found.events) == 14
     assert read(found) == " ".join([TEXT] * 14)
@@ -213,7 +276,7 @@ def test_pitch_is_that_of_a_tone_and_noise_is_not_voiced(hertz):
 
 
 def test_warping_agrees_with_trying_every_path():
-    speech = repetitions.Speech.of(listen([CLEAN], default_listener()))
+    speech = repetitions.Speech.of(analyse([CLEAN], default_analyser()))
     restart, length, weight = 40, 6, repetitions.SPECTRUM_WEIGHT
 
     def gain(moves):
@@ -253,6 +316,34 @@ def test_a_try_is_no_copy_and_a_gap_is_no_digital_silence():
         sound = edit.sound[start:end]
         assert np.correlate(sound, word, "full").max() < 0.9 * np.linalg.norm(sound) * np.linalg.norm(word)
     assert np.count_nonzero(edit.sound == 0) < sounds.HOP
+
+
+def test_fast_tries_mostly_run_into_each_other():
+    rng = np.random.default_rng(0)
+    gaps = np.array([FAST.gap(rng) for _ in range(200)]) / RATE
+    assert gaps.min() < 0
+    assert np.median(gaps) < 0.02
+
+
+def test_a_childs_voice_is_higher_but_its_events_keep_their_times():
+    tone = sum(np.sin(2 * np.pi * k * 200 * np.arange(2 * RATE) / RATE) * 3000 / k for k in range(1, 9))
+    changed = sounds.with_voice(tone * (np.arange(2 * RATE) < RATE), higher=1.3, faster=0.9)
+    assert 2 ** track_pitch(changed, RATE, 100)[0][5:] == pytest.approx(260, rel=0.03)
+    assert np.flatnonzero(np.abs(changed) > 500)[-1] / RATE == pytest.approx(1 / 0.9, abs=0.025)
+
+
+def test_clips_cut_through_events_and_mark_what_is_left():
+    ramp = np.repeat(np.arange(1000, dtype=np.int16), RATE // 100)  # each sample tells its time
+    truth = Truth(Kind.PROLONGATION, (4.0, 5.0))
+    cut_short = 0
+    for i in range(30):
+        part = clip(Example(Recording(ROOT / f"{i}.wav", TEXT), ramp, [truth]))
+        start, end = part.samples[[0, -1]] / 100
+        assert bool(part.truths) == (min(end, 5) - max(start, 4) > 0.2)
+        for left in part.truths:
+            assert left.marks == pytest.approx((max(4, start) - start, min(5, end) - start), abs=0.02)
+            cut_short += left.end - left.start < 0.95
+    assert cut_short
 
 
 def test_edits_are_the_same_on_every_run():
@@ -301,6 +392,11 @@ def test_bad_input_gets_a_message(arguments, code, message):
     assert message in command("disfluency", *arguments, code=code).stderr
 
 
+def test_a_file_name_is_no_prompt():
+    with pytest.raises(InputError, match="looks like a file's name"):
+        find_disfluencies(HELLO, "prompt.txt")
+
+
 def test_the_recording_is_never_overwritten(tmp_path):
     audio = shutil.copy(HELLO, tmp_path / "a.wav")
     assert "is an input" in command("disfluency", audio, "-o", audio, "--format", "json", code=1).stderr
@@ -310,11 +406,35 @@ def test_the_recording_is_never_overwritten(tmp_path):
 def test_the_model_file_survives_a_round_trip_and_damage_is_named(tmp_path):
     write_model(read_model(default_path()), path := tmp_path / "model.json")
     text = path.read_text()
-    assert text == default_path().read_text()
-    for old, new, message in [('"format": 1', '"format": 2', "format 2"), ('"inputs": ["', '"inputs": ["x', "unknown")]:
+    assert json.loads(text)["prompted"] == json.loads(default_path().read_text())["prompted"]
+    for old, new, message in [
+        ('"format": 2', '"format": 3', "format 3"),
+        ('"fitted_with"', '"other"', "fitted_with"),
+        ('"inputs": ["', '"inputs": ["x', "unknown"),
+    ]:
         path.write_text(text.replace(old, new))
         with pytest.raises(InputError, match=message):
             find_disfluencies(HELLO, model=path)
+
+
+def test_the_shipped_model_belongs_to_the_shipped_network():
+    assert read_model(default_path()).fitted_with == default_analyser().network.layers.digest
+
+
+def test_a_model_of_another_network_works_with_one_warning(tmp_path, caplog):
+    write_model(replace(read_model(default_path()), fitted_with=1), path := tmp_path / "model.json")
+    audio = stuttered(Kind.WORD_REPETITION)[0]
+    first, second = (find_disfluencies(audio, TEXT, model=path) for _ in range(2))
+    assert first == second == find_disfluencies(audio, TEXT)
+    [warning] = [message for message in caplog.messages if str(path) in message]
+    assert "python -m sphinx_confidence.disfluency.fit" in warning
+
+
+@both_ways
+def test_a_model_of_format_1_still_finds_an_event(text):
+    audio, truth, _ = stuttered(Kind.WORD_REPETITION)
+    found = find_disfluencies(audio, text, model=ROOT / "tests" / "data" / "format1" / "disfluency.json")
+    assert matches([truth], found.events)
 
 
 def test_too_little_speech_fits_no_model(tmp_path):

@@ -24,7 +24,8 @@ from sphinx_confidence.disfluency.spans import (
     voicing_at_break,
 )
 
-SHORTEST, LONGEST = 22, 500  # frames
+SHORTEST = 22  # frames
+LONGEST = 500
 SHORTEST_SOUND = 6  # a briefer one does not end a pause
 SPEECH_LEVEL = -22.0  # dB; nor does one that stays fainter, unless it holds a vowel
 PHRASE = 150  # frames; longer phrases count alike
@@ -40,8 +41,11 @@ def find_blocks(frames: Frames) -> Candidates:
     starts, ends = runs(paused, SHORTEST)
     kept = (starts > 0) & (ends < len(frames)) & (ends - starts <= LONGEST)
     in_phrase = ~covered(starts, ends, len(frames))
-    starts, ends, level = starts[kept], ends[kept], frames.level
-    context, length = surroundings(frames, starts, ends), np.log(ends - starts)
+    starts = starts[kept]
+    ends = ends[kept]
+    level = frames.level
+    context = surroundings(frames, starts, ends)
+    length = np.log(ends - starts)
     nuclei = np.append([-2 * PHRASE, -PHRASE], frames.nuclei)
     latest = nuclei.searchsorted(starts) - 1
     others = (total(~in_phrase, starts - NEARBY, starts), total(~in_phrase, ends, ends + NEARBY))
@@ -74,10 +78,12 @@ def find_blocks(frames: Frames) -> Candidates:
 def _intonation(frames: Frames, starts: Ints, ends: Ints) -> Measures:
     """Over voiced frames only, and against the speaker's own pitch, so that it holds for any voice."""
     voiced = np.flatnonzero((frames.voicing > VOICED) & frames.speech)
-    pitch, (last, first) = frames.pitch[voiced], voiced.searchsorted([starts, ends])
+    pitch = frames.pitch[voiced]
+    last, first = voiced.searchsorted([starts, ends])
     tracked, usual = (median_filter(pitch, min(size, len(pitch) | 1)) for size in (7, 301))
     melody = (tracked - usual).clip(-WIDEST, WIDEST)
-    earlier, end = mean(melody, last - 25, last - 8), mean(melody, last - 7, last)
+    earlier = mean(melody, last - 25, last - 8)
+    end = mean(melody, last - 7, last)
     return {
         "pitch_earlier": earlier,
         "pitch_end": end,

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from sphinx_confidence.arrays import Samples
 from sphinx_confidence.disfluency.events import THRESHOLD, find_events
-from sphinx_confidence.disfluency.frames import RATE, default_listener, listen
-from sphinx_confidence.disfluency.model import default_path, read_model
+from sphinx_confidence.disfluency.frames import RATE, analyse, default_analyser
+from sphinx_confidence.disfluency.model import default_path, read_model_for
 from sphinx_confidence.disfluency.prompt import parse_prompt
 from sphinx_confidence.disfluency.reading import follow
 from sphinx_confidence.disfluency.summary import Summary, summarise, with_words, words_read
@@ -45,19 +45,22 @@ def find_disfluencies(
     """
     if not 0 < threshold <= 1:
         raise InputError(f"the threshold is {threshold}. Give a confidence above 0 and up to 1.")
-    listener, fitted, lengths = default_listener(), read_model(Path(model or default_path())), []
-    prompt = None if text is None else parse_prompt(text, listener)
+    analyser = default_analyser()
+    fitted = read_model_for(analyser.network, Path(model or default_path()))
+    prompt = None if text is None else parse_prompt(text, analyser)
+    lengths = []
 
     def blocks() -> Iterator[Samples]:
         for block in stream_audio(audio, RATE, sample_rate=sample_rate, channel=channel):
             lengths.append(len(block))
             yield block
 
-    frames, seconds = listen(blocks(), listener), sum(lengths) / RATE
-    reading = follow(frames, prompt) if prompt else None
+    frames = analyse(blocks(), analyser)
+    seconds = sum(lengths) / RATE
     if not len(frames.nuclei):
         logger.warning("No speech was found in the recording.")
         return Disfluencies((), summarise(frames, (), None, fitted.words_per_syllable, seconds), (), seconds)
+    reading = follow(frames, prompt, analyser) if prompt else None
     if prompt and not (reading and reading.followed[frames.nuclei].mean() >= 0.5):
         logger.warning("Most of the speech does not follow the prompt, and is judged without it.")
     events = find_events(frames, reading, fitted, threshold)

@@ -1,11 +1,12 @@
 """From candidates to events: measure, classify, and settle the overlaps."""
 
 import math
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sphinx_confidence.arrays import Bools, Floats
+from sphinx_confidence.arrays import Bools, Floats, logit, spans
 from sphinx_confidence.disfluency.blocks import find_blocks
 from sphinx_confidence.disfluency.chains import find_chains
 from sphinx_confidence.disfluency.frames import FRAME_RATE, Frames
@@ -20,9 +21,24 @@ from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.transcript import Event
 
 THRESHOLD = 0.5
-REACH, LEAST_SPEECH = 150, 25  # frames. A candidate without that much speech within reach is some other noise
+REACH = 150  # frames
+LEAST_SPEECH = 25  # a candidate without that much speech within reach is some other noise
 MOSTLY_FREE = 0.6  # the share of a candidate that surer events must leave in one piece
+NOT_HELD = 0.25  # the share of a chain of tries that a held sound may leave, and still be all of it
 SAME_EVENT = 0.2  # seconds between the pieces of one event
+
+Answer = Callable[[Question, Candidates], Floats]
+Rivals = Mapping[Question, tuple[Candidates, Floats]]
+
+
+@dataclass(frozen=True)
+class Guess:
+    """A candidate that is sure enough, but may overlap others. Times are in frames."""
+
+    kind: Kind
+    start: int
+    end: int
+    confidence: float
 
 
 def find_candidates(frames: Frames, reading: Reading | None) -> dict[Question, Candidates]:
@@ -47,37 +63,109 @@ def on_prompt(candidates: Candidates, reading: Reading) -> Bools:
 
 
 def find_events(frames: Frames, reading: Reading | None, model: DisfluencyModel, threshold: float) -> list[Event]:
-    """In order of time. Where candidates overlap, the surest wins; but a repetition owns the pauses inside it."""
-    found, likely = find_candidates(frames, reading), []
+    """In order of time."""
+    return judge(find_candidates(frames, reading), len(frames), reading, model, threshold)
+
+
+def judge(
+    found: Mapping[Question, Candidates], frames: int, reading: Reading | None, model: DisfluencyModel, threshold: float
+) -> list[Event]:
+    """The events among the candidates of a recording that has this many frames."""
 
     def answer(question: Question, candidates: Candidates) -> Floats:
         try:
             alone = model.unprompted[question](candidates.measures)
-            helped = model.prompted[question](candidates.measures) if reading else alone
+            if not reading:
+                return alone
+            helped = model.prompted[question](candidates.measures)
         except KeyError as error:
             raise InputError(f"the disfluency model has the unknown input {error}. Fit it again.") from None
-        return np.where(on_prompt(candidates, reading), helped, alone) if reading else alone
+        return np.where(on_prompt(candidates, reading), helped, alone) * ~_as_prompted(question, candidates, reading)
 
-    if tries := found.pop(Question.TRY, None):
-        found[Question.REPETITION] = find_chains(tries, answer(Question.TRY, tries), answer(Question.WHOLE_WORD, tries))
-    for question, candidates in found.items():
-        chances = answer(question, candidates)
-        if reading and question == Question.BLOCK:
-            chances *= ~_at_punctuation(candidates, reading)
-        if reading and question == Question.REPETITION:
-            chances *= ~_as_written(candidates, reading)
-        for i in np.flatnonzero(chances >= threshold).tolist():
-            likely.append(
-                (_kind(question, candidates, i), int(candidates.starts[i]), int(candidates.ends[i]), float(chances[i]))
-            )
-    taken, events = np.zeros(len(frames), dtype=bool), []
-    for kind, start, end, chance in sorted(likely, key=lambda row: (row[0] == Kind.BLOCK, -row[3])):
-        firsts, lasts = runs(~taken[start:end], math.ceil(MOSTLY_FREE * (end - start)))
+    rivals = find_rivals(found, answer)
+    likely: list[Guess] = []
+    repeated = np.zeros(frames)
+    if Question.TRY in found:
+        chains = repetition_candidates(found[Question.TRY], rivals, frames, answer)
+        chances = answer(Question.REPETITION, chains)
+        repeated = _by_frame(chains, chances, frames)
+        rival = np.maximum(chains.measures["held_chance"], chains.measures["block_chance"])
+        one_sound = chains.measures["held_throughout"] > chances  # which resembles itself, of course
+        confidences = np.where(_is_repetition(chances, rival) & ~one_sound, _either(chances, rival), 0)
+        whole = chains.measures["whole_words"] > 0
+        likely += _guesses(Kind.WORD_REPETITION, chains, confidences * whole, threshold)
+        likely += _guesses(Kind.SOUND_REPETITION, chains, confidences * ~whole, threshold)
+    for question, (candidates, chances) in rivals.items():
+        repetition = mean(repeated, candidates.starts, candidates.ends)
+        confidences = np.where(_is_repetition(repetition, chances), chances, _either(repetition, chances))
+        likely += _guesses(Kind(question), candidates, confidences, threshold)
+    return _joined(_without_overlaps(likely, frames))
+
+
+def find_rivals(found: Mapping[Question, Candidates], answer: Answer) -> Rivals:
+    """The prolongations and blocks, with their chances. A repetition can pass for either."""
+    questions = [question for question in (Question.PROLONGATION, Question.BLOCK) if question in found]
+    return {question: (found[question], answer(question, found[question])) for question in questions}
+
+
+def repetition_candidates(tries: Candidates, rivals: Rivals, frames: int, answer: Answer) -> Candidates:
+    """Chains of tries. A held sound or an odd stop inside one speaks for it, as tries are drawn out and broken off."""
+    chains = find_chains(tries, answer(Question.TRY, tries), answer(Question.WHOLE_WORD, tries))
+    held, blocked = (
+        _by_frame(*rivals[question], frames) if question in rivals else np.zeros(frames)
+        for question in (Question.PROLONGATION, Question.BLOCK)
+    )
+    inner = [slice(start + SLACK, max(end - SLACK, 0)) for start, end in zip(chains.starts, chains.ends, strict=True)]
+    whole = [np.sort(held[start:end]) for start, end in zip(chains.starts, chains.ends, strict=True)]
+    measures = {
+        "held_chance": np.array([held[span].max(initial=0) for span in inner]),
+        "block_chance": np.array([blocked[span].max(initial=0) for span in inner]),
+        "held_throughout": np.array([chances[int(NOT_HELD * len(chances))] for chances in whole]),
+    }
+    measures["held_odds"] = logit(measures["held_chance"], 0.01)
+    measures["block_odds"] = logit(measures["block_chance"], 0.01)
+    return replace(chains, measures=chains.measures | measures)
+
+
+def _by_frame(candidates: Candidates, chances: Floats, frames: int) -> Floats:
+    """The chance of the likeliest candidate that covers each frame."""
+    best = np.zeros(frames)
+    lengths = candidates.ends - candidates.starts
+    np.maximum.at(best, spans(candidates.starts, lengths), chances.repeat(lengths))
+    return best
+
+
+def _is_repetition(repetition: Floats, rival: Floats) -> Bools:
+    """A rival's classifier is not fitted on the parts of a repetition, so its chance holds only if there is none."""
+    return repetition >= rival * (1 - repetition)
+
+
+def _either(repetition: Floats, rival: Floats) -> Floats:
+    """Doubt about the type is no doubt that there is an event."""
+    return repetition + rival * (1 - repetition)
+
+
+def _guesses(kind: Kind, candidates: Candidates, confidences: Floats, threshold: float) -> list[Guess]:
+    kept = np.flatnonzero(confidences >= threshold)
+    return [Guess(kind, int(candidates.starts[i]), int(candidates.ends[i]), float(confidences[i])) for i in kept]
+
+
+def _without_overlaps(guesses: list[Guess], frames: int) -> list[Event]:
+    """A repetition owns the held sounds and pauses in it, and a held sound its faint parts. Else the surest wins."""
+
+    def precedence(guess: Guess) -> tuple[bool, bool, float]:
+        return guess.kind not in REPETITIONS, guess.kind == Kind.BLOCK, -guess.confidence
+
+    taken = np.zeros(frames, dtype=bool)
+    events = []
+    for guess in sorted(guesses, key=precedence):
+        firsts, lasts = runs(~taken[guess.start : guess.end], math.ceil(MOSTLY_FREE * (guess.end - guess.start)))
         if len(firsts):
-            start, end = start + int(firsts[0]), start + int(lasts[0])
+            start = guess.start + int(firsts[0])
+            end = guess.start + int(lasts[0])
             taken[start:end] = True
-            events.append(Event(kind, start / FRAME_RATE, end / FRAME_RATE, chance))
-    return _joined(sorted(events, key=lambda event: event.start))
+            events.append(Event(guess.kind, start / FRAME_RATE, end / FRAME_RATE, guess.confidence))
+    return sorted(events, key=lambda event: event.start)
 
 
 def _joined(pieces: list[Event]) -> list[Event]:
@@ -94,10 +182,13 @@ def _joined(pieces: list[Event]) -> list[Event]:
     return events
 
 
-def _kind(question: Question, candidates: Candidates, i: int) -> Kind:
-    if question != Question.REPETITION:
-        return Kind(question)
-    return Kind.WORD_REPETITION if candidates.measures["whole_words"][i] > 0 else Kind.SOUND_REPETITION
+def _as_prompted(question: Question, candidates: Candidates, reading: Reading) -> Bools:
+    """Whether the prompt asks for just what each candidate does."""
+    if question == Question.BLOCK:
+        return _at_punctuation(candidates, reading)
+    if question == Question.REPETITION:
+        return _as_written(candidates, reading)
+    return np.zeros(len(candidates.starts), dtype=bool)
 
 
 def _at_punctuation(pauses: Candidates, reading: Reading) -> Bools:
@@ -108,6 +199,6 @@ def _at_punctuation(pauses: Candidates, reading: Reading) -> Bools:
 def _as_written(chains: Candidates, reading: Reading) -> Bools:
     """The prompt itself has the words twice, as in "very, very", and the reader did not go back."""
     first, again = (reading.words.take(at + SLACK, mode="clip") for at in (chains.starts, chains.ends))
-    spelling = np.array([word.word for word in reading.prompt], dtype=object)
+    spelling = np.array([word.spelling for word in reading.prompt], dtype=object)
     went_back = total(reading.restarted, chains.starts + SLACK, chains.ends + SLACK) > 0
     return (first >= 0) & (first < again) & (spelling[first] == spelling[again]) & ~went_back

@@ -1,6 +1,6 @@
 """Fit the disfluency classifiers on fluent recordings, into which stuttering is edited."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -9,61 +9,73 @@ import click
 import numpy as np
 
 from sphinx_confidence.arrays import Bools, Floats
-from sphinx_confidence.disfluency.chains import find_chains
-from sphinx_confidence.disfluency.events import find_candidates, on_prompt
-from sphinx_confidence.disfluency.frames import FRAME_RATE, Frames, default_listener, listen
+from sphinx_confidence.disfluency.events import find_candidates, find_rivals, on_prompt, repetition_candidates
+from sphinx_confidence.disfluency.frames import FRAME_RATE, Frames, analyse, default_analyser
 from sphinx_confidence.disfluency.kinds import REPETITIONS, Kind
-from sphinx_confidence.disfluency.model import DisfluencyModel, Question, write_model
+from sphinx_confidence.disfluency.model import Classifiers, DisfluencyModel, Question, write_model
 from sphinx_confidence.disfluency.prompt import parse_prompt
 from sphinx_confidence.disfluency.reading import Reading, follow
 from sphinx_confidence.disfluency.spans import Candidates
+from sphinx_confidence.disfluency.synthetic.clips import clip
 from sphinx_confidence.disfluency.synthetic.examples import Example, Truth, by_speaker, edited, untouched
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.atomic import check_output
 from sphinx_confidence.formats.manifest import read_manifest
 from sphinx_confidence.formats.recording import Recording, files_of
 from sphinx_confidence.fusion.sugeno import Sugeno
-from sphinx_confidence.lexicon.text import split_words
+from sphinx_confidence.lexicon.terms import split_terms
 from sphinx_confidence.training.fuzzy.method import Dataset, Method
 from sphinx_confidence.training.fuzzy.system import learn
 from sphinx_confidence.trials.decodes import Runner
 from sphinx_confidence.trials.split import rank, seed
 
 UNTOUCHED = 0.2  # of the recordings
-SAME_TRY, SAME_EVENT = 0.65, 0.4  # the overlap, as a share of the union, at which a candidate is right
+CLIPPED = 0.6  # and those that also give a clip
+# The overlap, as a share of the union, at which a candidate is right.
+SAME_TRY = 0.65
+SAME_EVENT = 0.4
+LEAST_TRY = 6  # frames
 # There are many weak signs, so a search that waits for a clear gain stops too soon.
 METHODS = {
-    Question.TRY: Method(inputs=50, rules=6),
-    Question.WHOLE_WORD: Method(inputs=30),
-    Question.REPETITION: Method(inputs=14),
-    Question.PROLONGATION: Method(inputs=20),
-    Question.BLOCK: Method(inputs=30),
+    Question.TRY: Method(inputs=50, rules=6, ridge=10.0),
+    Question.WHOLE_WORD: Method(inputs=30, ridge=10.0),
+    Question.REPETITION: Method(inputs=18, ridge=10.0),
+    Question.PROLONGATION: Method(inputs=20, ridge=10.0),
+    Question.BLOCK: Method(inputs=30, ridge=10.0),
 }
-# Log odds added without a prompt. Free speech has more ordinary pauses than the readings fitted on, and nothing tells
-# a meant repeat from a stuttered one: this keeps false events well under one a minute on unheard speakers.
-CAUTION = {Question.BLOCK: -0.9, Question.REPETITION: -1.2, Question.PROLONGATION: -0.4}
+# Log odds that are added, to keep false events under one a minute in fluent reading. Without a prompt, nothing tells
+# a pause at a comma from a block, or a meant repeat from a stuttered one.
+UNPROMPTED_CAUTION = {Question.BLOCK: -1.4, Question.REPETITION: -0.8, Question.PROLONGATION: -0.4}
+PROMPTED_CAUTION = {Question.BLOCK: -0.5}
 
 Span = tuple[float, float]  # seconds
 
 
 @dataclass(frozen=True, eq=False)
-class Heard:
+class Analysed:
     recording: Recording
     truths: Sequence[Truth]
     frames: Frames
     reading: Reading | None
 
 
-def hear(example: Example) -> Heard:
-    listener, text = default_listener(), example.recording.text
-    frames = listen([example.samples], listener)
-    reading = follow(frames, parse_prompt(text, listener)) if split_words(text) else None
-    return Heard(example.recording, example.truths, frames, reading)
+def analysed(example: Example) -> Analysed:
+    analyser = default_analyser()
+    frames = analyse([example.samples], analyser)
+    text = example.recording.text
+    # With a full stop, no transcript is taken for a file's name.
+    reading = follow(frames, parse_prompt(f"{text}.", analyser), analyser) if split_terms(text) else None
+    return Analysed(example.recording, example.truths, frames, reading)
 
 
 def training_examples(recordings: Sequence[Recording]) -> Iterator[Example]:
-    for source, voice in by_speaker(recordings, default_listener().names, Runner().cache):
-        yield untouched(source) if rank(f"untouched:{source.recording.name}") < UNTOUCHED else edited(source, voice)
+    """Each recording once, and now and then a clip of it."""
+    for source, voice in by_speaker(recordings, default_analyser().mdef.names, Runner().cache):
+        name = source.recording.name
+        example = untouched(source) if rank(f"untouched:{name}") < UNTOUCHED else edited(source, voice)
+        yield example
+        if rank(f"clipped:{name}") < CLIPPED:
+            yield clip(example)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +83,7 @@ class Case:
     """One recording's candidates, with or without its prompt."""
 
     found: dict[Question, Candidates]
+    frames: int
     truths: Sequence[Truth]
     reading: Reading | None
     speaker: int
@@ -86,41 +99,64 @@ class Case:
         return [span for truth in self.truths if truth.kind in kinds for span in pairwise(truth.marks)]
 
 
-def fit(examples: Iterable[Heard]) -> DisfluencyModel:
+def fit(examples: Iterable[Analysed]) -> DisfluencyModel:
     cases: list[Case] = []
     words = syllables = 0
-    for heard in examples:
-        if heard.reading and not heard.truths:
-            words, syllables = words + len(heard.reading.prompt), syllables + len(heard.frames.nuclei)
-        for reading in {None, heard.reading}:
-            found = find_candidates(heard.frames, reading)
-            cases.append(Case(found, heard.truths, reading, seed(heard.recording.group)))
+    for example in examples:
+        if example.reading and not example.truths:
+            words += len(example.reading.prompt)
+            syllables += len(example.frames.nuclei)
+        cases += cases_of(example)
     if not syllables:
         raise InputError("too few recordings to fit on. Give ten minutes or more of transcribed speech.")
-    unprompted, prompted = (_classifiers([c for c in cases if bool(c.reading) == helped]) for helped in (False, True))
-    unprompted |= {question: unprompted[question].rescaled(1.0, shift) for question, shift in CAUTION.items()}
-    return DisfluencyModel(unprompted, prompted, words / syllables)
+    unprompted = _shifted(_classifiers([case for case in cases if not case.reading]), UNPROMPTED_CAUTION)
+    prompted = _shifted(_classifiers([case for case in cases if case.reading]), PROMPTED_CAUTION)
+    return DisfluencyModel(unprompted, prompted, words / syllables, default_analyser().network.layers.digest)
+
+
+def cases_of(example: Analysed) -> list[Case]:
+    """Without its prompt, and with it if it has one."""
+    readings = [None, example.reading] if example.reading else [None]
+    speaker = seed(example.recording.group)
+    return [
+        Case(find_candidates(example.frames, reading), len(example.frames), example.truths, reading, speaker)
+        for reading in readings
+    ]
+
+
+def _shifted(systems: Classifiers, log_odds: Mapping[Question, float]) -> Classifiers:
+    return {question: system.rescaled(1.0, log_odds.get(question, 0.0)) for question, system in systems.items()}
 
 
 def _classifiers(cases: Sequence[Case]) -> dict[Question, Sugeno]:
     """A candidate that lies within an event without matching it is neither right nor wrong, and is left out."""
     parts: dict[Question, list[Dataset]] = {question: [] for question in Question}
-    kinds: Collection[Kind]
     for case in cases:
         for question, found in case.found.items():
             if question == Question.TRY:
-                kinds, right = REPETITIONS, _match(found, case.tries(REPETITIONS)) >= SAME_TRY
+                right = _match(found, case.tries(REPETITIONS)) >= SAME_TRY
+                events = case.spans(REPETITIONS)
                 whole = _match(found, case.tries([Kind.WORD_REPETITION])) >= SAME_TRY
                 parts[Question.WHOLE_WORD].append(case.dataset(found, whole, right))
             else:
-                kinds, right = (Kind(question), *REPETITIONS), _match(found, case.spans([Kind(question)])) >= SAME_EVENT
-            parts[question].append(case.dataset(found, right, right | (_inside(found, case.spans(kinds)) < 0.5)))
-    systems = {question: _learn(question, data) for question, data in parts.items() if question != Question.REPETITION}
+                right = _match(found, case.spans([Kind(question)])) >= SAME_EVENT
+                events = case.spans([Kind(question), *REPETITIONS])
+            clear = right | (_inside(found, events) < 0.5)
+            if question == Question.PROLONGATION:
+                clear |= _spans_tries(found, case.tries(REPETITIONS))
+            parts[question].append(case.dataset(found, right, clear))
+    first: list[Question] = [question for question in Question if question != Question.REPETITION]
+    systems = {question: _learn(question, parts[question]) for question in first}
+
+    def answer(question: Question, candidates: Candidates) -> Floats:
+        return systems[question](candidates.measures)
+
     for case in cases:
         if tries := case.found.get(Question.TRY):
-            chains = find_chains(tries, *(systems[q](tries.measures) for q in (Question.TRY, Question.WHOLE_WORD)))
-            right = _match(chains, spans := case.spans(REPETITIONS)) >= SAME_EVENT
-            parts[Question.REPETITION].append(case.dataset(chains, right, right | (_inside(chains, spans) < 0.5)))
+            chains = repetition_candidates(tries, find_rivals(case.found, answer), case.frames, answer)
+            events = case.spans(REPETITIONS)
+            right = _match(chains, events) >= SAME_EVENT
+            parts[Question.REPETITION].append(case.dataset(chains, right, right | (_inside(chains, events) < 0.5)))
     return systems | {Question.REPETITION: _learn(Question.REPETITION, parts[Question.REPETITION])}
 
 
@@ -139,10 +175,16 @@ def _inside(found: Candidates, spans: Sequence[Span]) -> Floats:
     return _shared(found, spans)[0].sum(axis=0) / (found.ends - found.starts)
 
 
+def _spans_tries(found: Candidates, tries: Sequence[Span]) -> Bools:
+    """One try may be held, but tries that run on, as in "I I I", are no held sound."""
+    return np.asarray((_shared(found, tries)[0] >= LEAST_TRY).sum(axis=0) > 1)
+
+
 def _learn(question: Question, parts: Sequence[Dataset]) -> Sugeno:
     if parts:
         columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns}
-        labels, speakers = np.concatenate([p.labels for p in parts]), np.concatenate([p.speakers for p in parts])
+        labels = np.concatenate([p.labels for p in parts])
+        speakers = np.concatenate([p.speakers for p in parts])
         if system := learn(Dataset(columns, labels, speakers), list(columns), METHODS[question]):
             return system
     raise InputError(f"too few examples to fit the {question} classifier. Give more transcribed speech.")
@@ -156,7 +198,7 @@ def main(manifests: tuple[Path, ...], output: Path, every: int) -> None:
     try:
         recordings = [recording for path in manifests for recording in read_manifest(path)[::every]]
         check_output(output, [*manifests, *files_of(recordings)])
-        write_model(fit(map(hear, training_examples(recordings))), output)
+        write_model(fit(map(analysed, training_examples(recordings))), output)
     except (InputError, OSError) as error:
         raise click.ClickException(str(error)) from None
 

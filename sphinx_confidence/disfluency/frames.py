@@ -1,6 +1,6 @@
 """What the detectors know of each 10 ms of a recording. No word is recognised on the way."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -10,21 +10,27 @@ from scipy.signal import find_peaks
 
 from sphinx_confidence.acoustics.filterbank import Filterbank
 from sphinx_confidence.acoustics.frontend import MelEnergies, log_energy
+from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.acoustics.networks import PhoneNetwork
 from sphinx_confidence.acoustics.noise import NoiseRemover
 from sphinx_confidence.arrays import Bools, Floats, Ints, Samples
 from sphinx_confidence.disfluency.pitch import track_pitch
 from sphinx_confidence.errors import InputError
+from sphinx_confidence.lexicon.text import Lookup
 from sphinx_confidence.trials.decodes import scorer_for, without_search
 from sphinx_confidence.trials.trial import hook_for
 
 RATE = 16000
 FRAME_RATE = 100
-WINDOW, MARGIN = 2000, 60  # frames that share one speech level, and the network's context around them
+HOP = RATE // FRAME_RATE
+WINDOW = 2000  # frames that share one speech level
+MARGIN = 60  # and the network's context around them
 LOWEST_LEVEL = -45.0  # dB below speech. All that is fainter counts alike, so digital silence is just a pause
 LOWEST_BAND = 0.003  # likewise for one band's energy, against its mean in speech
 INAUDIBLE = 1.0  # summed mel energy; rounding to 16 bits gives about this much
-PAUSE_LEVEL, FAINT_LEVEL, SILENT_LEVEL = -20.0, -26.0, -42.0
+PAUSE_LEVEL = -20.0
+FAINT_LEVEL = -26.0
+SILENT_LEVEL = -42.0
 ABOVE_NOISE = 4.0  # dB
 CEPSTRA = 10
 LAG = 4  # frames
@@ -42,19 +48,22 @@ SOUNDS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Listener:
+class Analyser:
+    """What turns sound into frames, and words into phones."""
+
     bank: Filterbank
     network: PhoneNetwork
-    names: tuple[str, ...]  # of the phones
-    lookup: Callable[[str], str | None]  # a word's phones
+    mdef: ModelDefinition
+    lookup: Lookup
 
 
 @cache
-def default_listener() -> Listener:
-    hook, scorer = hook_for(without_search({})), scorer_for({})
+def default_analyser() -> Analyser:
+    hook = hook_for(without_search({}))
+    scorer = scorer_for({})
     if (network := scorer.model.instruments.network) is None:
         raise InputError("the installed confidence model has no phone network. Install sphinx-confidence again.")
-    return Listener(Filterbank.from_config(hook.config), network, scorer.acoustic.mdef.names, hook.lookup_word)
+    return Analyser(Filterbank.from_config(hook.config), network, scorer.acoustic.mdef, hook.lookup_word)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,22 +125,26 @@ def smooth(values: Floats, frames: int) -> Floats:
     return uniform_filter1d(values, frames, axis=0, mode="nearest")
 
 
-def listen(blocks: Iterable[Samples], listener: Listener) -> Frames:
+def analyse(blocks: Iterable[Samples], analyser: Analyser) -> Frames:
     """The recording is never cut at its pauses, as they may be blocks."""
-    mel, remove_noise = MelEnergies(listener.bank), NoiseRemover()
+    mel = MelEnergies(analyser.bank)
     blocks = [np.zeros(0, dtype=np.int16), *blocks]
     parts = [mel.feed(block).astype(np.float32) for block in blocks]
     energies = np.concatenate([*parts, mel.feed(np.zeros(1, dtype=np.int16), last=True).astype(np.float32)])
     pieces = np.array_split(energies, len(energies) // WINDOW + 1)
+    remove_noise = NoiseRemover()
     cleaned = np.concatenate([log_energy(remove_noise(piece)) for piece in pieces])
-    samples, hop, windows, start = np.concatenate(blocks), RATE // FRAME_RATE, [], 0
+    samples = np.concatenate(blocks)
+    names = analyser.mdef.names
+    windows = []
+    start = 0
     for piece in pieces:
         first = max(start - MARGIN, 0)
-        states = listener.network.posteriors(cleaned[first : start + len(piece) + MARGIN], None).states
-        voice = track_pitch(samples[start * hop : (start + len(piece) + 2) * hop], RATE, len(piece))
-        windows.append((*_window(piece, states[start - first :][: len(piece)], listener.names), *voice))
+        states = analyser.network.posteriors(cleaned[first : start + len(piece) + MARGIN], None).states
+        voice = track_pitch(samples[start * HOP : (start + len(piece) + 2) * HOP], RATE, len(piece))
+        windows.append((*_window(piece, states[start - first :][: len(piece)], names), *voice))
         start += len(piece)
-    return Frames(listener.names, *(np.concatenate(arrays) for arrays in zip(*windows, strict=True)))
+    return Frames(names, *(np.concatenate(arrays) for arrays in zip(*windows, strict=True)))
 
 
 def _window(energies: Floats, states: Floats, names: tuple[str, ...]) -> tuple[Floats, ...]:

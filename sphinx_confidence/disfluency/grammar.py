@@ -1,4 +1,7 @@
-"""A grammar of a prompt that allows repeats, restarts, skips and other speech, and the best path through it."""
+"""A passage of the prompt as a graph for the second search, with restarts, pauses inside words and extra sounds.
+
+Each phone is a chain of its own, so that the speaker can pause or start again after any of them.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,20 +9,34 @@ from enum import IntEnum
 
 import numpy as np
 
-from sphinx_confidence.arrays import Floats, Ints
+from sphinx_confidence.arrays import Floats
 from sphinx_confidence.disfluency.frames import SOUNDS, Frames
 from sphinx_confidence.disfluency.prompt import PromptWord
+from sphinx_confidence.search.compiling import Chain, CompiledGraph
+from sphinx_confidence.search.graph import Arc
+from sphinx_confidence.search.scores import FrameScores
+from sphinx_confidence.search.trellis import Jumps, StateGraph
 
 STATES = 3  # of a phone
 FURTHEST_RESTART = 3  # words before the one being spoken
+UNSPELT_PHONES = 2  # of any speech, which stand for a word whose sounds nobody knows
 
 # Columns of the scores that follow those of the base states.
 SILENCE, FILLED, ANY_SPEECH, ANYTHING = range(-4, 0)
 # For each frame, in nats against its likeliest state.
-WORST_FIT, FILLED_FIT, UNKNOWN_FIT, STRAY_FIT = -7.0, -1.0, -1.5, -3.0
+WORST_FIT = -7.0
+FILLED_FIT = -1.0
+UNKNOWN_FIT = -1.5
+STRAY_FIT = -3.0
 LOUD_SILENCE_FIT = -2.0  # the network takes a lone consonant for silence
 # For each move, in nats.
-PAUSE_COST, INNER_PAUSE_COST, RESTART_COST, EXTRA_COST, SKIP_COST, LOST_COST = 2.0, 5.0, 8.0, 12.0, 20.0, 35.0
+PAUSE = -2.0
+INNER_PAUSE = -5.0
+RESTART = -8.0
+EXTRA = -12.0
+SKIP = -14.0
+SKIP_EACH = -8.0
+BROKEN_OFF = -8.0  # the recording ends inside a word
 
 
 class Role(IntEnum):
@@ -32,93 +49,91 @@ class Role(IntEnum):
 
 
 @dataclass(frozen=True)
-class State:
+class Move:
+    """What a chain of the graph stands for."""
+
     role: Role
-    word: int  # its place in the prompt; -1 when lost
-    column: int
-    variant: int = 0
-    step: int = 0  # states of this pronunciation that come before
+    columns: tuple[int, ...]  # of its states
+    place: int = -1  # of its word among the prompt's; known only inside a word
+    step: int = 0  # states of the word that come before
+    size: int = 2 * STATES  # and all its states
 
 
-LOST = State(Role.LOST, -1, ANYTHING)
-
-
-def frame_scores(frames: Frames, window: slice) -> Floats:
-    """[frame, column]. A state shares in its phone's posterior, as a held sound passes through states in any order."""
-    scores = np.log(
-        0.8 * np.exp(frames.states[window].astype(np.float32)) + frames.phones[window].repeat(STATES, 1) / 15
-    )
+def tolerant_scores(frames: Frames, window: slice) -> FrameScores:
+    """A state shares in its phone's posterior, as a held sound passes through the states in any order."""
+    quiet = frames.quiet[window]
+    own = np.exp(frames.states[window].astype(np.float32))
+    scores = np.log(0.8 * own + 0.2 * frames.phones[window].repeat(STATES, axis=1) / STATES)
     fillers = np.isin(frames.names, SOUNDS["silence"].split()).repeat(STATES)
-    scores += np.outer(~frames.quiet[window], fillers) * LOUD_SILENCE_FIT
+    scores += np.outer(~quiet, fillers) * LOUD_SILENCE_FIT
     scores = np.maximum(scores - scores.max(axis=1, keepdims=True), WORST_FIT)
-    silence, schwa = (scores[:, STATES * frames.names.index(name) :][:, :STATES].max(axis=1) for name in ("SIL", "AH"))
-    silence = np.where(frames.quiet[window], silence / 7, silence)
-    filled, speech = np.maximum(silence, schwa + FILLED_FIT), np.where(frames.quiet[window], STRAY_FIT, UNKNOWN_FIT)
-    return np.column_stack([scores, silence, filled, speech, np.maximum(silence, STRAY_FIT)]).astype(np.float32)
+
+    def fit(phone: str) -> Floats:
+        first = STATES * frames.names.index(phone)
+        return scores[:, first : first + STATES].max(axis=1)
+
+    silence = np.where(quiet, fit("SIL") / 7, fit("SIL"))
+    filled = np.maximum(silence, fit("AH") + FILLED_FIT)
+    any_speech = np.where(quiet, STRAY_FIT, UNKNOWN_FIT)
+    table = np.column_stack([scores, silence, filled, any_speech, np.maximum(silence, STRAY_FIT)]).astype(np.float32)
+    no_neighbours = np.zeros((len(table), 1), dtype=np.float32)
+    return FrameScores(table, no_neighbours, no_neighbours)
 
 
 class Grammar:
-    def __init__(self, prompt: Sequence[PromptWord], places: Sequence[int]) -> None:
-        """Of the prompt's words at the given places."""
-        self._ids = {LOST: 0}
-        self._arcs = [(0, 0, 0.0)]  # to, from, cost
-        ends: list[State] = []
-        for place in places:
-            ends = self._add_word(prompt, place, ends)
-        for end in ends:
-            self._link(end, LOST, 0.0)
-        self.states = list(self._ids)
+    """Node i comes before the i-th word of the passage. The nodes inside words have higher numbers."""
 
-    def _link(self, source: State, target: State, cost: float) -> None:
-        for state in (source, target):
-            if state not in self._ids:
-                self._ids[state] = index = len(self._ids)
-                self._arcs.append((index, index, 0.0))
-        self._arcs.append((self._ids[target], self._ids[source], cost))
+    def __init__(self, words: Sequence[PromptWord], places: Sequence[int], names: Sequence[str]) -> None:
+        """Of the prompt's words at the given places. `names` are those of the phones."""
+        self.moves: dict[Chain, Move] = {}
+        self._names = names
+        self._stops = len(places) + 1
+        self._nodes = self._stops
+        for node in range(self._stops):
+            self._link(node, node, PAUSE, Move(Role.PAUSE, (SILENCE,)))
+            self._link(node, node, EXTRA, Move(Role.EXTRA, (ANYTHING,)))
+        for node, place in enumerate(places):
+            self._add_word(node, place, words[place])
+            for back in range(min(FURTHEST_RESTART, node) + 1):
+                in_a_row = places[node - back] == place - back
+                if in_a_row and words[place].pronunciations and words[place - back].pronunciations:
+                    self._link(node + 1, node - back, RESTART * (1 + back / 2), Move(Role.RESTART, (FILLED,)))
 
-    def _add_word(self, prompt: Sequence[PromptWord], place: int, arrivals: list[State]) -> list[State]:
-        """Returns the states in which the word ends."""
-        pause, extra = State(Role.PAUSE, place, SILENCE), State(Role.EXTRA, place, ANYTHING)
-        restart, known = State(Role.RESTART, place, FILLED), prompt[place].pronunciations
-        if (skipped := State(Role.PAUSE, place - 1, SILENCE)) in self._ids:
-            self._link(skipped, pause, SKIP_COST)
-        self._link(LOST, pause, LOST_COST if place else 0.0)
-        self._link(pause, LOST, LOST_COST)
-        self._link(pause, extra, EXTRA_COST)
-        for arrival in arrivals:
-            self._link(arrival, pause, PAUSE_COST)
-        entries = [*arrivals, pause, extra, *([restart] if known else [])]
-        chains = [[phone * STATES + i for phone in phones for i in range(STATES)] for phones in known]
-        ends = []
-        for variant, columns in enumerate(chains or [[ANY_SPEECH] * 2 * STATES]):
-            chain = [State(Role.PHONE, place, column, variant, step) for step, column in enumerate(columns)]
-            for entry in entries:
-                self._link(entry, chain[0], 0.0)
-            for source, target in zip(chain, chain[1:], strict=False):
-                self._link(source, target, 0.0)
-                if known and target.step % STATES == 0:
-                    inner = State(Role.INNER_PAUSE, place, SILENCE, variant, source.step)
-                    self._link(source, inner, INNER_PAUSE_COST)
-                    self._link(inner, target, 0.0)
-                    self._link(source, restart, RESTART_COST)
-            ends.append(chain[-1])
-            for back in range(FURTHEST_RESTART + 1 if known else 0):
-                if (earlier := State(Role.RESTART, place - back, FILLED)) in self._ids:
-                    self._link(chain[-1], earlier, RESTART_COST * (1 + back / 2))
-        return ends
+    def compiled(self, first: int, last: int) -> CompiledGraph:
+        """Leaving out the words before the `first` one of the passage, or after the `last`, costs nothing."""
+        for node in range(1, first + 1):
+            self._link(0, node, PAUSE, Move(Role.PAUSE, (SILENCE,)))
+        finals = np.full(self._nodes, BROKEN_OFF)
+        finals[: self._stops] = 0
+        finals[: last + 1] = SKIP + SKIP_EACH * np.arange(last + 1, 0, -1)
+        chains = sorted(self.moves, key=lambda chain: chain.arc.target)
+        own = np.array([column for chain in chains for column in self.moves[chain].columns])
+        states = StateGraph(
+            sources=np.array([chain.arc.source for chain in chains]),
+            targets=np.array([chain.arc.target for chain in chains]),
+            log_probs=np.array([chain.arc.log_prob for chain in chains]),
+            sizes=np.array([len(self.moves[chain].columns) for chain in chains]),
+            columns=np.outer(own, [1, 0, 0]),
+            finals=finals,
+            jumps=Jumps(np.arange(self._stops), SKIP, SKIP_EACH),
+        )
+        return CompiledGraph(chains, states)
 
-    def best_path(self, scores: Floats, start: State) -> Ints:
-        """Indices of `states`. The path may end anywhere."""
-        arcs = np.array(sorted(self._arcs))
-        sources, costs = arcs[:, 1].astype(np.intp), arcs[:, 2].astype(np.float32)
-        edges = arcs[:, 0].searchsorted(np.arange(len(self.states) + 1))
-        best = np.empty((len(scores) + 1, len(self.states)), dtype=np.float32)
-        best[0], best[1:] = -np.inf, scores[:, [state.column for state in self.states]]
-        best[0, self._ids[start]] = 0
-        for before, now in zip(best, best[1:], strict=False):
-            now += np.maximum.reduceat(before.take(sources) - costs, edges[:-1])
-        path = [int(best[-1].argmax())]
-        for before in best[-2:0:-1]:
-            arriving = slice(edges[path[-1]], edges[path[-1] + 1])
-            path.append(sources[arriving][(before[sources[arriving]] - costs[arriving]).argmax()])
-        return np.array(path[::-1])
+    def _add_word(self, node: int, place: int, word: PromptWord) -> None:
+        if not word.pronunciations:
+            self._link(node, node + 1, 0.0, Move(Role.PHONE, (ANY_SPEECH,) * UNSPELT_PHONES * STATES, place))
+        for variant, phones in enumerate(word.pronunciations):
+            size = STATES * len(phones)
+            inner = range(self._nodes, self._nodes + len(phones) - 1)
+            self._nodes = inner.stop
+            nodes = [node, *inner, node + 1]
+            for i, phone in enumerate(phones):
+                first = STATES * self._names.index(phone)
+                move = Move(Role.PHONE, tuple(range(first, first + STATES)), place, STATES * i, size)
+                self._link(nodes[i], nodes[i + 1], 0.0, move, variant)
+            for done, at in enumerate(inner, 1):
+                self._link(at, at, INNER_PAUSE, Move(Role.INNER_PAUSE, (SILENCE,), place, STATES * done - 1, size))
+                self._link(at, node, RESTART, Move(Role.RESTART, (FILLED,)))
+
+    def _link(self, source: int, target: int, log_prob: float, move: Move, variant: int = 0) -> None:
+        self.moves[Chain(Arc(source, target, move.role.name, log_prob), variant)] = move

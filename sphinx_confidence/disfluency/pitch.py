@@ -6,7 +6,9 @@ from scipy.fft import irfft, rfft
 
 from sphinx_confidence.arrays import Floats, Samples
 
-RATE, HOP, LEAD = 4000, 40, 28  # the lead centres each window on the filterbank's
+RATE = 4000
+HOP = 40
+LEAD = 28  # centres each window on the filterbank's
 WINDOW = np.hanning(160).astype(np.float32)
 SIZE = 256
 LAG_RATE = 2 * RATE  # interpolated, for the short periods of a child's voice

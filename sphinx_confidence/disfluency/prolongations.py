@@ -14,15 +14,19 @@ VOTERS = 13  # frames that vote on which phone is being held
 
 def find_prolongations(frames: Frames) -> Candidates:
     """The phone network has never heard a held sound and may take it for noise, so the spectrum leads."""
-    cepstra, movement = smooth(frames.cepstra, 5), frames.movement
+    cepstra = smooth(frames.cepstra, 5)
+    movement = frames.movement
     held = smooth(frames.phones, VOTERS).argmax(axis=1)
     found = [np.array(runs((np.diff(held, prepend=-1) == 0) & ~frames.quiet, SHORTEST))]
     for limit in STEADY:
         first, last = runs((smooth(movement, 5) < limit) & frames.audible, SHORTEST - LAG)
         found.append(np.array([first - LAG // 2, last + LAG // 2]))
     starts, ends = np.unique(np.hstack(found).clip(0, len(frames)), axis=1)
-    length, context, level = np.log(ends - starts), surroundings(frames, starts, ends), frames.level
-    middles, inner = (starts + ends) // 2, (starts + LAG, ends - LAG)
+    length = np.log(ends - starts)
+    context = surroundings(frames, starts, ends)
+    level = frames.level
+    middles = (starts + ends) // 2
+    inner = (starts + LAG, ends - LAG)
     purity = mean(frames.phones, starts, ends).max(axis=1)
     measures = {
         "length": length,

@@ -13,7 +13,8 @@ SLACK = 5  # frames by which an alignment's boundary may differ from a candidate
 
 def prompt_measures(frames: Frames, reading: Reading, starts: Ints, ends: Ints) -> Measures:
     """One set for all kinds of candidate: each classifier selects its own."""
-    speech, spoken = ~frames.quiet, reading.roles == Role.PHONE
+    speech = ~frames.quiet
+    spoken = reading.roles == Role.PHONE
 
     def in_speech(values: Floats, first: Ints, last: Ints) -> Floats:
         return total(values * speech, first, last) / np.maximum(total(speech, first, last), 1)
@@ -24,7 +25,8 @@ def prompt_measures(frames: Frames, reading: Reading, starts: Ints, ends: Ints) 
         for marks, at in ((reading.abandoned[:, 0], starts), (restarts, ends), (reading.tries[:, 0], ends))
     )
     abandoned = in_speech(covered(reading.abandoned[:, 0], restarts, len(frames)), starts, ends)
-    fit, usual_fit = in_speech(reading.fit, starts, ends), in_speech(reading.fit, starts - NEARBY, ends + NEARBY)
+    fit = in_speech(reading.fit, starts, ends)
+    usual_fit = in_speech(reading.fit, starts - NEARBY, ends + NEARBY)
     phone_starts = spoken & (np.diff(reading.steps // STATES + 64 * reading.words, prepend=-1) != 0)
     return {
         "abandoned": abandoned,
@@ -50,7 +52,8 @@ def prompt_measures(frames: Frames, reading: Reading, starts: Ints, ends: Ints) 
 def _word_at(frames: Frames, reading: Reading, name: str, starts: Ints, ends: Ints, at: Ints) -> Measures:
     """Of the latest try at a word that began by the frame `at`."""
     first, last = reading.tries[np.maximum(reading.tries[:, 0].searchsorted(at, "right") - 1, 0)].T
-    done, size = reading.steps[last - 1] + 1, reading.sizes[last - 1]
+    done = reading.steps[last - 1] + 1
+    size = reading.sizes[last - 1]
     length = np.log((total(~frames.quiet, first, last) + 1) / done)
     tail = np.maximum(last - 8, first)
     return {
@@ -77,7 +80,9 @@ def _next_word(frames: Frames, reading: Reading, starts: Ints, ends: Ints) -> Me
     before, after = (reading.words.take(at, mode="clip") for at in (starts - SLACK, ends + SLACK))
     middle = (starts + ends) // 2
     bigrams = np.array([(word.closing, word.opening, word.following) for word in reading.prompt])
-    closing, opening, following = bigrams[before, 0], bigrams[after, 1], bigrams[after, 2]
+    closing = bigrams[before, 0]
+    opening = bigrams[after, 1]
+    following = bigrams[after, 2]
     return {
         "same_word": (before == after).astype(float),
         "mid_word": (

@@ -6,17 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
+from sphinx_confidence.acoustics.viterbi import Chains, state_durations
 from sphinx_confidence.arrays import Bools, Floats, Ints
-from sphinx_confidence.disfluency.frames import Frames
-from sphinx_confidence.disfluency.grammar import LOST, STATES, Grammar, Role, frame_scores
-from sphinx_confidence.disfluency.prompt import PromptWord
+from sphinx_confidence.disfluency.frames import Analyser, Frames
+from sphinx_confidence.disfluency.grammar import STATES, STRAY_FIT, Grammar, Role, tolerant_scores
+from sphinx_confidence.disfluency.passages import Passage, passages, place_items
+from sphinx_confidence.disfluency.prompt import Prompt, PromptWord, places_of, spoken_words
 from sphinx_confidence.disfluency.spans import runs, total
+from sphinx_confidence.search.paths import best_path
+from sphinx_confidence.search.trellis import viterbi
 
-WINDOW, LOOKAHEAD = 2000, 400  # frames
-BEHIND, AHEAD = 15, 125  # the words of a window's grammar, from the last one read
-SEARCHED = 5000  # words on each side among which a reader who has jumped is looked for
-SAMPLE_PHONES = 200
-FIT_REACH, POOR_FIT = 200, -1.25  # frames on each side, and their mean fit in nats
+FIT_REACH = 200  # frames on each side
+POOR_FIT = -1.25  # their mean fit, in nats
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +32,10 @@ class Reading:
     @cached_property
     def tries(self) -> Ints:
         """[try, (start, end)]: each time that a word is begun."""
-        starts = np.flatnonzero((self.roles == Role.PHONE) & (self.steps == 0))
-        starts = starts[(np.diff(starts, prepend=-2) > 1)]
+        starts = runs((self.roles == Role.PHONE) & (self.steps == 0))[0]
         ends = runs(np.isin(self.roles, (Role.PHONE, Role.INNER_PAUSE)))[1]
-        return np.column_stack([starts, np.minimum(ends[ends.searchsorted(starts, "right")], [*starts[1:], 1 << 40])])
+        following = np.append(starts, len(self.roles))[1:]
+        return np.column_stack([starts, np.minimum(ends[ends.searchsorted(starts, "right")], following)])
 
     @cached_property
     def restarted(self) -> Bools:
@@ -59,49 +60,62 @@ class Reading:
         return known[self.words]
 
 
-def follow(frames: Frames, prompt: Sequence[PromptWord]) -> Reading | None:
-    """None if no word is read. Each window has a grammar of the words nearby, so that time grows linearly."""
-    spelling = [word.pronunciations[0] if word.pronunciations else (0,) for word in prompt]
-    state, place, start, rows, fits = LOST, 0, 0, [], []
-    while start < len(frames):
-        window = slice(start, start + WINDOW + LOOKAHEAD)
-        centres = {place, _locate(frames, window, spelling, place)} if len(prompt) > AHEAD else {0}
-        places = {i for centre in centres for i in range(max(centre - BEHIND, 0), min(centre + AHEAD, len(prompt)))}
-        grammar, scores = Grammar(prompt, sorted(places)), frame_scores(frames, window)
-        path = grammar.best_path(scores, state)[: WINDOW if window.stop < len(frames) else None]
-        table = np.array(
-            [(s.role, s.word, s.step, _size(prompt[s.word], s.variant), s.column) for s in grammar.states]
-        )[path]
-        rows.append(table[:, :-1])
-        fits.append(scores[np.arange(len(path)), table[:, -1]])
-        state, start = grammar.states[path[-1]], start + len(path)
-        place = next((int(word) for word in table[::-1, 1] if word >= 0), place)
-    roles, words, steps, sizes = np.concatenate(rows).T
-    fit = np.concatenate(fits)
-    astray = _fit_nearby(frames, fit) < POOR_FIT
-    roles[astray], words[astray] = Role.LOST, -1
-    return Reading(prompt, roles, words, steps, sizes, fit) if ((roles == Role.PHONE) & (steps == 0)).any() else None
+def follow(frames: Frames, prompt: Prompt, analyser: Analyser) -> Reading | None:
+    """None if no word is read. Each passage has a graph of its own words, so that time grows linearly."""
+    placed = place_items(frames, prompt.items, analyser)
+    if not placed:
+        return None
+    prompt_words = spoken_words(prompt, {item.number: item.phones for item in placed})
+    path = np.tile((Role.LOST, -1, 0, STATES), (len(frames), 1))
+    fit = np.full(len(frames), STRAY_FIT)
+    for passage in passages(placed, len(frames), len(prompt.items)):
+        path[passage.frames], fit[passage.frames] = _search(frames, prompt_words, passage)
+    roles, words, steps, sizes = path.T
+    _give_gaps_to_words(roles, words, sizes)
+    lost = (words < 0) | (_fit_nearby(frames, fit) < POOR_FIT)
+    roles[lost] = Role.LOST
+    words[lost] = -1
+    reading = Reading(prompt_words, roles, words, steps, sizes, fit)
+    return reading if len(reading.tries) else None
+
+
+def _search(frames: Frames, words: Sequence[PromptWord], passage: Passage) -> tuple[Ints, Floats]:
+    """For each frame of the best path: (role, place, step, size), and how well it fits."""
+    places = [place for number in passage.numbers for place in places_of(words, number)]
+    grammar = Grammar(words, places, frames.names)
+    first = places.index(places_of(words, passage.first)[0])
+    last = places.index(places_of(words, passage.last)[-1])
+    graph = grammar.compiled(first, last)
+    scores = tolerant_scores(frames, passage.frames)
+    path = best_path(graph, viterbi(graph.states, scores))
+
+    moves = [grammar.moves[step.chain] for step in path]
+    table = scores.states
+    chains = Chains(
+        starts=np.array([step.start for step in path]),
+        lengths=np.array([step.end - step.start for step in path]),
+        sizes=np.array([len(move.columns) for move in moves]),
+        columns=np.concatenate([move.columns for move in moves]) % table.shape[1],
+    )
+    durations = state_durations(table, chains)
+    states = [(move.role, move.place, move.step + i, move.size) for move in moves for i in range(len(move.columns))]
+    return np.repeat(states, durations, axis=0), table[np.arange(len(table)), chains.columns.repeat(durations)]
+
+
+def _give_gaps_to_words(roles: Ints, words: Ints, sizes: Ints) -> None:
+    """What lies between two words belongs to the later one, and all of it that follows a restart is the way back."""
+    for start, end in zip(*runs((words < 0) & (roles != Role.LOST)), strict=True):
+        if end == len(words):
+            continue
+        words[start:end] = words[end]
+        sizes[start:end] = sizes[end]
+        gap = roles[start:end]
+        gap[np.logical_or.accumulate(gap == Role.RESTART)] = Role.RESTART
 
 
 def _fit_nearby(frames: Frames, fit: Floats) -> Floats:
     """With its restarts and skips, the grammar can spell almost any speech; but only the right text fits it well."""
     now = np.arange(len(frames))
-    summed, count = (total(values, now - FIT_REACH, now + FIT_REACH) for values in (fit * frames.speech, frames.speech))
+    summed = total(fit * frames.speech, now - FIT_REACH, now + FIT_REACH)
+    count = total(frames.speech, now - FIT_REACH, now + FIT_REACH)
     return summed / (count + FIT_REACH / 10)
-
-
-def _size(word: PromptWord, variant: int) -> int:
-    return STATES * (len(word.pronunciations[variant]) if word.pronunciations else 2)
-
-
-def _locate(frames: Frames, window: slice, spelling: Sequence[Sequence[int]], place: int) -> int:
-    """The word that starts the passage with most of the phone triples that the window holds."""
-
-    def triples(phones: Ints) -> Ints:
-        return (phones[:-2] << 16) + (phones[1:-1] << 8) + phones[2:]
-
-    first = max(place - SEARCHED, 0)
-    nearby = spelling[first : place + SEARCHED]
-    hits = np.isin(triples(np.concatenate(nearby)), triples(frames.heard[window][frames.changes[window]]))
-    phone = np.convolve(hits, np.ones(SAMPLE_PHONES), "valid").argmax()
-    return first + int(np.cumsum([len(phones) for phones in nearby]).searchsorted(phone))

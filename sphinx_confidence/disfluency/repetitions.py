@@ -25,7 +25,9 @@ from sphinx_confidence.disfluency.spans import (
 )
 
 STEP = 2  # frames. Lengths and places in `Speech` count in steps
-SHORTEST, LONGEST, REACH = 2, 56, 64  # of a try, and of the speech that it is matched with
+SHORTEST = 2  # of a try
+LONGEST = 56
+REACH = 64  # of the speech that a try is matched with
 BLOCK = 256  # restarts that are warped at once
 WARP_COST = 0.12  # for a step that is not diagonal
 SPECTRUM_WEIGHT = 0.3
@@ -76,7 +78,8 @@ def find_repetitions(frames: Frames, expected: Ints) -> Candidates:
     matches = Matches(
         *(np.concatenate(arrays) for arrays in zip(*(vars(part).values() for part in parts), strict=True))
     )
-    starts, ends = speech.frames[matches.firsts], speech.frames[matches.restarts]
+    starts = speech.frames[matches.firsts]
+    ends = speech.frames[matches.restarts]
     measures = _likeness(frames, speech, matches) | _shape(frames, speech, matches) | surroundings(frames, starts, ends)
     return Candidates(starts, ends, measures)
 
@@ -84,7 +87,8 @@ def find_repetitions(frames: Frames, expected: Ints) -> Candidates:
 def _match(speech: Speech, restarts: Ints, given: Ints) -> Matches:
     gains = _warp(speech, restarts)
     lengths = np.arange(LONGEST + 1)[:, None]
-    likeness, firsts = gains[:, :, 0] / np.maximum(lengths, 1), restarts - lengths
+    likeness = gains[:, :, 0] / np.maximum(lengths, 1)
+    firsts = restarts - lengths
     pauses = np.minimum(speech.paused.take(firsts, mode="clip"), 5) / 5
     evidence = (likeness - CHANCE) * np.sqrt(lengths) + PAUSE_BONUS * (pauses[0] + pauses / 2)
     evidence[~np.isin(firsts, speech.onsets) | (lengths < SHORTEST)] = 0
@@ -103,7 +107,8 @@ def _match(speech: Speech, restarts: Ints, given: Ints) -> Matches:
 
 def _warp(speech: Speech, restarts: Ints) -> Floats:
     """[length, restart, offset]: the most likeness that the steps before a restart gather, from an offset after it."""
-    before, after = restarts[:, None] - np.arange(LONGEST + 1), restarts[:, None] + np.arange(REACH)
+    before = restarts[:, None] - np.arange(LONGEST + 1)
+    after = restarts[:, None] + np.arange(REACH)
     early, late = (speech.directions.take(steps, axis=0, mode="clip") for steps in (before, after))
     phonetic = early @ late.swapaxes(1, 2)
     early, late = (speech.cepstra.take(steps, axis=0, mode="clip") for steps in (before, after))
@@ -120,13 +125,17 @@ def _warp(speech: Speech, restarts: Ints) -> Floats:
 
 def _likeness(frames: Frames, speech: Speech, matches: Matches) -> Measures:
     """How well each try agrees with the next."""
-    lengths, count = matches.restarts - matches.firsts, len(matches.firsts)
-    own, partners = spans(matches.firsts, lengths), matches.partners.clip(max=len(speech.frames) - 1)
-    match, ends = np.arange(count).repeat(lengths), np.cumsum(lengths)
+    lengths = matches.restarts - matches.firsts
+    count = len(matches.firsts)
+    own = spans(matches.firsts, lengths)
+    partners = matches.partners.clip(max=len(speech.frames) - 1)
+    match = np.arange(count).repeat(lengths)
+    ends = np.cumsum(lengths)
     starts = ends - lengths
     phonetic = (speech.directions[own] * speech.directions[partners]).sum(axis=1)
     spectral = np.log(0.1 + ((speech.cepstra[own] - speech.cepstra[partners]) ** 2).sum(axis=1))
-    early, late = speech.frames[own], speech.frames[partners]
+    early = speech.frames[own]
+    late = speech.frames[partners]
     same_phone = np.log(0.02 + (frames.phones[early] * frames.phones[late]).sum(axis=1))
     louder = frames.level[early] - frames.level[late]
     rarity = -np.log(frames.phones.mean(axis=0) / 2 + 0.5 / len(frames.names))[frames.heard[early]]
@@ -136,7 +145,8 @@ def _likeness(frames: Frames, speech: Speech, matches: Matches) -> Measures:
         np.maximum.at(best, steps, evidence * (speech.paused[matches.restarts] > 0))
     matched_end = speech.frames[partners[ends - 1]]
     stretch = np.log((partners[ends - 1] - matches.restarts + 1) / lengths)
-    head, tail = (starts, np.minimum(starts + 3, ends)), (np.maximum(ends - 3, starts), ends)
+    head = (starts, np.minimum(starts + 3, ends))
+    tail = (np.maximum(ends - 3, starts), ends)
     return {
         "likeness": matches.likeness,
         "evidence": evidence,
@@ -169,8 +179,11 @@ def _likeness(frames: Frames, speech: Speech, matches: Matches) -> Measures:
 
 def _shape(frames: Frames, speech: Speech, matches: Matches) -> Measures:
     """What each try is made of, and how it is set off from its neighbours."""
-    firsts, restarts = matches.firsts, matches.restarts
-    starts, ends, stops = speech.frames[firsts], speech.frames[restarts], speech.frames[restarts - 1] + 1
+    firsts = matches.firsts
+    restarts = matches.restarts
+    starts = speech.frames[firsts]
+    ends = speech.frames[restarts]
+    stops = speech.frames[restarts - 1] + 1
     pause, lead = (np.minimum(speech.paused[steps], LONGEST_PAUSE) for steps in (restarts, firsts))
     peak = around(frames.level, starts, 0, 30).max(axis=1, where=np.arange(31) < (stops - starts)[:, None], initial=-99)
     syllables = frames.nuclei.searchsorted(stops) - frames.nuclei.searchsorted(starts)

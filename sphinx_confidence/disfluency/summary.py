@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 
 from sphinx_confidence.disfluency.frames import FRAME_RATE, Frames
 from sphinx_confidence.disfluency.kinds import REPETITIONS, Kind
+from sphinx_confidence.disfluency.prompt import places_of
 from sphinx_confidence.disfluency.reading import Reading
 from sphinx_confidence.disfluency.spans import covered
 from sphinx_confidence.formats.transcript import Event
@@ -36,18 +38,23 @@ def words_read(reading: Reading) -> list[Word]:
                 break
         spoken.append((place, start, end))
     words: list[Word] = []
-    reached = spoken[0][0]
-    for place, start, end in spoken:
-        time, entry = start / FRAME_RATE, reading.prompt[place]
-        words += [Word(passed.word, time, time, mark="skipped") for passed in reading.prompt[reached:place]]
-        words.append(Word(entry.word, time, end / FRAME_RATE, mark=None if entry.pronunciations else "unknown"))
-        reached = max(reached, place + 1)
+    reached = reading.prompt[spoken[0][0]].number
+    for number, group in groupby(spoken, lambda word: reading.prompt[word[0]].number):
+        places, starts, ends = zip(*group, strict=True)
+        item = reading.prompt[places[0]].item
+        time = starts[0] / FRAME_RATE
+        for passed in range(reached, number):
+            unread = reading.prompt[places_of(reading.prompt, passed)[0]].item
+            words.append(Word(unread.word, time, time, mark="skipped", written=unread.written))
+        word = Word(item.word, time, ends[-1] / FRAME_RATE, written=item.written)
+        words.append(replace(word, mark="unknown") if item.unknown else word)
+        reached = max(reached, number + 1)
     return words
 
 
 def with_words(events: Sequence[Event], reading: Reading) -> list[Event]:
     places = _places(events, reading)
-    return [replace(e, word=reading.prompt[p].word) if p >= 0 else e for e, p in zip(events, places, strict=True)]
+    return [replace(e, word=reading.prompt[p].item.word) if p >= 0 else e for e, p in zip(events, places, strict=True)]
 
 
 def summarise(

@@ -1,23 +1,28 @@
 """Put stuttering into a fluent recording, and the same kinds of splice where the speech stays fluent."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
 
 from sphinx_confidence.arrays import Floats
+from sphinx_confidence.disfluency.frames import RATE
 from sphinx_confidence.disfluency.kinds import Kind
 from sphinx_confidence.disfluency.synthetic import sounds
-from sphinx_confidence.disfluency.synthetic.sounds import HOP, colour, fade, hold, rms, samples, splice, stretch
+from sphinx_confidence.disfluency.synthetic.manners import EVEN, any_manner
+from sphinx_confidence.disfluency.synthetic.sounds import HOP, fade, hold, rms, samples, splice, stretch
 from sphinx_confidence.disfluency.synthetic.takes import VOWELS, Source, Take, Voice
 
 UNVOICED = frozenset({"F", "HH", "S", "SH", "TH"})
 CONTINUANTS = UNVOICED | VOWELS | {"L", "M", "N", "R", "V", "W", "Y", "Z"}
-SOUND_TRIES, WORD_TRIES = (0.4, 0.28, 0.17, 0.1, 0.05), (0.62, 0.26, 0.12)  # the chances of one, two, ... extra tries
+SOUND_TRIES = (0.4, 0.28, 0.17, 0.1, 0.05)  # the chances of one, two, ... extra tries
+WORD_TRIES = (0.62, 0.26, 0.12)
 OTHER_TAKE = 0.7  # the chance that a try comes from another take, if there is one
+TENSE_HOLD = 0.3  # the chance that a held sound is tense
 SHORT_WORD_SPARED = 0.7  # blocks fall mostly on long words
-LEAD, ONSET = samples(0.1), samples(0.03)  # the speech before and after an insertion that is shaped to suit it
+LEAD = samples(0.1)  # the speech before an insertion that is shaped to suit it
+ONSET = samples(0.03)  # and after it
 PAUSE = samples(0.12)
 
 
@@ -36,13 +41,18 @@ class Editor:
     """Each public method edits at the i-th word, or returns None if that word does not lend itself."""
 
     def __init__(self, source: Source, voice: Voice, rng: Generator) -> None:
-        self.audio, self.takes, self.voice, self.rng = source.audio, source.takes, voice, rng
+        self.audio = source.audio
+        self.takes = source.takes
+        self.voice = voice
+        self.rng = rng
         power = (self.audio[: len(self.audio) // (4 * HOP) * 4 * HOP].reshape(-1, 4 * HOP) ** 2).mean(axis=1)
         self._quietest = np.argsort(power)[: len(power) // 16 + 1] * 4 * HOP
-        self._echo, self._level = rng.uniform(0.08, 0.4), rms(self.audio)
+        self._echo = rng.uniform(0.08, 0.4)
+        self._level = rms(self.audio)
 
     def sound_repetition(self, i: int) -> Edit | None:
-        take, rng = self.takes[i], self.rng
+        take = self.takes[i]
+        rng = self.rng
         vowel = next((k for k, phone in enumerate(take.phones) if phone in VOWELS), 0)
         rest = len(take.phones) - vowel - 1
         # A try must fall clearly short of the word, or it would be a word repetition.
@@ -66,21 +76,19 @@ class Editor:
         longest = 0.7 if len(phrase) > 1 or rng.random() < 0.3 else 0.35
         if phrase[-1].end - phrase[0].start > samples(longest) or not all(take.is_clear(0, -1, 8) for take in phrase):
             return None
-        tries = []
-        for _ in range(1 + rng.choice(len(WORD_TRIES), p=WORD_TRIES)):
-            sound = splice([self._word(take) for take in phrase])
-            tries.append(
-                self._vary(sound, rng.uniform(1.0, 2.0) if len(sound) < samples(0.2) else rng.uniform(0.85, 1.35))
-            )
+        count = 1 + rng.choice(len(WORD_TRIES), p=WORD_TRIES)
+        tries = [splice([self._word(take) for take in phrase]) for _ in range(count)]
         return self._insert(i, Kind.WORD_REPETITION, tries)
 
     def prolongation(self, i: int) -> Edit | None:
-        take, rng = self.takes[i], self.rng
+        take = self.takes[i]
+        rng = self.rng
         k = 0 if rng.random() < 0.7 else int(rng.integers(max(len(take.phones) - 1, 1)))
         return self._hold(take, k, float(np.clip(rng.lognormal(np.log(0.55), 0.5), 0.28, 2.0)), Kind.PROLONGATION)
 
     def block(self, i: int) -> Edit | None:
-        take, rng = self.takes[i], self.rng
+        take = self.takes[i]
+        rng = self.rng
         inside = len(take.phones) > 2 and rng.random() < 0.35
         if not inside and (i == 0 or take.start - self.takes[i - 1].end > PAUSE):
             return None  # it would sound like the pause that is there already
@@ -96,8 +104,9 @@ class Editor:
 
     def retake(self, i: int) -> Edit:
         """The word, treated as a try is, but said only once."""
+        manner = replace(any_manner(self.rng), slower=(0.8, 1.35))
         take = self.takes[i]
-        return Edit(take.start, take.end, self._vary(self._word(take), self.rng.uniform(0.85, 1.35)))
+        return Edit(take.start, take.end, manner.say(self._word(take), self.rng))
 
     def drawl(self, i: int) -> Edit | None:
         """A sound held as briefly as in emphasis."""
@@ -106,13 +115,15 @@ class Editor:
 
     def pause(self, i: int) -> Edit | None:
         """An ordinary pause, cut and filled as a block is, and sometimes with an "uh" in it."""
-        rng, start, end = self.rng, self.takes[i - 1].end, self.takes[i].start
+        rng = self.rng
+        start = self.takes[i - 1].end
+        end = self.takes[i].start
         if i == 0 or end - start <= PAUSE:
             return None
         gaps = [samples(np.clip(rng.lognormal(np.log(0.5), 0.6), 0.15, 3.0))]
         if self.voice.schwas and rng.random() < 0.25:
             filler = hold(self.voice.schwas[rng.integers(len(self.voice.schwas))], rng.uniform(0.2, 0.5), True, rng)
-            return self._interrupt(start, end, [fade(filler, 0.03, 0.1)], [gaps[0] // 2, self._gap()], None)
+            return self._interrupt(start, end, [fade(filler, 0.03, 0.1)], [gaps[0] // 2, EVEN.gap(rng)], None)
         return self._interrupt(start, end, [], gaps, None)
 
     def _word(self, take: Take) -> Floats:
@@ -120,13 +131,14 @@ class Editor:
         return other.sound() * self._gain(other.sound(), take.sound())
 
     def _part_word(self, take: Take, vowel: int, style: str) -> Floats:
-        rng, model = self.rng, take.sound(0, vowel + 1)
+        rng = self.rng
+        model = take.sound(0, vowel + 1)
         if style == "schwa" and self.voice.schwas:
             other = self._other(take, self._onsets((*take.phones[:vowel], "AH")))
             schwa = self.voice.schwas[rng.integers(len(self.voice.schwas))]
             sound = splice([take.sound(0, vowel), 0.7 * schwa * self._gain(schwa, model)])
             sound = sound if other is take else other.sound(0, vowel + 1)
-            return self._vary(sound * self._gain(sound, model), rng.uniform(0.9, 1.5))
+            return sound * self._gain(sound, model)
         last = vowel + int(style == "syllable" and rng.random() < 0.5)
         other = self._other(take, self._onsets(take.phones[: last + 1]))
         length = other.edges[last + 1] - other.edges[last]
@@ -135,7 +147,7 @@ class Editor:
         elif style != "syllable":
             length = round(length * rng.uniform(0.35, 0.75))
         sound = other.audio[other.start : max(other.edges[last] + length, other.start + samples(0.06))]
-        return self._vary(sound * self._gain(other.sound(0, vowel + 1), model), rng.uniform(0.9, 1.6))
+        return sound * self._gain(other.sound(0, vowel + 1), model)
 
     def _onsets(self, phones: tuple[str, ...]) -> list[Take]:
         return [take for take in self.voice.onsets.get(phones, ()) if take.is_clear(0, len(phones), 4 * len(phones))]
@@ -148,27 +160,27 @@ class Editor:
         """To the level of the model; but a stuttered word is not swallowed, as a fluent one may be."""
         return max(rms(model), 0.6 * self._level) / rms(sound)
 
-    def _vary(self, sound: Floats, slower: float) -> Floats:
-        return colour(stretch(sound, slower, self.rng), 1.3, self.rng) * 10 ** (self.rng.uniform(-6, 3) / 20)
-
-    def _gap(self) -> int:
-        rng = self.rng
-        return samples(rng.uniform(0, 0.04) if rng.random() < 0.25 else min(rng.lognormal(np.log(0.14), 0.7), 0.8))
-
     def _hold(self, take: Take, k: int, seconds: float, kind: Kind | None) -> Edit | None:
         if take.phones[k] not in CONTINUANTS or not take.is_clear(k, k + 1, 5):
             return None
         phone = take.sound(k, k + 1)
         held = hold(phone, seconds, take.phones[k] not in UNVOICED, self.rng)
+        if self.rng.random() < TENSE_HOLD:
+            held = sounds.tense(held, self.rng)
         sound = splice([phone[: len(phone) // 2], held, phone[len(phone) // 2 :]])
         return Edit(take.edges[k], take.edges[k + 1], sound, kind, (0, len(sound)))
 
     def _insert(self, i: int, kind: Kind, tries: list[Floats]) -> Edit | None:
-        rng, at = self.rng, self.takes[i].start
-        shaped = [fade(sound, rng.uniform(0.004, 0.02), rng.uniform(0.01, 0.06)) for sound in tries]
-        return self._interrupt(
-            at, at, shaped, [self._gap() * (rng.random() < 0.5), *(self._gap() for _ in tries)], kind
-        )
+        """A try that runs on is hardly faded, so not even the level sets it off from the next."""
+        rng = self.rng
+        manner = any_manner(rng)
+        gaps = [manner.gap(rng) * (rng.random() < 0.5), *(manner.gap(rng) for _ in tries)]
+        spoken = []
+        for sound, gap in zip(tries, gaps[1:], strict=True):
+            fall = rng.uniform(0.01, 0.06) if gap > 0 else 0.005 - gap / RATE
+            spoken.append(fade(manner.say(sound, rng), rng.uniform(0.004, 0.02), fall))
+        at = self.takes[i].start
+        return self._interrupt(at, at, spoken, gaps, kind)
 
     def _interrupt(self, start: int, end: int, parts: list[Floats], gaps: list[int], kind: Kind | None) -> Edit | None:
         """The speech trails off at `start`, the parts follow with a gap before and after each, and it resumes."""

@@ -5,25 +5,29 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import soxr
 from numpy.random import Generator
 
 from sphinx_confidence.arrays import Samples, to_samples
 from sphinx_confidence.disfluency.frames import RATE
 from sphinx_confidence.disfluency.kinds import Kind
 from sphinx_confidence.disfluency.synthetic.editor import Edit, Editor
-from sphinx_confidence.disfluency.synthetic.sounds import SPLICE, samples, splice
+from sphinx_confidence.disfluency.synthetic.sounds import SPLICE, samples, splice, with_voice
 from sphinx_confidence.disfluency.synthetic.takes import Source, Voice, load_source
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.trials import degrade
 from sphinx_confidence.trials.cache import Cache
 from sphinx_confidence.trials.split import seed
 
-WORDS_PER_EVENT, WORDS_PER_DECOY = 7, 8
+WORDS_PER_EVENT = 7
+WORDS_PER_DECOY = 8
 PAUSES_RECUT = 0.4
 ATTEMPTS = 20  # to find a word that suits an edit
 APART = samples(0.25)  # between events
-NOISY, NARROWBAND, OTHER_SPEED = 0.35, 0.08, 0.3  # shares of the recordings
+# Shares of the recordings.
+NOISY = 0.35
+NARROWBAND = 0.08
+CHILD = 0.2
+OTHER_SPEED = 0.25
 
 
 @dataclass(frozen=True)
@@ -64,15 +68,19 @@ def untouched(source: Source) -> Example:
 def edited(source: Source, voice: Voice) -> Example:
     """The same on every run."""
     rng = np.random.default_rng(seed(f"stutter:{source.recording.name}"))
-    parts, marked, done, length = [], [], 0, 0
+    parts = []
+    marked = []
+    done = 0
+    length = 0
     for edit in _edits(source, voice, rng):
         parts += [source.audio[done : edit.start + SPLICE], edit.sound]
         length += edit.start - done
         if edit.kind:
             marked.append((edit.kind, length + np.array(edit.marks)))
-        done, length = edit.end - SPLICE, length + len(edit.sound) - SPLICE
-    speed = rng.uniform(0.88, 1.2) if rng.random() < OTHER_SPEED else 1.0  # faster gives a child's pitch and formants
-    audio = to_samples(soxr.resample(splice([*parts, source.audio[done:]]), RATE * speed, RATE))
+        done = edit.end - SPLICE
+        length = length + len(edit.sound) - SPLICE
+    higher, speed = _other_voice(rng)
+    audio = to_samples(with_voice(splice([*parts, source.audio[done:]]), higher, speed))
     if rng.random() < NOISY:
         audio = degrade.noisy(audio, RATE, rng)
     if rng.random() < NARROWBAND:
@@ -81,11 +89,21 @@ def edited(source: Source, voice: Voice) -> Example:
     return Example(source.recording, audio, truths)
 
 
+def _other_voice(rng: Generator) -> tuple[float, float]:
+    """The factors for pitch and formants, and for the tempo. A child's are higher, but not faster."""
+    draw = rng.random()
+    if draw < CHILD:
+        return rng.uniform(1.15, 1.35), rng.uniform(0.88, 1.1)
+    speed = rng.uniform(0.88, 1.2) if draw < CHILD + OTHER_SPEED else 1.0
+    return speed, speed
+
+
 def _edits(source: Source, voice: Voice, rng: Generator) -> list[Edit]:
     usable = [i for i, take in enumerate(source.takes) if take.phones and take.end < len(source.audio)]
     if not usable:
         return []
-    editor, edits = Editor(source, voice, rng), list[Edit]()
+    editor = Editor(source, voice, rng)
+    edits = list[Edit]()
 
     def add(edit: Edit | None) -> bool:
         if edit is None:

@@ -1,6 +1,7 @@
 """Ways to say a piece of speech again without copying its samples."""
 
 import numpy as np
+import soxr
 from numpy.random import Generator
 from scipy.ndimage import map_coordinates
 from scipy.signal import fftconvolve, lfilter
@@ -36,7 +37,8 @@ def wander(length: int, seconds: float, rng: Generator) -> Floats:
 def granulate(source: Floats, centres: Floats, periodic: bool) -> Floats:
     """A hop of sound for each of the given places. Periodic grains are shifted to continue the wave (WSOLA)."""
     margin = 2 * HOP + SEARCH
-    padded, out = np.pad(source, margin, mode="reflect"), np.zeros((len(centres) + 1) * HOP)
+    padded = np.pad(source, margin, mode="reflect")
+    out = np.zeros((len(centres) + 1) * HOP)
     previous = None
     for i, start in enumerate((centres.clip(0, len(source) - 1).astype(int) + margin - HOP).tolist()):
         if periodic and previous is not None:
@@ -60,12 +62,38 @@ def colour(sound: Floats, depth: float, rng: Generator) -> Floats:
     speed = 0.03 * rng.normal() + 0.02 * wander(count, 0.15, rng) + 0.008 * wander(count, 0.01, rng)
     places = np.cumsum(np.exp(depth * speed))
     sound = map_coordinates(sound, [places[places < count]], order=3, mode="nearest")
-    count, level = len(sound), rms(sound)
+    count = len(sound)
+    level = rms(sound)
     for _ in range(3):  # resonances that come and go
         band = lfilter([0.15, 0, -0.15], [1, -1.7 * np.cos(np.pi * rng.uniform(0.2, 0.85) ** 2), 0.72], sound)
         sound = sound + band * np.expm1(depth * (0.25 * rng.normal() + 0.3 * wander(count, 0.12, rng)))
     gain = 0.2 * wander(count, 0.15, rng) + 0.08 * wander(count, 0.02, rng)
     return sound * (level / rms(sound)) * np.exp(depth * gain)
+
+
+def slur(sound: Floats, rng: Generator) -> Floats:
+    """Lax speech: the consonants lose their edge, and each sound bleeds into the next."""
+    dull = lfilter([1.0], [1.0, -rng.uniform(0.3, 0.8)], sound)
+    count = len(sound) // HOP + 2
+    nearby = granulate(dull, HOP * (np.arange(count) + rng.uniform(-3, 3)), periodic=True)[: len(sound)]
+    mixed = dull + rng.uniform(0.3, 0.8) * nearby
+    return mixed * rms(sound) / rms(mixed) * rng.uniform(0.6, 1.0)
+
+
+def tense(sound: Floats, rng: Generator) -> Floats:
+    """A pressed voice: brighter and harder, and creaking, with pulses that come unevenly."""
+    bright = lfilter([1.0, -rng.uniform(0.2, 0.8)], [1.0], sound)
+    pressed = np.tanh(bright / (rms(bright) * rng.uniform(1.5, 4)))
+    hertz = rng.uniform(25, 70) * np.exp(0.25 * wander(len(sound), 0.03, rng))
+    creaky = pressed * (1 + rng.uniform(0.1, 0.8) * np.sin(2 * np.pi * np.cumsum(hertz) / RATE))
+    return creaky * rms(sound) / rms(creaky) * rng.uniform(0.8, 1.4)
+
+
+def with_voice(sound: Floats, higher: float, faster: float) -> Floats:
+    """Pitch and formants rise by one factor, and the tempo by another."""
+    if higher != faster:
+        sound = granulate(sound, np.arange(0, len(sound) + HOP, HOP * faster / higher), periodic=True)
+    return np.asarray(soxr.resample(sound, RATE * higher, RATE))
 
 
 def hold(phone: Floats, seconds: float, voiced: bool, rng: Generator) -> Floats:
@@ -85,14 +113,17 @@ def fade(sound: Floats, rise: float, fall: float) -> Floats:
 
 def echo(sound: Floats, seconds: float, rng: Generator) -> Floats:
     """What the room still gives back after a sound is cut off; it falls by 60 dB in the given time."""
-    last, length = fade(sound[-samples(0.12) :], 0.01, 0.01), samples(seconds)
+    last = fade(sound[-samples(0.12) :], 0.01, 0.01)
+    length = samples(seconds)
     response = rng.normal(size=length) * 10 ** (-3 * np.arange(length) / length)
     return fftconvolve(last, response * 0.25 / np.linalg.norm(response))[len(last) :]
 
 
 def splice(parts: list[Floats]) -> Floats:
     """Neighbours overlap by `SPLICE` samples."""
-    out, ramp, end = np.zeros(sum(map(len, parts))), np.linspace(0, 1, SPLICE), 0
+    out = np.zeros(sum(map(len, parts)))
+    ramp = np.linspace(0, 1, SPLICE)
+    end = 0
     for part in parts:
         shared = min(SPLICE, end, len(part))
         out[end - shared : end] += (part[:shared] - out[end - shared : end]) * ramp[:shared]

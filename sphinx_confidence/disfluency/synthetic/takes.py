@@ -63,7 +63,8 @@ def load_source(recording: Recording, names: Sequence[str], cache: Cache) -> Sou
     alignment = force_align(Trial(recording), cache).alignment
     if alignment is None:
         return Source(recording, audio, [])
-    takes, level = [], loudness(audio)
+    takes = []
+    level = loudness(audio)
     for word, (start, end) in zip(split_words(recording.text), alignment.word_spans.tolist(), strict=True):
         states = alignment.labels[start:end, 0]
         firsts = np.flatnonzero((np.diff(states // STATES, prepend=-1) != 0) | (np.diff(states, prepend=0) < 0))
