@@ -30,6 +30,7 @@ LOOK_AHEAD = 600  # of them, which are searched again with the next window
 MOST_ITEMS = 150  # that a window can reach from either end
 FASTEST_ITEM = 12  # frames
 SURE_RUN = 6  # items in a row
+RUN_BREAK = 100  # frames of other speech that end a run
 
 LONGEST_MISREADING = 40  # items
 MISREAD_PHONE = (2, 30)  # the least and the most frames of speech, for each phone, that can be a try at it
@@ -78,10 +79,13 @@ class TextSearch:
     def _between(self, start: Place, end: Place) -> Iterator[Placed]:
         """Without anchors for a long time, a window slides on, and only a sure run of words moves it in the text."""
         frame, item = start
+        run = SURE_RUN  # words that go straight on from a sure place are as sure
         while end[0] - frame > WINDOW:
             ahead = range(item, min(item + MOST_ITEMS, end[1]))
-            sure = _up_to_sure_run(self._search(ahead, slice(frame, frame + WINDOW)), frame + WINDOW - LOOK_AHEAD)
+            path = self._search(ahead, slice(frame, frame + WINDOW))
+            sure = _up_to_sure_run(path, item - 1, run, frame + WINDOW - LOOK_AHEAD)
             yield from sure
+            run = SURE_RUN if sure else run * (sum(map(_other_speech, path)) < RUN_BREAK)
             frame, item = (sure[-1].step.end, (sure[-1].item or 0) + 1) if sure else (frame + WINDOW // 2, item)
         reach = min((end[0] - frame) // FASTEST_ITEM + 5, MOST_ITEMS)
         between = range(item, end[1])
@@ -105,7 +109,7 @@ class TextSearch:
         frame = item = speech = 0
         for placed in path:
             if placed.item is None:
-                speech += (placed.step.end - placed.step.start) * (placed.step.chain.arc.word == OTHER_SPEECH)
+                speech += _other_speech(placed)
                 continue
             yield from self._misread(range(item, placed.item), slice(frame, placed.step.start), speech)
             yield placed
@@ -126,13 +130,19 @@ def _phones(item: TextItem) -> Pronunciation:
     return tuple(phone for word in item.readings[0] for phone in word.pronunciations[0]) if item.readings else ()
 
 
-def _up_to_sure_run(path: list[Placed], last_frame: int) -> list[Placed]:
-    end = run = 0
-    previous = -2
+def _other_speech(placed: Placed) -> int:
+    return (placed.step.end - placed.step.start) * (placed.step.chain.arc.word == OTHER_SPEECH)
+
+
+def _up_to_sure_run(path: list[Placed], previous: int, run: int, last_frame: int) -> list[Placed]:
+    """The path comes after the item `previous`, which ended a run of this length."""
+    end = speech = 0
     for i, placed in enumerate(path):
+        speech += _other_speech(placed)
         if placed.item is not None and placed.item != previous:
-            run = run + 1 if placed.item == previous + 1 else 1
+            run = run + 1 if placed.item == previous + 1 and speech < RUN_BREAK else 1
             previous = placed.item
+            speech = 0
         is_last_word = all(later.item != previous for later in path[i + 1 : i + 4])
         if placed.item is not None and is_last_word and run >= SURE_RUN and placed.step.end <= last_frame:
             end = i + 1
