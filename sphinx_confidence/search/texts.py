@@ -67,7 +67,8 @@ class TextSearch:
         written = np.array([self.mdef.ids[phone] for phones in spelt for phone in phones], dtype=np.intp)
         starting = {place: i for i, place in enumerate(np.cumsum([0, *map(len, spelt)]).tolist())}
         places: list[Place] = [(0, 0)]
-        for phone, letter in (anchors(heard.phones, written) + SEED // 2).tolist():
+        inside = anchors(heard.phones, written)[:, None] + np.arange(1, SEED)[:, None]
+        for phone, letter in inside.reshape(-1, 2).tolist():
             place = int(heard.ends[phone - 1] + heard.starts[phone]) // 2, starting.get(letter, 0)
             if place[0] > places[-1][0] and place[1] > places[-1][1]:
                 places.append(place)
