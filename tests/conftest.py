@@ -1,5 +1,48 @@
+import os
+from pathlib import Path
+
 import pytest
 from browsing import Browser, chromium
+from material import CORPUS
+
+from sphinx_confidence.parallel import pool
+from sphinx_confidence.parallel.outcome import Outcome, attempt
+
+# The model hub's cache would move with the private one below, and every run would download Whisper again.
+os.environ.setdefault("HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "huggingface")))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fail-on-skip", action="store_true", help="Only tests that lack the corpus may be skipped.")
+
+
+def lacks_corpus(item):
+    return bool(item.get_closest_marker("needs_corpus")) and not CORPUS.is_dir()
+
+
+def pytest_collection_modifyitems(items):
+    for item in filter(lacks_corpus, items):
+        item.add_marker(pytest.mark.skip(reason="needs the speech corpus; set CORPUS"))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    return report if lacks_corpus(item) else without_skip(report, item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return without_skip((yield), collector.config)
+
+
+def without_skip(report, config):
+    """An expected failure counts as a skip too."""
+    if report.skipped and config.getoption("--fail-on-skip"):
+        report.outcome = "failed"
+        report.longrepr = f"--fail-on-skip: {report.longrepr}"
+        vars(report).pop("wasxfail", None)
+    return report
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -7,6 +50,16 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def no_workers(monkeypatch):
+    """Jobs run in the test's process. A worker takes seconds to start, and training starts one for every step."""
+
+    def run_here(function, jobs, _count):
+        return (Outcome(job, *attempt(function, job)) for job in jobs)
+
+    monkeypatch.setattr(pool, "run_locally", run_here)
 
 
 @pytest.fixture(scope="session")

@@ -17,7 +17,7 @@ TESTDATA = Path("/usr/share/pocketsphinx/test/data")
 AN4 = {"hmm": str(TESTDATA / "an4_ci_cont")}
 TIDIGITS = {"hmm": str(TESTDATA / "tidigits/hmm"), "dict": str(TESTDATA / "tidigits/lm/tidigits.dic")}
 
-needs_corpus = pytest.mark.skipif(not CORPUS.is_dir(), reason="needs the speech corpus; set CORPUS")
+needs_corpus = pytest.mark.needs_corpus
 needs_testdata = pytest.mark.skipif(not TESTDATA.is_dir(), reason="needs Debian's pocketsphinx-testdata")
 
 
