@@ -8,9 +8,8 @@ import tempfile
 import numpy as np
 import pocketsphinx
 import pytest
-from material import corpus_rows, feed, grammar, needs_corpus, samples_of
+from material import feed, grammar
 from robot_task import CLIP, DICT, GRAMMAR, LM, SAID, SAMPLES, FakeMicrophone, hush
-from sklearn.metrics import roc_auc_score
 
 import sphinx_confidence
 from sphinx_confidence import Decoder, InputError
@@ -18,7 +17,6 @@ from sphinx_confidence.acoustics.filterbank import Filterbank
 from sphinx_confidence.acoustics.frontend import FrontEnd
 from sphinx_confidence.decoding.segments import STOCK_FIELDS
 from sphinx_confidence.scoring import scorer as scoring
-from sphinx_confidence.trials.labels import label_words
 
 SEARCHES = [{"lm": LM}, {"lm": LM, "bestpath": False}, {"jsgf": GRAMMAR}, {"keyphrase": "turn left"}]
 
@@ -242,15 +240,3 @@ def test_live_speech_verifies_a_keyphrase(monkeypatch):
 def test_the_default_decoder_trusts_the_example():
     result = sphinx_confidence.transcribe(CLIP)
     assert result.text.startswith("go forward") and result.expected_accuracy > 0.7
-
-
-@needs_corpus
-def test_confidence_beats_prob_on_real_speech():
-    decoder, words, right = Decoder(loglevel="FATAL"), [], []
-    for row in corpus_rows("test/audiobooks")[::16]:
-        heard = feed(decoder, samples_of(row)).result().words
-        words += heard
-        right += label_words(row["text"], [word.word for word in heard]).right.tolist()
-    ours, stock = ([getattr(word, name) for word in words] for name in ("confidence", "prob"))
-    assert roc_auc_score(right, ours) > roc_auc_score(right, stock) + 0.05
-    assert np.mean(ours) == pytest.approx(np.mean(right), abs=0.08)

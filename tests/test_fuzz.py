@@ -5,7 +5,6 @@ import io
 import json
 import os
 import random
-import shutil
 import tracemalloc
 from pathlib import Path
 
@@ -14,13 +13,15 @@ import pocketsphinx
 import pytest
 from material import AN4, TESTDATA, TIDIGITS, needs_testdata
 from test_measures import LATTICE, PHONES, words_at
+from tiny_models import saved, tiny_model
 
 from sphinx_confidence import InputError
 from sphinx_confidence.acoustics.model import load_acoustic_model
 from sphinx_confidence.decoding.lattice import parse_lattice
-from sphinx_confidence.fusion.modelfile import default_model_path, read_model
+from sphinx_confidence.fusion.modelfile import read_model
 from sphinx_confidence.measures.catalogue import MEASURES
 from sphinx_confidence.measures.lattice import lattice_measures, rescored_posteriors
+from sphinx_confidence.search.rescoring import word_links
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "40"))
 MEMORY_CAP = 400 << 20
@@ -71,7 +72,7 @@ def test_acoustic_model_files(tmp_path, model, key):
 
 
 def test_confidence_model_bytes(tmp_path):
-    for data in mutations(default_model_path().read_bytes()):
+    for data in mutations(saved(tiny_model(), tmp_path / "m").read_bytes()):
         (tmp_path / "m").write_bytes(data)
         with contextlib.suppress(InputError):
             assert read_model(tmp_path / "m").modes
@@ -79,8 +80,8 @@ def test_confidence_model_bytes(tmp_path):
 
 def test_confidence_model_description(tmp_path):
     """The archive's checksums stop the other test's changes at the door; these are made inside it."""
-    with np.load(shutil.copy(default_model_path(), tmp_path / "m.npz")) as archive:
-        arrays = {name: values for name, values in archive.items() if not name.startswith("network")}
+    with np.load(saved(tiny_model(), tmp_path / "m.npz")) as archive:
+        arrays = dict(archive)
     for data in mutations(arrays.pop("description").tobytes()):
         np.savez(buffer := io.BytesIO(), description=np.frombuffer(data, np.uint8), **arrays)
         (tmp_path / "m.npz").write_bytes(buffer.getvalue())
@@ -97,6 +98,6 @@ def test_lattices():
             lattice = parse_lattice(data, PHONES.get, 100, 25)
         except ValueError:  # the reader logs it, and scoring goes on without the lattice
             continue
-        posteriors = rescored_posteriors(lattice, np.zeros(len(lattice.sources)), np.ones((1, 3)))[:, 0]
-        found = lattice_measures(lattice, posteriors, ["a", "c"], words_at([1, 10], [9, 10]), "x")
-        assert np.isfinite(list(found.values())).all()
+        for posteriors in rescored_posteriors(lattice, np.zeros(len(lattice.sources))).values():
+            found = lattice_measures(word_links(lattice, posteriors), ["a", "c"], words_at([1, 10], [9, 10]), "x")
+            assert np.isfinite(list(found.values())).all()

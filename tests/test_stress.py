@@ -34,11 +34,11 @@ def test_many_utterances_leave_nothing_behind(tmp_path, monkeypatch):
     decoder, sizes = Decoder(dict=DICT, lm=LM, loglevel="FATAL"), []
     tracemalloc.start()
     for _ in range(3):
-        assert all(feed(decoder, SAMPLES[:7000]).result().words for _ in range(30))
+        assert all(feed(decoder, SAMPLES[:7000]).result().words for _ in range(10))
         gc.collect()
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert sizes[2] - sizes[1] < 20_000 and not list(tmp_path.iterdir())
+    assert sizes[2] - sizes[1] < 10_000 and not list(tmp_path.iterdir())
 
 
 def test_decoders_in_threads_do_not_disturb_each_other():
@@ -81,7 +81,8 @@ from sphinx_confidence import Decoder
 decoder = Decoder(dict={DICT!r}, lm={LM!r}, flag_oov=True)
 decoder.start_utt(), decoder.process_raw(open("examples/hello.wav", "rb").read()[44:]), decoder.end_utt()
 assert decoder.hyp().confidence and state() == before
-print(*sorted(set(sys.modules) & {{"scipy", "skfuzzy", "sklearn", "torch", "av", "click", "rich"}}), end="")
+heavy = {{"scipy", "skfuzzy", "sklearn", "torch", "av", "click", "rich", "huggingface_hub", "safetensors"}}
+print(*sorted(set(sys.modules) & heavy), end="")
 """
     run = python("-c", script, cwd=ROOT)
     assert (run.returncode, run.stdout, run.stderr) == (0, "", "")

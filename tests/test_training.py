@@ -1,32 +1,32 @@
-"""`train`, `evaluate` and `calibrate` from end to end, on a little real speech."""
+"""`train`, `evaluate` and `calibrate` from end to end, on a little synthetic speech."""
 
 import json
 import shutil
 
 import numpy as np
 import pytest
-from material import command, corpus_rows, grammar, needs_corpus, write_manifest
-from pocketsphinx.lm import ArpaBoLM
-from robot_task import CLIP, DICT, GRAMMAR, LM, SAID
+from material import command, feed, grammar, write_manifest
+from robot_task import CLIP, DICT, GRAMMAR, LM, SAID, SAMPLES
+from synthetic_corpus import VOICES, WORDS, errands, language_model, recorded
+from voice_task import needs_flite
 
-from sphinx_confidence import transcribe
+from sphinx_confidence import Decoder, transcribe
 from sphinx_confidence.fusion.modelfile import default_model_path, read_model
+from sphinx_confidence.parallel import pool, processes
+from sphinx_confidence.records import Mode
 from sphinx_confidence.training.calibration import Decisions, threshold
-from sphinx_confidence.trials.cache import Cache
-from sphinx_confidence.trials.vocabulary import with_words
+
+SHIPPED = read_model(default_model_path())
+pytestmark = pytest.mark.usefixtures("no_workers")
 
 
 @pytest.fixture(scope="module")
-def an4(tmp_path_factory):
-    """A manifest, and the options of a decoder with a small vocabulary."""
-    folder, rows = tmp_path_factory.mktemp("an4"), corpus_rows("train/an4")
-    model = ArpaBoLM(text="\n".join(row["text"].lower() for row in rows[1::2]), add_start=True)
-    model.compute()
-    model.write_file(str(folder / "an4.lm"))
-    words = {word for row in rows for word in row["text"].lower().split()}
-    dictionary = with_words({}, words, Cache(folder / "words"))["dict"]
-    options = ["--dict", dictionary, "--lm", folder / "an4.lm", "--cache", folder / "cache"]
-    return write_manifest(folder / "an4.jsonl", rows[::16]), options
+def corpus(tmp_path_factory):
+    """A manifest, and the options of a decoder whose language model lacks a third of the names and things."""
+    folder = tmp_path_factory.mktemp("errands")
+    model = language_model(folder, errands(100, seed=1, choices=4), WORDS)
+    options = ["--dict", model["dict"], "--lm", model["lm"], "--cache", folder / "cache"]
+    return write_manifest(folder / "train.jsonl", recorded(folder, errands(20, seed=2))), options
 
 
 def figures(folder, table=0):
@@ -34,36 +34,44 @@ def figures(folder, table=0):
     return {score: {name: cell and cell["value"] for name, cell in row.items()} for score, row in scores.items()}
 
 
-@needs_corpus
-def test_train_fits_resumes_and_is_used(an4, tmp_path):
-    manifest, options = an4
-    command("train", manifest, "-o", tmp_path / "a.npz", "--minutes", 2, *options)
-    cached = {path: path.stat().st_mtime_ns for path in options[-1].rglob("*.npz")}
-    lost = next(iter(cached))
+@needs_flite
+def test_train_fits_resumes_and_is_used(corpus, tmp_path, monkeypatch):
+    manifest, options = corpus
+    training = ["train", manifest, "--minutes", 0.6, "--inputs", 4, *options]
+    command(*training, "-o", tmp_path / "a.npz")
+    cached = {path: path.stat().st_ino for path in options[-1].rglob("*.npz")}  # a file that is made again is new
+    lost = max(cached, key=lambda path: path.stat().st_mtime_ns)
     lost.write_bytes(b"half")
-    command("train", manifest, "-o", tmp_path / "b.npz", "--minutes", 2, "--workers", 1, *options)
-    assert {path for path, time in cached.items() if path.stat().st_mtime_ns != time} == {lost}
+    with monkeypatch.context() as patch:
+        patch.setattr(pool, "run_locally", processes.run_locally)  # every job must pickle
+        command(*training, "-o", tmp_path / "b.npz", "--workers", 1)
+    assert {path for path in options[-1].rglob("*.npz") if path.stat().st_ino != cached.get(path)} == {lost}
     assert (tmp_path / "a.npz").read_bytes() == (tmp_path / "b.npz").read_bytes()
-    model, shipped = read_model(tmp_path / "a.npz"), read_model(default_model_path())
-    assert model.paper != shipped.paper
-    assert len(model.instruments.durations.units) < len(shipped.instruments.durations.units)  # rare triphones back off
+    model = read_model(tmp_path / "a.npz")
+    assert model.paper != SHIPPED.paper
+    assert len(model.instruments.durations.units) < len(SHIPPED.instruments.durations.units)  # rare triphones back off
+    assert all(len(modes[Mode.DICTATION].fusions["word"][0].inputs) == 4 for modes in (model.modes, model.corrected))
 
-    test = write_manifest(tmp_path / "test.jsonl", corpus_rows("test/an4")[::3])
-    options = [*options, "--baselines"]
+    test = write_manifest(tmp_path / "test.jsonl", recorded(tmp_path, errands(8, seed=3)))
+    options = [*options, "--baselines", "--no-correct"]
     printed = command("evaluate", test, "-o", tmp_path, "--confidence-model", tmp_path / "a.npz", *options).stdout
     assert all(name in printed for name in ("stock prob", "paper's FIS", "HCM", "Bayesian", "MLP", "prob, calibrated"))
-    assert figures(tmp_path)["confidence"]["roc_area"] > 0.7
+    assert figures(tmp_path)["confidence"]["roc_area"] > 0.85
 
 
-@needs_corpus
+@needs_flite
 @pytest.mark.network
-def test_train_with_a_new_network(an4, tmp_path):
+@pytest.mark.parametrize("kind", ["small"])
+def test_train_with_a_new_network(corpus, tmp_path, kind):
     pytest.importorskip("torch")
-    manifest, options = an4
-    command("train", manifest, "-o", tmp_path / "m.npz", "--minutes", 1, "--network-epochs", 4, *options)
-    ours, shipped = (read_model(path).instruments.network for path in (tmp_path / "m.npz", default_model_path()))
-    assert not np.array_equal(ours.weights[0], shipped.weights[0])
-    assert 0 < transcribe(CLIP, dict=DICT, lm=LM, confidence_model=tmp_path / "m.npz").expected_accuracy < 1
+    manifest, options = corpus
+    network = ["--network", kind, "--network-epochs", 4, "--start-from", default_model_path()]
+    command("train", manifest, "-o", tmp_path / "m.npz", "--minutes", 0.05, *network, *options)
+    trained = read_model(tmp_path / "m.npz").instruments
+    assert trained.network.kind == kind and trained.network.layers.digest != SHIPPED.instruments.network.layers.digest
+    assert trained.slip_rates is not None and trained.rescoring is not None
+    decoder = Decoder(dict=DICT, lm=LM, confidence_model=tmp_path / "m.npz", loglevel="FATAL")
+    assert 0 < feed(decoder, SAMPLES).result().expected_accuracy < 1
 
 
 def test_evaluate_ignores_case_and_punctuation_and_finds_removed_words(tmp_path):
@@ -114,19 +122,19 @@ def test_no_file_of_a_corpus_is_ever_the_output(tmp_path, corpus, files):
     assert "is an input" in command("train", tmp_path / corpus, "-o", tmp_path / name, code=1).stderr
 
 
-@needs_corpus
-@pytest.mark.parametrize("search", ["--grammar", "--keyphrase"])
+@needs_flite
+@pytest.mark.parametrize("search", ["jsgf", "keyphrase"])
 def test_calibrate_gives_the_rates_that_it_prints(tmp_path, search):
-    rows = corpus_rows("train/commands")[::20]
-    (tmp_path / "g.gram").write_text(grammar("go | stop"))
-    wanted, options = ["go", "stop"], {"jsgf": str(tmp_path / "g.gram")}
-    if search == "--keyphrase":
-        wanted, options = ["stop"], {"keyphrase": "stop"}
-    arguments = [write_manifest(tmp_path / "m.jsonl", rows), "-o", tmp_path / "m.npz", search, *options.values()]
+    others = ["turn right", "ten meters", "go back", "then left", "big house"]
+    rows = recorded(tmp_path, ["turn left"] * 12 + [text for text in others for _ in VOICES])
+    (tmp_path / "g.gram").write_text(grammar("turn left | go forward"))
+    options = {"dict": DICT, search: str(tmp_path / "g.gram") if search == "jsgf" else "turn left"}
+    arguments = [write_manifest(tmp_path / "m.jsonl", rows), "-o", tmp_path / "m.npz"]
+    arguments += [f"--{name}={value}" for name, value in options.items()]
     printed = command("calibrate", *arguments, "--false-accept", 0.05).stdout
     results = [transcribe(row["audio_filepath"], confidence_model=tmp_path / "m.npz", **options) for row in rows]
-    accepted = [row["text"] in r.text.split() for row, r in zip(rows, results, strict=True) if r.verdict == "accept"]
-    said = sum(row["text"] in wanted for row in rows)
+    accepted = [row["text"] == r.text for row, r in zip(rows, results, strict=True) if r.verdict == "accept"]
+    said = 12
     assert f"({sum(accepted)} of {said};" in printed and "Too little" not in printed
     assert accepted.count(False) <= 0.05 * (len(rows) - said) and sum(accepted) > said / 2
     assert "Too little data" in command("calibrate", *arguments, "--false-accept", 0.001).stdout

@@ -21,18 +21,18 @@ needs_flite = pytest.mark.skipif(not shutil.which("flite"), reason="needs Debian
 
 
 @cache
-def say(text):
+def say(text, voice="rms"):
     """16 kHz samples, without the silence at either end."""
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["flite", "-voice", "rms", "-t", text, "-o", Path(folder, "a.wav")], check=True)
+        subprocess.run(["flite", "-voice", voice, "-t", text, "-o", Path(folder, "a.wav")], check=True)
         samples = soundfile.read(Path(folder, "a.wav"), dtype="int16")[0]
     loud = np.flatnonzero(np.abs(samples) > 300)
     return samples[loud[0] : loud[-1]]
 
 
-def scene(*parts):
+def scene(*parts, voice="rms"):
     """Texts are spoken, and numbers are seconds of a quiet room."""
-    return np.concatenate([say(part) if isinstance(part, str) else hush(part) for part in parts])
+    return np.concatenate([say(part, voice) if isinstance(part, str) else hush(part) for part in parts])
 
 
 def chunks(samples, size=2048):

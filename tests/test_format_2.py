@@ -1,0 +1,106 @@
+"""The model file holds a network of any shape, with everything that was fitted on it."""
+
+import json
+from dataclasses import asdict, replace
+
+import numpy as np
+import pytest
+from made_up import common_words
+from material import feed
+from robot_task import DICT, GRAMMAR, SAID, SAMPLES
+from test_pinned import MODEL as FORMAT_1
+from tiny_models import PHONES, saved, tiny_model
+
+from sphinx_confidence import Decoder, InputError
+from sphinx_confidence.fusion.modelfile import read_model
+from sphinx_confidence.records import Mode
+
+
+def full_model(kind="small"):
+    model = tiny_model(kind)
+    instruments = replace(
+        model.instruments,
+        common_words=common_words(["cat", "a", "elephant"]),
+        slip_rates=-np.random.default_rng(0).random((PHONES + 1, PHONES + 1)),
+        rescoring=np.array([0.1, 0.02, 0.7, -0.2, -1]),
+    )
+    corrected = {Mode.GRAMMAR: replace(model.modes[Mode.GRAMMAR], accept=0.625)}
+    return replace(model, instruments=instruments, corrected=corrected)
+
+
+def result_under(path, **options):
+    return feed(Decoder(dict=DICT, jsgf=GRAMMAR, confidence_model=path, loglevel="FATAL", **options), SAMPLES).result()
+
+
+@pytest.mark.parametrize("kind", ["small", "large"])
+def test_a_model_survives_the_file(tmp_path, kind):
+    model = full_model(kind)
+    copy = read_model(saved(model, tmp_path / "first"))
+    assert copy.instruments.network.kind == kind
+    np.testing.assert_equal(asdict(copy), asdict(model))
+    assert saved(copy, tmp_path / "second").read_bytes() == (tmp_path / "first").read_bytes()
+
+
+def test_a_network_of_another_shape_and_the_corrected_fusions_are_used(tmp_path):
+    path = saved(full_model(), tmp_path / "model")
+    stock, corrected = result_under(path), result_under(path, correct=True)
+    assert stock.text == SAID and all(0 <= word.confidence <= 1 for word in stock.words)
+    assert corrected.thresholds.accept == 0.625 != stock.thresholds.accept
+
+
+def test_a_format_1_model_means_the_same_once_written_as_format_2(tmp_path):
+    assert result_under(saved(read_model(FORMAT_1), tmp_path / "model")) == result_under(FORMAT_1)
+
+
+def changed(path, change):
+    with np.load(path) as archive:
+        arrays = dict(archive)
+    description = json.loads(arrays.pop("description").tobytes())
+    change(description, arrays)
+    np.savez(path, description=np.frombuffer(json.dumps(description).encode(), np.uint8), **arrays)
+    return path
+
+
+def with_array(name, change):
+    return lambda _, arrays: arrays.update({name: change(arrays[name])})
+
+
+def with_network(**fields):
+    return lambda description, _: description["network"].update(fields)
+
+
+def with_shape(**fields):
+    return lambda description, _: description["network"]["shape"].update(fields)
+
+
+DAMAGE = {
+    "a missing layer": ("small", lambda _, arrays: arrays.pop("network_weights_1")),
+    "layers that do not fit": ("small", with_array("network_weights_1", lambda weights: weights[1:])),
+    "a weight that is no number": ("small", with_array("network_weights_0", lambda weights: weights * np.nan)),
+    "too few priors": ("small", with_array("network_log_priors", lambda priors: priors[1:])),
+    "too few common words": ("small", with_array("common_log_probs", lambda values: values[1:])),
+    "no stride": ("small", with_shape(stride=0)),
+    "an endless reach": ("small", with_shape(dilations=[10**9, 1])),
+    "an unknown kind": ("small", with_network(kind="medium")),
+    "an unknown normalisation": ("small", with_network(loudness="median")),
+    "a layer that the encoder lacks": ("large", with_network(encoder_layers=[9])),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_damage_is_named_when_the_file_is_read(tmp_path, damage):
+    kind, change = DAMAGE[damage]
+    with pytest.raises(InputError, match=r"bad\.npz is damaged"):
+        read_model(changed(saved(full_model(kind), tmp_path / "bad.npz"), change))
+
+
+def test_fusions_are_never_used_with_another_network(tmp_path):
+    retrained = with_array("network_weights_3", lambda weights: weights[::-1])
+    with pytest.raises(InputError, match="belong to another network"):
+        read_model(changed(saved(full_model(), tmp_path / "mixed.npz"), retrained))
+
+
+@pytest.mark.parametrize(("fitted", "asked"), [("small", "large"), ("large", "small")])
+def test_asking_for_the_other_network_is_an_error(tmp_path, fitted, asked):
+    with pytest.raises(InputError, match=f"fitted with the {fitted} network"):
+        result_under(saved(tiny_model(fitted), tmp_path / "model"), network=asked)
