@@ -15,7 +15,7 @@ from sphinx_confidence.search.scores import FrameScores
 CHANGES = 3  # phones that are tried in each phone's place
 ADDITIONS = 2  # and before each phone
 ALIKES = 6  # words that are tried in each word's place
-NAT = 8.0  # about as much of the frame scores is worth one nat of probability
+NAT = 10.0  # about as much of the frame scores is worth one nat of probability
 USUAL_SLIP = -3.0  # the log rate of a slip that needs no allowance either way
 
 
@@ -111,7 +111,7 @@ def rival_measures(rivals: Rivals, words: Lexical, names: list[str], slip_rates:
     ]
     alike = np.array([max((other.gain for other in found), default=IMPOSSIBLE) for found in alikes])
     # A rare word that fits a little better is less of a threat than a frequent one.
-    likely = [max((other.gain + NAT / 4 * (other.log_prob + 9) for other in found), default=-60) for found in alikes]
+    likely = [max((other.gain + NAT / 4 * (other.log_prob + 9) for other in found), default=-80) for found in alikes]
     summed = np.add.reduceat(np.logaddexp(0, np.maximum(changed, dropped) / NAT), words.first_phones)
     phones = {
         "change_margin": _margin(changed),
@@ -131,7 +131,7 @@ def rival_measures(rivals: Rivals, words: Lexical, names: list[str], slip_rates:
 
 def _margin(gains: Floats) -> Floats:
     """Beyond some distance, a rival is simply out of the question."""
-    return squash(np.minimum(-gains, 60) / (2 * NAT))
+    return squash(np.minimum(-gains, 80) / (2 * NAT))
 
 
 def _likeliest_alikes(common: CommonWords, phones: tuple[int, ...], masses: Floats) -> list[int]:

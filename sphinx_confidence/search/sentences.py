@@ -20,8 +20,8 @@ from sphinx_confidence.search.trellis import viterbi
 from sphinx_confidence.snapshot import Pronunciation
 
 PENALTIES = Penalties(grammar_weight=2.0, word=-8.0, other_speech=-20.0)
-SCALE = 0.15  # from scores to log probabilities: frames are far from independent
-BEAM = 60.0  # nats below the best sentence
+SCALE = 0.1  # from scores to log probabilities: frames are far from independent
+BEAM = 80.0  # nats below the best sentence
 MOST_ARCS = 30000  # of a grammar that is searched whole; 10,000 phrases of a few words have fewer
 ARCS_AROUND = 3000  # that are searched in a larger one
 PLACES_PER_FRAME = 1.0  # word boundaries in the lattice

@@ -28,10 +28,10 @@ from sphinx_confidence.trials.trial import Trial
 
 COMMON_WORDS = 14000  # pronunciations
 UNSEEN_SLIPS = 0.3  # counted for every pair of phones
-FIRST_WEIGHTS = np.array([0.1, 0.02, 0.8, 0.0, -1.0])  # of `Expansion.scores`
-FIRST_STEPS = np.array([0.04, 0.02, 0.25, 0.6, 0.8])
+FIRST_WEIGHTS = np.array([0.06, 0.03, 0.6, 0.5, 0.0])  # of `Expansion.scores`
+FIRST_STEPS = np.array([0.02, 0.01, 0.15, 0.4, 0.5])
 LOST_WORD = 0.03  # added to each spoken word's posterior, so that one that is hopeless weighs no more than this
-EVALUATIONS = 80
+EVALUATIONS = 40
 
 
 def common_words(hook: Hook, mdef: ModelDefinition) -> CommonWords | None:
