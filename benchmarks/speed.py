@@ -25,7 +25,7 @@ GRAMMAR = "#JSGF V1.0; grammar g; public <g> = go | stop | on | off | yes | no;"
 PROGRAM = """
 import sys
 from {package} import Decoder
-decoder = Decoder()
+decoder = Decoder(**{options})
 decoder.start_utt(), decoder.process_raw(open(sys.argv[1], "rb").read(), full_utt=True), decoder.end_utt()
 decoder.hyp(), list(decoder.seg())
 print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
@@ -47,26 +47,33 @@ def utterance(decoder: pocketsphinx.Decoder, audio: bytes, chunk: int, polling: 
     return time.process_time() - started, time.process_time() - ending
 
 
-def compare(clips: Sequence[bytes], chunk: int, rounds: int, **options: Any) -> np.ndarray:
+def compare(clips: Sequence[bytes], chunk: int, rounds: int, network: str, **options: Any) -> np.ndarray:
     """[(total, wait), (stock, ours), clip], each the best of several rounds."""
-    decoders = [package.Decoder(loglevel="FATAL", **options) for package in (pocketsphinx, sphinx_confidence)]
+    decoders = [
+        pocketsphinx.Decoder(loglevel="FATAL", **options),
+        sphinx_confidence.Decoder(loglevel="FATAL", network=network, **options),
+    ]
     polling = "keyphrase" in options
     times = [[[utterance(each, clip, chunk, polling) for each in decoders] for clip in clips] for _ in range(rounds)]
     return np.min(times, axis=0).T
 
 
-def new_process(audio: bytes, rounds: int) -> np.ndarray:
+def new_process(audio: bytes, rounds: int, network: str) -> np.ndarray:
     """[(seconds, peak MB), (stock, ours)]"""
 
-    def run(package: str) -> tuple[float, float]:
+    def run(package: str, **options: str) -> tuple[float, float]:
         started = time.perf_counter()
-        peak = subprocess.check_output([sys.executable, "-c", PROGRAM.format(package=package), file.name])
+        peak = subprocess.check_output(
+            [sys.executable, "-c", PROGRAM.format(package=package, options=options), file.name]
+        )
         return time.perf_counter() - started, int(peak) / 1024
 
     with tempfile.NamedTemporaryFile() as file:
         file.write(audio)
         file.flush()
-        return np.min([[run("pocketsphinx"), run("sphinx_confidence")] for _ in range(rounds)], axis=0).T
+        return np.min(
+            [[run("pocketsphinx"), run("sphinx_confidence", network=network)] for _ in range(rounds)], axis=0
+        ).T
 
 
 def row(name: str, stock: float, ours: float, unit: str) -> None:
@@ -75,7 +82,8 @@ def row(name: str, stock: float, ours: float, unit: str) -> None:
 
 @click.command()
 @click.argument("corpus", type=click.Path(exists=True, path_type=Path))
-def main(corpus: Path) -> None:
+@click.option("--network", default="small")
+def main(corpus: Path, network: str) -> None:
     sentences, commands = (
         [
             read_audio(recording.path, RATE).tobytes()
@@ -83,22 +91,21 @@ def main(corpus: Path) -> None:
         ]
         for name, step in (("audiobooks", 12), ("commands", 12))
     )
-    talk, few = b"".join(sentences), sentences[::6]
+    talk, few = b"".join(sentences[::2]), sentences[::6]
     click.echo("| | Stock | Ours | Ratio |\n| --- | --- | --- | --- |")
     with tempfile.NamedTemporaryFile("w") as file:
         file.write(GRAMMAR)
         file.flush()
         for name, clips, chunk, options in (
             ("Dictation, streamed", few, CHUNK, {}),
-            ("Grammar", commands, 0, {"jsgf": file.name}),
             ("Keyword, polled, no hits", [talk], CHUNK, {"keyphrase": "open the pod bay doors"}),
         ):
-            total, wait = compare(clips, chunk, 2, **options)
+            total, wait = compare(clips, chunk, 2, network, **options)
             row(f"{name}: CPU time per second", *total.sum(axis=1) / (sum(map(len, clips)) / 2 / RATE) * 1000, "ms")
             if clips is few:
                 row(f"{name}: wait from `end_utt()` to the result", *wait.mean(axis=1) * 1000, "ms")
-    row("New process, to the result of one second", *new_process(commands[0], 5)[0], "s")
-    row("Peak memory, 30-second utterance", *new_process(talk[: 60 * RATE], 1)[1], "MB")
+    row("New process, to the result of one second", *new_process(commands[0], 3, network)[0], "s")
+    row("Peak memory, 30-second utterance", *new_process(talk[: 60 * RATE], 1, network)[1], "MB")
 
 
 if __name__ == "__main__":

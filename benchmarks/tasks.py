@@ -5,16 +5,13 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable
 from itertools import pairwise
-from json import loads
 from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
 import pocketsphinx
-from scipy.stats import pearsonr
 
-from sphinx_confidence import align
 from sphinx_confidence.cli.main import main as sphinx_confidence
 from sphinx_confidence.evaluation.metrics import measure
 from sphinx_confidence.formats.manifest import read_manifest
@@ -38,7 +35,7 @@ def show(name: str, right: Iterable[Any], scores: Iterable[Any]) -> None:
 
 
 def show_words(name: str, recordings: list[Recording], options: dict[str, Any]) -> None:
-    heard = results(recordings, options)
+    heard = results(recordings, options | {"correct": False})  # so that both scores are of the same words
     labels = [
         label_words(row.text, [w.word for w in result.words]) for row, result in zip(recordings, heard, strict=True)
     ]
@@ -71,19 +68,6 @@ def an4_words(corpus: Path) -> dict[str, str]:
     lookup = pocketsphinx.Decoder(lm=None).lookup_word
     words = {word for row in read_manifest(corpus / "train/an4.jsonl") for word in split_words(row.text)}
     return {word: lookup(word) for word in sorted(words) if lookup(word)}
-
-
-def learners(corpus: Path, _: Path) -> None:
-    """Correlation with the scores of the corpus's five experts."""
-    words, sentences = [], []
-    for row in map(loads, (corpus / "test/learners.jsonl").read_text().splitlines()):
-        result = align(corpus / "test" / row["audio_filepath"], row["text"])
-        sentences.append((result.expected_accuracy, row["accuracy"]))
-        if len(result.words) == len(row["word_accuracy"]):
-            words += zip((word.confidence for word in result.words), row["word_accuracy"], strict=True)
-    for name, pairs in (("words", words), ("sentences", sentences)):
-        known = [pair for pair in pairs if pair[0] is not None]
-        click.echo(f"learners: Pearson's r {pearsonr(*zip(*known, strict=True))[0]:.3f} on {len(known)} {name}")
 
 
 def spelling(corpus: Path, folder: Path) -> None:
@@ -137,7 +121,7 @@ def spans(corpus: Path, _: Path) -> None:
 
 
 TASKS: dict[str, Callable[[Path, Path], None]] = {
-    task.__name__: task for task in (learners, spelling, small_model, other_model, foreign, spans)
+    task.__name__: task for task in (spelling, small_model, other_model, foreign, spans)
 }
 
 

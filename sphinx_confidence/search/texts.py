@@ -17,7 +17,7 @@ from sphinx_confidence.search.scores import FrameScores
 from sphinx_confidence.search.trellis import Jumps, viterbi
 from sphinx_confidence.snapshot import Pronunciation
 
-PENALTIES = Penalties(grammar_weight=1.0, word=0.0, other_speech=-30.0)
+PENALTIES = Penalties(grammar_weight=1.0, word=0.0, other_speech=-40.0)
 FORCING = replace(PENALTIES, other_speech=-1e5)
 SKIP = -40.0  # nats, for leaving out any number of words
 SKIP_EACH = -0.3
