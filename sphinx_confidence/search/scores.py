@@ -13,10 +13,10 @@ from sphinx_confidence.arrays import Floats, Ints
 
 PRIOR_WEIGHT = 0.5
 WORST_FIT = -14.0  # nats below a frame's best state
-NEIGHBOUR_WEIGHT = 0.5
+NEIGHBOUR_WEIGHT = 0.3
 WORST_NEIGHBOUR = -6.0  # nats below the likeliest phone before or after
 ANY_NEIGHBOUR = -0.8  # what the right one scores on average; a word does not know the phones beyond its edges
-OTHER_SPEECH = -1.6  # for each frame, against its best state of speech
+OTHER_SPEECH = -3.0  # for each frame, against its best state of speech
 LIKELIHOOD_SCALE = 0.3  # Gaussians' likelihoods spread far wider than a network's posteriors
 
 

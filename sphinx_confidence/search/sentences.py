@@ -19,7 +19,7 @@ from sphinx_confidence.search.slots import WordLinks
 from sphinx_confidence.search.trellis import viterbi
 from sphinx_confidence.snapshot import Pronunciation
 
-PENALTIES = Penalties(grammar_weight=2.0, word=-8.0, other_speech=-20.0)
+PENALTIES = Penalties(grammar_weight=2.0, word=-4.0, other_speech=-40.0)
 SCALE = 0.1  # from scores to log probabilities: frames are far from independent
 BEAM = 80.0  # nats below the best sentence
 MOST_ARCS = 30000  # of a grammar that is searched whole; 10,000 phrases of a few words have fewer
