@@ -61,7 +61,7 @@ def test_train_fits_resumes_and_is_used(corpus, tmp_path, monkeypatch):
 
 @needs_flite
 @pytest.mark.network
-@pytest.mark.parametrize("kind", ["small"])
+@pytest.mark.parametrize("kind", ["small", "large"])
 def test_train_with_a_new_network(corpus, tmp_path, kind):
     pytest.importorskip("torch")
     manifest, options = corpus

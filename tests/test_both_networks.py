@@ -1,0 +1,124 @@
+"""Each shipped network reports what was said, not what is usually said, in every mode. The speech is synthetic."""
+
+import numpy as np
+import pytest
+from material import feed, grammar
+from robot_task import DICT, GRAMMAR, LM, SAID, SAMPLES
+from voice_task import needs_flite, scene
+
+from sphinx_confidence import Decoder, align, transcribe
+from sphinx_confidence.acoustics.filterbank import Filterbank
+from sphinx_confidence.acoustics.frontend import FrontEnd
+from sphinx_confidence.acoustics.networks import LargeNetwork
+
+NETWORKS = pytest.mark.parametrize("network", ["small", pytest.param("large", marks=pytest.mark.network)])
+VOICES = pytest.mark.parametrize("voice", ["rms", "slt"])
+GARDEN = """(start | stop) the (north | south) pump | (arm | disarm) the (shed | garage) alarm
+| water the roses for (thirteen | thirty | forty five) minutes"""
+
+
+@pytest.fixture(scope="module")
+def garden(tmp_path_factory):
+    path = tmp_path_factory.mktemp("garden") / "garden.gram"
+    path.write_text(grammar(GARDEN))
+    return str(path)
+
+
+@needs_flite
+@VOICES
+@pytest.mark.parametrize(
+    "text", ["disarm the garage alarm", "stop the south pump", "water the roses for forty five minutes"]
+)
+@NETWORKS
+def test_a_command_that_was_given_is_accepted(garden, network, text, voice):
+    result = transcribe(scene(0.3, text, 0.3, voice=voice), jsgf=garden, network=network)
+    assert (result.text, result.verdict) == (text, "accept")
+
+
+@needs_flite
+@VOICES
+@pytest.mark.parametrize(
+    "text",
+    [
+        "don't disarm the garage alarm",
+        "stop the south pump tomorrow",
+        "start the fourth pump",
+        "water the roses for twenty five minutes",
+        "water the roses for minutes",
+    ],
+    ids=["a word before", "a word after", "a similar word", "another number", "a word missing"],
+)
+@NETWORKS
+def test_a_near_miss_is_not_accepted(garden, network, text, voice):
+    assert transcribe(scene(0.3, text, 0.3, voice=voice), jsgf=garden, network=network).verdict != "accept"
+
+
+@needs_flite
+@VOICES
+@pytest.mark.parametrize(
+    ("sentence", "written", "said", "place", "heard"),
+    [
+        ("we {} about it often", "think", "sink", 0, "S"),
+        ("a {} long time ago", "very", "berry", 0, "B"),
+        ("please {} me the way", "show", "so", 0, "S"),
+        ("they {} the car at home", "keep", "cap", 1, "AE"),
+    ],
+    ids=["sink", "berry", "so", "cap"],
+)
+@NETWORKS
+def test_a_wrong_sound_scores_low_and_is_named(network, sentence, written, said, place, heard, voice):
+    right, wrong = (
+        align(scene(0.3, sentence.format(word), 0.3, voice=voice), sentence.format(written), network=network).words[1]
+        for word in (written, said)
+    )
+    assert right.verdict == "accept" and right.phones[place].heard == right.phones[place].name
+    assert wrong.verdict != "accept" and wrong.phones[place].confidence < 0.5
+    assert wrong.phones[place].heard == heard
+
+
+def large_decoder(mode, **options):
+    searches = {"dictation": {"lm": LM}, "grammar": {"jsgf": GRAMMAR}, "keyword": {"keyphrase": "turn left"}}
+    options = {"network": "large", **searches.get(mode, {"lm": None}), **options}
+    decoder = Decoder(dict=DICT, loglevel="FATAL", **options)
+    if mode == "align":
+        decoder.set_align_text(SAID)
+    if mode == "allphone":
+        decoder.add_allphone_file("loop")
+        decoder.activate_search("loop")
+    return decoder
+
+
+@pytest.mark.network
+@pytest.mark.parametrize("chunk", [0, 2048], ids=["whole", "streamed"])
+@pytest.mark.parametrize("mode", ["dictation", "grammar", "keyword", "align", "allphone"])
+def test_the_large_network_scores_every_mode(mode, chunk, monkeypatch):
+    calls, posteriors = [], LargeNetwork.posteriors
+    monkeypatch.setattr(LargeNetwork, "posteriors", lambda *args: calls.append(1) or posteriors(*args))
+    result = feed(large_decoder(mode, correct=True), SAMPLES, chunk).result()
+    assert result.mode == mode and len(calls) == 1 and result.expected_accuracy > 0.5
+    if mode != "allphone":
+        assert result.text == ("turn left" if mode == "keyword" else SAID) and result.verdict == "accept"
+
+
+@pytest.mark.network
+@pytest.mark.parametrize("mode", ["dictation", "grammar", "keyword"])
+def test_cepstra_are_scored_by_the_small_network(mode):
+    def from_cepstra(decoder):
+        bank = Filterbank.from_config(decoder.config)
+        cepstra = (FrontEnd(bank).feed(SAMPLES, last=True) @ bank.to_cepstra).astype(np.float32)
+        decoder.start_utt()
+        decoder.process_cep(bytearray(cepstra.tobytes()), full_utt=True)
+        decoder.end_utt()
+        return decoder.result()
+
+    result = from_cepstra(large_decoder(mode))
+    assert result.confidence and result == from_cepstra(large_decoder(mode, network="small"))
+
+
+@pytest.mark.network
+def test_a_late_keyword_in_an_open_stream_is_scored_on_its_own_samples():
+    decoder = large_decoder("keyword")
+    decoder.start_utt()
+    for piece in [*[scene(1.0)] * 65, SAMPLES, scene(1.0)]:
+        decoder.process_raw(piece.tobytes())
+    assert [(word.start > 65, word.verdict) for word in decoder.result().words] == [(True, "accept")]
