@@ -23,6 +23,7 @@ from sphinx_confidence.measures.instruments import Instruments
 from sphinx_confidence.measures.tables import LEVELS, DurationTable, LikelihoodTable
 from sphinx_confidence.options import models_folder
 from sphinx_confidence.records import Mode, SpanModel
+from sphinx_confidence.search.rescoring import SCORES
 
 FORMAT = 2
 MAX_BYTES = 256 << 20  # unpacked
@@ -117,6 +118,9 @@ def _model(description: dict[str, Any], archive: Any) -> ConfidenceModel:
         slip_rates=finite(archive["slip_rates"]) if "slip_rates" in archive else None,
         rescoring=finite(archive["rescoring"]) if "rescoring" in archive else None,
     )
+    rates, rescoring = instruments.slip_rates, instruments.rescoring
+    require(rates is None or (rates.ndim == 2 and len(rates) == rates.shape[1]), "bad slip rates")
+    require(rescoring is None or rescoring.shape == (len(SCORES),), "bad weights for the second search")
     corrected = {Mode(mode): _mode(fitted) for mode, fitted in description["corrected"].items()}
     modes = {mode: _mode(description["modes"][mode]) for mode in Mode}
     baselines = {name: _baseline(**fitted) for name, fitted in description.get("baselines", {}).items()}

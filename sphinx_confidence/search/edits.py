@@ -10,7 +10,7 @@ from sphinx_confidence.acoustics.alignment import Lexical
 from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.acoustics.viterbi import Chains, end_scores
 from sphinx_confidence.arrays import Floats, Ints
-from sphinx_confidence.search.scores import WORST_FIT, FrameScores, phone_columns
+from sphinx_confidence.search.scores import PAUSE_COLUMN, WORST_FIT, FrameScores, phone_columns
 
 REACH = 16  # frames of the unit on each side that an edit may take over
 EDGE = 6  # frames of pause that are imagined before and after the audio
@@ -79,7 +79,7 @@ def _fits(tables: Sequence[Floats], units: Units, edits: Sequence[Edit], mdef: M
 
 def _padded(scores: FrameScores) -> list[Floats]:
     pause = np.full((EDGE, scores.states.shape[1]), WORST_FIT, dtype=np.float32)
-    pause[:, -2] = 0
+    pause[:, PAUSE_COLUMN] = 0
     indifferent = np.zeros((EDGE, scores.left.shape[1]), dtype=np.float32)
     edges = (pause, indifferent, indifferent)
     return [np.concatenate([edge, table, edge]) for edge, table in zip(edges, scores.tables, strict=True)]

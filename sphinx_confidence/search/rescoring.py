@@ -16,6 +16,7 @@ from sphinx_confidence.search.scores import FrameScores, pause_columns, word_col
 from sphinx_confidence.search.slots import WordLinks
 from sphinx_confidence.snapshot import Lattice, Token
 
+SCORES = ("network", "Gaussians", "language model", "is a word", "is a filler")
 NODES_AT_ONCE = 2000
 TOO_SHORT = -30.0  # the score for each frame of a link with fewer frames than states
 LINKS_PER_FRAME = 3  # that are weighed again, on average
@@ -34,7 +35,7 @@ class Expansion:
     lattice: Lattice
     links: Links
     originals: Ints  # [link]: the link of the lattice that it copies
-    scores: Floats  # [link, (network, Gaussians, language model, whether it is a word, whether it is a filler)]
+    scores: Floats  # [link, each of SCORES]
 
 
 def lattice_links(lattice: Lattice) -> Links:

@@ -17,6 +17,7 @@ NEIGHBOUR_WEIGHT = 0.3
 WORST_NEIGHBOUR = -6.0  # nats below the likeliest phone before or after
 ANY_NEIGHBOUR = -0.8  # what the right one scores on average; a word does not know the phones beyond its edges
 OTHER_SPEECH = -3.0  # for each frame, against its best state of speech
+PAUSE_COLUMN = -2
 LIKELIHOOD_SCALE = 0.3  # Gaussians' likelihoods spread far wider than a network's posteriors
 
 
@@ -38,7 +39,7 @@ class FrameScores:
     @property
     def pause(self) -> Floats:
         """[frame]"""
-        return self.states[:, -2]
+        return self.states[:, PAUSE_COLUMN]
 
     def at(self, frames: slice | Ints) -> "FrameScores":
         return FrameScores(self.states[frames], self.left[frames], self.right[frames])

@@ -13,7 +13,7 @@ from sphinx_confidence.search.anchors import SEED, anchors, free_phones
 from sphinx_confidence.search.compiling import OTHER_SPEECH, Penalties, compile_graph
 from sphinx_confidence.search.graph import Arc, WordGraph
 from sphinx_confidence.search.paths import Step, best_path
-from sphinx_confidence.search.scores import FrameScores
+from sphinx_confidence.search.scores import PAUSE_COLUMN, FrameScores
 from sphinx_confidence.search.trellis import Jumps, viterbi
 from sphinx_confidence.snapshot import Pronunciation
 
@@ -21,6 +21,7 @@ PENALTIES = Penalties(grammar_weight=1.0, word=0.0, other_speech=-40.0)
 FORCING = replace(PENALTIES, other_speech=-1e5)
 SKIP = -40.0  # nats, for leaving out any number of words
 SKIP_EACH = -0.3
+CLEAR_SPEECH = -7.0  # the score of a pause there
 LATER_READING = -2.0  # for each place that it comes after the likeliest
 
 PART_FRAMES = 1000  # between two cuts, where anchors allow
@@ -96,7 +97,7 @@ class TextSearch:
         graph, stops = _graph([self.items[i] for i in chosen], forced)
         jumps = None if forced else Jumps(stops, SKIP, SKIP_EACH)
         compiled = compile_graph(graph, self.mdef, FORCING if forced else PENALTIES, jumps)
-        path = best_path(compiled, viterbi(compiled.states, self.scores(frames)))
+        path = best_path(compiled, viterbi(compiled.states, _speech_is_no_pause(self.scores(frames))))
         return [
             Placed(
                 replace(step, start=step.start + frames.start, end=step.end + frames.start),
@@ -124,6 +125,13 @@ class TextSearch:
         if not MISREAD_PHONE[0] * phones <= speech <= MISREAD_PHONE[1] * (phones + 2):
             return []
         return [placed for placed in self._search(left_out, frames, forced=True) if placed.item is not None]
+
+
+def _speech_is_no_pause(scores: FrameScores) -> FrameScores:
+    """A misread word fits its frames as badly as a pause does, and must not give them up to one."""
+    states = scores.states.copy()
+    states[scores.pause < CLEAR_SPEECH, PAUSE_COLUMN] *= 2
+    return replace(scores, states=states)
 
 
 def _phones(item: TextItem) -> Pronunciation:
