@@ -2,7 +2,7 @@
 
 import difflib
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -59,12 +59,13 @@ channel_option = click.option(
 )
 
 
-def decoder_options(command: Command) -> Command:
+def decoder_options(command: Command, without: Collection[str] = ()) -> Command:
     """Gives the command `options`: the keyword arguments for `Decoder` that the user set, known to start one."""
+    offered = {key: option for key, option in DECODER_OPTIONS.items() if key not in without}
 
     @functools.wraps(command)
     def with_options(*args: Any, settings: tuple[str, ...], **kwargs: Any) -> Any:
-        named = {key: value for key in DECODER_OPTIONS if (value := kwargs.pop(key)) is not None}
+        named = {key: value for key in offered if (value := kwargs.pop(key)) is not None}
         options = _parse_settings(settings) | named
         options |= {key: str(Path(value).absolute()) for key, value in options.items() if key in PATHS and value}
         _check(options)
@@ -73,7 +74,7 @@ def decoder_options(command: Command) -> Command:
     setting = click.option(
         "-c", "settings", multiple=True, metavar="KEY=VALUE", help="Any PocketSphinx setting. May be repeated."
     )
-    for option in reversed([*DECODER_OPTIONS.values(), setting]):
+    for option in reversed([*offered.values(), setting]):
         with_options = option(with_options)
     return with_options
 

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import click
 
 from sphinx_confidence.cli.caching import OUTPUT, PATH, manifests_argument, read_manifests, runner_options
-from sphinx_confidence.cli.options import decoder_options
+from sphinx_confidence.cli.options import DECODER_OPTIONS, decoder_options
 from sphinx_confidence.decoding.cache import model_files
 from sphinx_confidence.formats.atomic import atomic_write, check_output
 from sphinx_confidence.formats.recording import files_of
@@ -32,6 +33,8 @@ COUNT = click.IntRange(min=1)
 @click.option("--network-epochs", type=click.FloatRange(min=0), default=0, help="Train the phone network (PyTorch).")
 @click.option("--network-hours", type=click.FloatRange(0, min_open=True), help="On this much audio at most.")
 @click.option("--start-from", type=PATH, help="A model to go on from, in place of the shipped one.")
+@click.option("--teacher", type=PATH, help="A model whose network teaches the small one.")
+@click.option("--untranscribed", type=PATH, multiple=True, help="A manifest of speech for the teacher to label.")
 @click.option("--clustering", type=click.Choice(CLUSTERINGS), default=Method.clustering, help="What seeds the rules.")
 @click.option("--rules", type=COUNT, default=Method.rules, help="At most this many.")
 @click.option("--remove-outliers/--keep-outliers", default=Method.remove_outliers, help="Before clustering.")
@@ -40,7 +43,8 @@ COUNT = click.IntRange(min=1)
 @click.option("--inputs", type=COUNT, help="Stop at this many inputs, not when nothing gains.")
 @click.option("--validation", type=click.Choice(VALIDATIONS), default=Method.validation, help="Always by speaker.")
 @click.option("--compare", "comparing", is_flag=True, help="Also print tables of the methods and groups of inputs.")
-@decoder_options
+@DECODER_OPTIONS["network"]
+@partial(decoder_options, without={"network"})  # it may be yet to be trained
 @runner_options
 def command(
     manifests: tuple[Path, ...],
@@ -50,6 +54,9 @@ def command(
     network_epochs: float,
     network_hours: float | None,
     start_from: Path | None,
+    teacher: Path | None,
+    untranscribed: tuple[Path, ...],
+    network: str | None,
     comparing: bool,
     options: dict[str, Any],
     runner: Runner,
@@ -58,14 +65,20 @@ def command(
     """Fit a confidence model on transcribed recordings. Rows without text are noise. A rerun resumes."""
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     stock = split_options(options)[1]
-    if unused := sorted(options.keys() - stock.keys() - {"network"}):
+    if unused := sorted(options.keys() - stock.keys()):
         raise click.UsageError(f"--{unused[0].replace('_', '-')} applies to decoding, not to training.")
     if network_epochs:
         import_module("torch")  # if it is missing, say so before the alignments
-    recordings, foreign_recordings = read_manifests(manifests), read_manifests(foreign, require_text=False)
-    check_output(output, [*manifests, *foreign, *files_of([*recordings, *foreign_recordings]), *model_files(options)])
-    corpus, method = Corpus(recordings, foreign_recordings), Method(**settings)
-    plan = Plan(minutes, options.get("network"), network_epochs, network_hours or math.inf, start_from)
+    corpus = Corpus(
+        read_manifests(manifests),
+        read_manifests(foreign, require_text=False),
+        read_manifests(untranscribed, require_text=False),
+    )
+    audio = files_of([*corpus.recordings, *corpus.foreign, *corpus.untranscribed])
+    models = [*model_files(options), *filter(None, (start_from, teacher))]
+    check_output(output, [*manifests, *foreign, *untranscribed, *audio, *models])
+    method = Method(**settings)
+    plan = Plan(minutes, network, network_epochs, network_hours or math.inf, start_from, teacher)
     material = collect(corpus, stock, plan, runner)
     model = fit(material, method)
     with atomic_write(output, "wb") as file:

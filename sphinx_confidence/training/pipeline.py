@@ -23,7 +23,7 @@ from sphinx_confidence.training import instruments as fitting
 from sphinx_confidence.training.baselines import fit_baselines
 from sphinx_confidence.training.datasets import word_dataset
 from sphinx_confidence.training.examples import Example
-from sphinx_confidence.training.forced import Utterance, first_seconds, force_align, state_statistics
+from sphinx_confidence.training.forced import UNKNOWN_WORD, Utterance, first_seconds, force_align, state_statistics
 from sphinx_confidence.training.fusions import Rung, examples_for, fit_mode
 from sphinx_confidence.training.fuzzy.method import Method
 from sphinx_confidence.training.measuring import measure
@@ -45,6 +45,7 @@ logger = logging.getLogger(__name__)
 class Corpus:
     recordings: Sequence[Recording]  # those without text are noise
     foreign: Sequence[Recording] = ()
+    untranscribed: Sequence[Recording] = ()  # speech for the teacher to label
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Plan:
     network_epochs: float = 0
     network_hours: float = inf
     start_from: Path | None = None  # the first model, which aligns the transcripts; None: the shipped one
+    teacher: Path | None = None  # a model whose network the small one learns from
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,9 +75,9 @@ def collect(corpus: Corpus, options: Mapping[str, Any], plan: Plan, runner: Runn
     """`options` are the stock decoder's."""
     if any(options.get(key) for key in SEARCH_KEYS if key not in ("lm", "lmctl")):
         raise InputError("train makes its own grammars and keyphrases. To adapt to yours, use `calibrate`.")
-    network = None if plan.start_from and plan.network_epochs else plan.network
-    guide = {**options, "confidence_model": plan.start_from, "network": network}
+    guide = _guide(options, plan)
     first, hook = scorer_for(guide), hook_for(options)
+    _check_teacher(corpus, first, guide, plan)
     utterances = _align(corpus.recordings, guide, runner)
     foreign = _align([replace(recording, text="") for recording in corpus.foreign], guide, runner)
     aligned = [utterance for utterance in utterances if utterance.alignment]
@@ -91,7 +93,9 @@ def collect(corpus: Corpus, options: Mapping[str, Any], plan: Plan, runner: Runn
         held = [utterance for utterance in utterances if is_held_out(utterance.recording.group)]
         if not 0 < len(held) < len(utterances):
             raise InputError("a network needs more speakers, since some must be held out. Leave out --network-epochs.")
-        unheard, final = _networks(first, utterances, plan, runner)
+        untranscribed = _align([replace(recording, text="") for recording in corpus.untranscribed], guide, runner)
+        heard = [*utterances, *(replace(utterance, words=(UNKNOWN_WORD,)) for utterance in untranscribed)]
+        unheard, final = _networks(first, heard, guide, plan, runner)
         instruments = replace(model.instruments, network=unheard, slip_rates=None, rescoring=None)
         modes = {mode: fitted.portable() for mode, fitted in model.modes.items()}
         model = replace(model, instruments=instruments, modes=modes, corrected={})
@@ -127,13 +131,41 @@ def fit(material: Material, method: Method) -> ConfidenceModel:
     return replace(model, modes=modes, corrected=corrected)
 
 
+def _guide(options: Mapping[str, Any], plan: Plan) -> dict[str, Any]:
+    """The options of the first model. A new network needs no forerunner of its kind, and en-us alone has one."""
+    guide = {**options, "confidence_model": plan.start_from, "network": None}
+    if plan.network_epochs and (plan.start_from or not scorer_for(guide).model.instruments.network):
+        return guide
+    return guide | {"network": plan.network}
+
+
+def _check_teacher(corpus: Corpus, first: Scorer, guide: Mapping[str, Any], plan: Plan) -> None:
+    if corpus.untranscribed and not plan.teacher:
+        raise InputError("speech without transcripts needs a --teacher to label it.")
+    if not plan.teacher:
+        return
+    if not plan.network_epochs or _kind(first, plan) != "small":
+        raise InputError("a teacher is for training the small network. Give --network-epochs and --network small.")
+    if not scorer_for({**guide, "confidence_model": plan.teacher, "network": None}).model.instruments.network:
+        raise InputError(f"{plan.teacher} has no network to teach with. Name a model that has one.")
+
+
+def _kind(first: Scorer, plan: Plan) -> str:
+    network = first.model.instruments.network
+    return plan.network or (network.kind if network else "small")
+
+
 def _align(recordings: Sequence[Recording], guide: Mapping[str, Any], runner: Runner) -> list[Utterance]:
-    ordered = sorted(recordings, key=lambda recording: rank(f"order:{recording.name}"))
+    ordered = sorted(recordings, key=_order)
     utterances = runner.map(force_align, [Trial(row, guide) for row in ordered], "Aligning") if ordered else []
     for utterance in utterances:
         if utterance.words and not utterance.alignment:
             logger.warning("%s: the transcript does not align with the audio.", utterance.recording.source)
     return [utterance for utterance in utterances if len(utterance.energies) >= FEWEST_FRAMES]
+
+
+def _order(recording: Recording) -> float:
+    return rank(f"order:{recording.name}")
 
 
 def _tables(first: Scorer, aligned: Sequence[Utterance], guide: Mapping[str, Any], runner: Runner) -> Instruments:
@@ -150,7 +182,7 @@ def _tables(first: Scorer, aligned: Sequence[Utterance], guide: Mapping[str, Any
 
 
 def _networks(
-    first: Scorer, utterances: Sequence[Utterance], plan: Plan, runner: Runner
+    first: Scorer, utterances: Sequence[Utterance], guide: Mapping[str, Any], plan: Plan, runner: Runner
 ) -> tuple[PhoneNetwork, PhoneNetwork]:
     """Training goes on from the first model's network, if that is of the wanted kind."""
     from sphinx_confidence.training.networks.crossfit import Trainer, train_networks
@@ -158,9 +190,12 @@ def _networks(
     from sphinx_confidence.training.networks.small import SmallTrainer
 
     start, mdef = first.model.instruments.network, first.acoustic.mdef
-    kind = plan.network or (start.kind if start else "small")
-    trainer: Trainer = LargeTrainer(mdef, runner) if kind == "large" else SmallTrainer(mdef, first.bank, runner.cache)
-    usable = [utterance for utterance in utterances if utterance.alignment or not utterance.words]
+    kind = _kind(first, plan)
+    trainer: Trainer = SmallTrainer(mdef, first.bank, runner, guide, plan.teacher)
+    if kind == "large":
+        trainer = LargeTrainer(mdef, runner)
+    usable = [utterance for utterance in utterances if plan.teacher or utterance.alignment or not utterance.words]
+    usable.sort(key=lambda utterance: _order(utterance.recording))
     start = start if start and start.kind == kind else None
     return train_networks(trainer, start, usable, plan.network_epochs, plan.network_hours)
 

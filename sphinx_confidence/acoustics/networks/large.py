@@ -11,7 +11,7 @@ from sphinx_confidence.acoustics.networks.posteriors import Posteriors
 from sphinx_confidence.acoustics.networks.whisper import SHIFT, whisper_spectra
 from sphinx_confidence.arrays import Floats, Samples
 
-SHAPE = Shape(window=1, stride=1, frames=2, dilations=(1, 2))
+SHAPE = Shape(window=1, stride=1, frames=2, dilations=(1, 2, 3))
 LAYERS = (2, 4)
 BLOCK_FRAMES = 1100  # at most; with its margins a block is about as long as the longest clips of training
 MARGIN_FRAMES = 60

@@ -13,7 +13,7 @@ from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.acoustics.networks.small import SYLLABLE, network_inputs
 from sphinx_confidence.acoustics.noise import NoiseRemover
 from sphinx_confidence.arrays import Floats, Ints
-from sphinx_confidence.training.networks.targets import targets_at
+from sphinx_confidence.training.networks.targets import targets_at, with_lesson
 
 RECIPE = 1  # raise it when the distortions change
 BATCH_FRAMES = 12000
@@ -26,6 +26,7 @@ class Clip:
     energies: Floats  # [frame, band], before noise removal
     labels: Ints  # [frame, (base state, left phone, right phone)]
     spoken: range  # the frames worth learning from: long pauses at the ends are left out
+    lesson: Ints | None = None  # [frame, output], from a teacher
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +65,8 @@ class Augmenter:
             frames = cut.frames[np.linspace(0, len(cut.frames) - 1, length).round().astype(int)]
             clean = cut.clip.energies[frames] * (frames >= 0)[:, None]
             energies.append(self._spoil(self._warp(clean), padded=frames.min() < 0))
-            targets.append(targets_at(cut.clip.labels, frames, self.mdef))
+            wanted, lesson = targets_at(cut.clip.labels, frames, self.mdef), cut.clip.lesson
+            targets.append(wanted if lesson is None else with_lesson(wanted, lesson, frames, self.mdef))
         spoilt = np.stack(energies, axis=1)
         cleaned = NoiseRemover()(spoilt) if self.bank.remove_noise else spoilt
         return np.stack([self._inputs(part) for part in log_energy(cleaned).swapaxes(0, 1)]), np.stack(targets)

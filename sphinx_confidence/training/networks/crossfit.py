@@ -19,7 +19,9 @@ def train_networks(
     trainer: Trainer, start: PhoneNetwork | None, utterances: Sequence[Utterance], epochs: float, hours: float
 ) -> tuple[PhoneNetwork, PhoneNetwork]:
     """Utterances without words are noise. If `hours` leaves audio unused, the two networks are the same."""
-    seen = [utterance for utterance in utterances if not is_held_out(utterance.recording.group)]
+    labelled = {utterance.recording.group for utterance in utterances if utterance.alignment or not utterance.words}
+    held_out = set(filter(is_held_out, labelled))  # the fusions have no use for a speaker without a transcript
+    seen = [utterance for utterance in utterances if utterance.recording.group not in held_out]
     backgrounds = [utterance for utterance in seen if not utterance.words]
     used = first_seconds(seen, 3600 * hours)
     unheard = trainer(Stage(used, backgrounds, epochs, FURTHER_RATE if start else 1.0), start)

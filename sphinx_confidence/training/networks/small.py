@@ -1,7 +1,10 @@
 """One stage of the small network's training."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,15 +13,16 @@ from sphinx_confidence.acoustics.filterbank import Filterbank
 from sphinx_confidence.acoustics.frontend import MelEnergies
 from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.acoustics.networks.small import SHAPE, SmallNetwork
-from sphinx_confidence.arrays import Floats, to_samples
+from sphinx_confidence.arrays import Floats, Ints, to_samples
 from sphinx_confidence.training.forced import Utterance
 from sphinx_confidence.training.networks import augment
 from sphinx_confidence.training.networks.augment import Augmenter, Clip
 from sphinx_confidence.training.networks.descent import Batch, Schedule, train
 from sphinx_confidence.training.networks.stages import Stage, log_priors
-from sphinx_confidence.training.networks.targets import labels_of
+from sphinx_confidence.training.networks.targets import TEACHER_SHARE, labels_of, speech_share
+from sphinx_confidence.training.networks.teaching import lesson, probabilities
 from sphinx_confidence.training.networks.twin import Twin
-from sphinx_confidence.trials.cache import Cache
+from sphinx_confidence.trials.decodes import Runner, scorer_for
 from sphinx_confidence.trials.degrade import room_noise
 from sphinx_confidence.trials.trial import Trial
 
@@ -33,13 +37,16 @@ COMMAND_WORDS = 3  # recordings of no more count twice: they are few and short, 
 class SmallTrainer:
     mdef: ModelDefinition
     bank: Filterbank
-    cache: Cache
+    runner: Runner
+    guide: Mapping[str, Any]  # the options that made the forced alignments
+    teacher: Path | None = None  # a model file
 
     def __call__(self, stage: Stage, start: SmallNetwork | None) -> SmallNetwork:
         clips = []
+        lessons = self._lessons(stage.utterances)
         for utterance in stage.utterances:
-            clip = self._clip(utterance)
-            clips += [clip] * (2 if 0 < len(utterance.words) <= COMMAND_WORDS else 1)
+            clip = self._clip(utterance, lessons.get(utterance))
+            clips += [clip] * (2 if utterance.alignment and len(utterance.words) <= COMMAND_WORDS else 1)
         noises = self._noises(stage.backgrounds)
         states = len(self.mdef.base_senones)
         shape, width = (start.layers.shape, len(start.layers.biases[0])) if start else (SHAPE, WIDTH)
@@ -55,16 +62,35 @@ class SmallTrainer:
         frames = sum(len(clip.spoken) for clip in clips)
         schedule = Schedule(max(round(frames * stage.epochs / augment.BATCH_FRAMES), 1), stage.rate)
         key = ["small", augment.RECIPE, repr(self.bank), repr(shape), width, start and start.layers.digest, stage.key()]
-        train(twin, states, batches, schedule, key, self.cache)
+        train(twin, states, batches, schedule, [*key, self._teaching_key()], self.runner.cache)
         labels = [clip.labels[clip.spoken.start : clip.spoken.stop] for clip in clips]
         return SmallNetwork(twin.export(), log_priors(labels, states))
 
-    def _clip(self, utterance: Utterance) -> Clip:
-        spoken = range(len(utterance.energies))
+    def _lessons(self, utterances: Sequence[Utterance]) -> dict[Utterance, Ints]:
+        if not self.teacher:
+            return {}
+        speech = [utterance for utterance in utterances if utterance.words]
+        trials = [Trial(utterance.recording, self.guide) for utterance in speech]
+        lessons = self.runner.map(partial(lesson, self.teacher), trials, "Hearing the teacher")
+        return dict(zip(speech, lessons, strict=True))
+
+    def _teaching_key(self) -> object:
+        if not self.teacher:
+            return None
+        network = scorer_for(
+            {**self.guide, "confidence_model": self.teacher, "network": None}
+        ).model.instruments.network
+        return [TEACHER_SHARE, network and network.layers.digest]
+
+    def _clip(self, utterance: Utterance, taught: Ints | None) -> Clip:
+        spoken, speech = range(len(utterance.energies)), np.zeros(0, dtype=int)
         if utterance.alignment:
-            spans = utterance.alignment.word_spans
-            spoken = spoken[max(spans[0, 0] - EDGE_FRAMES, 0) : spans[-1, 1] + EDGE_FRAMES]
-        return Clip(utterance.energies, labels_of(utterance, self.mdef), spoken)
+            speech = utterance.alignment.word_spans.ravel()
+        elif taught is not None:
+            speech = np.flatnonzero(speech_share(probabilities(taught), self.mdef) > 0.5)
+        if len(speech):
+            spoken = spoken[max(speech[0] - EDGE_FRAMES, 0) : speech[-1] + EDGE_FRAMES]
+        return Clip(utterance.energies, labels_of(utterance, self.mdef), spoken, taught)
 
     def _noises(self, recorded: Sequence[Utterance]) -> list[Floats]:
         """The mel energies of many rooms."""
