@@ -74,6 +74,26 @@ def test_train_with_a_new_network(corpus, tmp_path, kind):
     assert 0 < feed(decoder, SAMPLES).result().expected_accuracy < 1
 
 
+@needs_flite
+@pytest.mark.network
+def test_a_teacher_labels_speech_that_has_no_transcript(corpus, tmp_path):
+    pytest.importorskip("torch")
+    manifest, options = corpus
+    rows = [{"audio_filepath": row["audio_filepath"]} for row in recorded(tmp_path, errands(4, seed=4))]
+    teaching = ["--teacher", default_model_path(), "--untranscribed", write_manifest(tmp_path / "more.jsonl", rows)]
+    training = ["train", manifest, "--minutes", 0.05, "--network-epochs", 2, *options]
+    command(*training, *teaching, "-o", tmp_path / "taught.npz")
+    assert (
+        read_model(tmp_path / "taught.npz").instruments.network.layers.digest
+        != SHIPPED.instruments.network.layers.digest
+    )
+    assert transcribe(CLIP, dict=DICT, jsgf=GRAMMAR, confidence_model=tmp_path / "taught.npz").text == SAID
+    assert "needs a --teacher" in command(*training, *teaching[2:], "-o", tmp_path / "m.npz", code=1).stderr
+    assert (
+        "the small network" in command(*training, *teaching, "--network=large", "-o", tmp_path / "m.npz", code=1).stderr
+    )
+
+
 def test_evaluate_ignores_case_and_punctuation_and_finds_removed_words(tmp_path):
     manifest = write_manifest(tmp_path / "m.jsonl", [{"audio_filepath": str(CLIP), "text": f"“{SAID.title()}.”"}])
     assert "0.0%" in command("evaluate", manifest, "-o", tmp_path, "--dict", DICT, "--jsgf", GRAMMAR).stdout
