@@ -168,6 +168,12 @@ def test_a_keyphrase_is_spotted_by_the_users_own_phones():
     assert result.text == "back left"
 
 
+def test_a_keyphrase_is_found_at_the_very_end_of_the_audio():
+    end = transcribe(CLIP, keyphrase="turn left", dict=DICT).words[0].end
+    samples, rate = soundfile.read(CLIP, dtype="int16")
+    assert transcribe(samples[: round(end * rate)], keyphrase="turn left", dict=DICT).verdict == "accept"
+
+
 def test_two_pronunciations_of_a_keyphrase_give_one_hit():
     decoder = start_decoder({"keyphrase": "zorp", "words": ["zorp F AO R W ER D", "zorp F OW R W ER D"], "dict": DICT})
     assert {seg.word for seg in decode(decoder).seg()} == {"zorp", "zorp(2)"}

@@ -21,12 +21,13 @@ from sphinx_confidence.records import Result, Verdict
 # All in seconds.
 LEAD = 1.1  # of speech that gives a good cepstral mean; decoding starts after it
 WAKE_LEAD = 0.6  # less, so that a wake word is reported soon
-HIT_DELAY = 0.2  # of silence after a stretch: PocketSphinx never reports a hit in the last tenth of a second
+HIT_DELAY = 0.2  # of silence after a stretch, which lets its last hit out
 PATIENCE = 5.0  # from the wake word to the start of the command
 LEVEL_SPAN = 0.03  # over which loudness is measured
 SETTLING = 0.8  # with no new word, beyond the pause, end a command in noise that the endpointer takes for speech
 BRIEF = 0.3  # of loud sound; what has less and is rejected was no attempt at a command
 
+HELD_FRAMES = 10  # at the end of a growing stretch, whose hits may yet improve
 LOUD_SHARE = 0.2  # of the wake word's peak amplitude
 NOT_FOR_WAKING = (*SEARCH_KEYS, "toprule", "lmname", "flag_oov", "generic_oov")
 
@@ -169,7 +170,7 @@ def _spotter(wake: str, options: Mapping[str, Any]) -> LiveDecoder:
     if not (isinstance(wake, str) and wake.strip()):
         raise InputError(f'the wake phrase is {wake!r}. Give its words, as in "hey computer".')
     shared = {key: value for key, value in options.items() if key not in NOT_FOR_WAKING}
-    return LiveDecoder(start_decoder(shared | {"keyphrase": wake}))
+    return LiveDecoder(start_decoder({"kws_delay": HELD_FRAMES} | shared | {"keyphrase": wake}))
 
 
 def _follow_wake(spotter: LiveDecoder, splitter: Splitter) -> bool:

@@ -34,7 +34,8 @@ from sphinx_confidence.search.grammars.source import read_source
 # Under a grammar, `bestpath` gives paths that stop before the end, and can take minutes.
 GRAMMAR_DEFAULTS = {"bestpath": False}
 # Stock's threshold misses many true hits. The verdict weeds out the false ones that this lets through.
-KEYPHRASE_DEFAULTS = {"kws_threshold": 1e-60}
+# Stock also holds back hits in the last `kws_delay` frames, even once the audio has ended.
+KEYPHRASE_DEFAULTS = {"kws_threshold": 1e-60, "kws_delay": 0}
 # The searches that are read here, with the settings that each has unless the user gives others.
 SEARCH_DEFAULTS: dict[str, Mapping[str, Any]] = {
     "jsgf": GRAMMAR_DEFAULTS,
