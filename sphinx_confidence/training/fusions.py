@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 from sklearn.metrics import precision_recall_curve
 
-from sphinx_confidence.arrays import Bools, Floats
+from sphinx_confidence.arrays import Bools, Floats, logit
 from sphinx_confidence.fusion.model import ModeModel, Target
 from sphinx_confidence.fusion.sugeno import Sugeno
 from sphinx_confidence.measures.catalogue import MEASURES, Group
@@ -47,6 +47,8 @@ LATER_TARGETS = {
 WEAK_EVIDENCE = {Target.OOV: 1.0, Target.OUT_OF_DOMAIN: 0.04}
 LOWEST_FLAG = 0.2  # of `oov_score`; below it, most flags are false however the rest score
 LONGEST_SPAN = 6
+# Whoever looks at an aligned text's phones has a learner before them, who gets far more wrong than our faulty texts.
+MISREAD_PHONES = 0.15
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,8 @@ def fit_mode(examples: Sequence[Example], method: Method) -> ModeModel | None:
             inputs = _later_inputs(target, rung, data)
             if inputs and (target, *inputs) not in tried and (system := _fit_later(target, data, inputs, method)):
                 tried.add((target, *inputs))
+                if (mode, target) == (Mode.ALIGN, Target.PHONE):
+                    system = _assuming(system, data, MISREAD_PHONES)
                 fusions.setdefault(target, []).append(system)
         if settings is None:
             settings = _oov_threshold(fusions.get(Target.OOV), usable, confidences), _span(usable, confidences)
@@ -128,6 +132,11 @@ def _fit_later(target: Target, data: Dataset, inputs: list[str], method: Method)
     if target in WEAK_EVIDENCE:
         method = replace(method, selection="all", ridge=WEAK_EVIDENCE[target] * np.sqrt(len(data.labels)))
     return learn(data, inputs, replace(method, inputs=None))
+
+
+def _assuming(system: Sugeno, data: Dataset, wrong_share: float) -> Sugeno:
+    """The system for another share of wrong input than its data had."""
+    return system.rescaled(1.0, float(logit(np.array(1 - wrong_share)) - logit(data.labels.mean())))
 
 
 def _oov_threshold(systems: list[Sugeno] | None, examples: Sequence[Example], confidences: Sequence[Floats]) -> float:
