@@ -28,9 +28,9 @@ UTTERANCE_INPUTS = (
 NOT_OF_WORDS = ("harmless_doubt", "meaning_posterior")  # a word is as right with tags as without
 THRESHOLDS = {  # accept, reject
     Mode.DICTATION: (0.7, 0.3),
-    Mode.GRAMMAR: (0.7, 0.2),
+    Mode.GRAMMAR: (0.6, 0.2),
     Mode.KEYWORD: (0.5, 0.2),
-    Mode.ALIGN: (0.7, 0.3),
+    Mode.ALIGN: (0.6, 0.3),
     Mode.ALLPHONE: (0.7, 0.3),
 }
 LATER_TARGETS = {
