@@ -126,7 +126,7 @@ def test_viterbi_equals_exhaustive_search(shapes):
     starts, lengths, sizes = np.array(shapes).T
     rng = np.random.default_rng(sizes.sum())
     scores, chains = rng.normal(size=(13, 6)), Chains(starts, lengths, sizes, rng.integers(6, size=sizes.sum()))
-    ends, edges = end_scores(scores, chains, np.arange(len(shapes)), lengths), sizes.cumsum()[:-1]
+    ends, edges = end_scores([scores], chains, np.arange(len(shapes)), lengths), sizes.cumsum()[:-1]
     each = zip(
         shapes, np.split(chains.columns, edges), np.split(state_durations(scores, chains), edges), ends, strict=True
     )

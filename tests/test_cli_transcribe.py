@@ -66,7 +66,7 @@ def outputs(folder):
 
 
 def test_transcribe_equals_the_decoder_whatever_came_before():
-    expected = decode(Decoder(**OPTIONS, bestpath=False)).result()
+    expected = decode(Decoder(**OPTIONS, bestpath=False, correct=True)).result()
     transcribe("b/x.flac", **OPTIONS)
     result = transcribe(CLIP, **OPTIONS)
     assert result == transcribe(SAMPLES, **OPTIONS)
@@ -318,7 +318,7 @@ def test_settings_reach_the_decoder_with_their_types(decoded):
         ("a --kws odd.kws", "odd.kws:3: the threshold is 'low'"),
         ("a --grammar odd.gram", "odd.gram:1: the rule <zorp> is not defined"),
         ("a --grammar odd.kws", "odd.kws:1: did not expect '#'"),
-        ("a --model b", "does not contain acoustic model"),
+        ("a --model b", "b/mdef is missing"),
         ("a --keyphrase go -c samprate=8000", "samprate/2"),
         ("a --keyphrase go --rate 8000", "standard input"),
         ("a - --keyphrase go", "goes alone"),

@@ -85,9 +85,16 @@ def test_live_mean_changes_at_the_same_frame_as_the_decoders():
     np.testing.assert_allclose(hook._sphinx_confidence.tracker.features()[1], used, atol=2e-3)
 
 
+def keeping_samples(**options):
+    hook = Hook(dict=DICT, loglevel="FATAL", **options)
+    hook._sphinx_confidence.keep_samples = True
+    hook.reinit_feat()
+    return hook
+
+
 def test_samples_are_kept_on_request_only_and_never_beside_cepstra():
     assert feed(Hook(dict=DICT, jsgf=GRAMMAR, loglevel="FATAL"), SAMPLES).snapshots()[0].samples is None
-    hook = Hook(dict=DICT, jsgf=GRAMMAR, loglevel="FATAL", keep_samples=True)
+    hook = keeping_samples(jsgf=GRAMMAR)
     hook.start_utt()
     hook.process_cep(bytes(520))
     hook.process_raw(SAMPLES.tobytes())
@@ -100,7 +107,7 @@ def test_samples_are_kept_on_request_only_and_never_beside_cepstra():
 
 @pytest.mark.parametrize("whole", [False, True])
 def test_a_hits_samples_lie_under_its_frames_after_trimming(whole):
-    hook = Hook(dict=DICT, keyphrase="turn left", loglevel="FATAL", keep_samples=True)
+    hook = keeping_samples(keyphrase="turn left")
     hook.config["remove_noise"] = False  # so that a frame depends on its own samples alone
     hook.reinit_feat()
     hook.start_utt()

@@ -33,12 +33,12 @@ def test_many_utterances_leave_nothing_behind(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     decoder, sizes = Decoder(dict=DICT, lm=LM, loglevel="FATAL"), []
     tracemalloc.start()
-    for _ in range(3):
+    for _ in range(5):  # numpy's own small caches take a while to fill
         assert all(feed(decoder, SAMPLES[:7000]).result().words for _ in range(10))
         gc.collect()
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert sizes[2] - sizes[1] < 10_000 and not list(tmp_path.iterdir())
+    assert sizes[4] - sizes[3] < 10_000 and not list(tmp_path.iterdir())
 
 
 def test_decoders_in_threads_do_not_disturb_each_other():

@@ -38,7 +38,7 @@ def test_a_value_is_shown_in_its_own_unit(measure, stored, shown):
 def test_units_give_back_what_was_measured():
     with np.load(FOLDER / "snapshot.npz") as archive:
         [snapshot] = unpack(dict(archive))
-    evidence = scorer_for({"confidence_model": FOLDER / "model.npz"}).measure(snapshot)
+    evidence = scorer_for({"confidence_model": FOLDER / "model.npz"}).examine(snapshot).measure(snapshot)
     confidences = np.linspace(0.1, 0.9, len(snapshot.words))
     measures = with_confidence(evidence.words, confidences)
 

@@ -36,7 +36,7 @@ class Observer(Guard):
 
     def __init__(self) -> None:
         super().__init__()
-        self.keep_samples = False  # whether snapshots hold the audio; set it before `initialise`
+        self.keep_samples = False  # whether snapshots hold the audio; it applies from the next new front end
         self.mode = Mode.DICTATION  # of the latest utterance
         self._bank: Filterbank | None = None
         self._pronunciations: dict[str, str] = {}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from sphinx_confidence.acoustics.mdef import ModelDefinition
-from sphinx_confidence.arrays import Floats
+from sphinx_confidence.arrays import Floats, sigmoid
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.fusion.explain import explain
 from sphinx_confidence.fusion.model import ModeModel, Target
@@ -20,9 +20,11 @@ from sphinx_confidence.options import Options
 from sphinx_confidence.records import ExtraSpeech, Mode, Phone, Sentence, Tag, Word
 from sphinx_confidence.scoring.alternatives import sentence_alternatives, word_alternatives
 from sphinx_confidence.scoring.sounds import extra_speech_records, loop_phones, phone_records
-from sphinx_confidence.scoring.verdicts import verdict
+from sphinx_confidence.scoring.verdicts import unknown_flags, verdict
 from sphinx_confidence.search.sentences import GrammarSearch
 from sphinx_confidence.snapshot import GENERIC_OOV, Snapshot, Token
+
+TIE = 0.5  # below this posterior under the grammar, the fusion judges a word better than the posterior does
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Fuser:
         if learned is None:
             raise InputError(f"the confidence model has no fusion for this {snapshot.mode} result. Train it again.")
         possible = ~(evidence.silent | [token.word.startswith(GENERIC_OOV) for token in snapshot.words])
-        calibrated = learned(evidence.words) * possible
+        calibrated = np.minimum(learned(evidence.words), _ceilings(evidence.words)) * possible
         confidences = self.paper(evidence.words) * possible if self._by_paper else calibrated
         measures = with_confidence(evidence.words, calibrated)
         words = self._words(snapshot, evidence, measures, calibrated, confidences)
@@ -65,7 +67,7 @@ class Fuser:
             self.fitted,
             confidence=self._whole(measures, confidences),
             is_command=isinstance(search, Language) and search.is_small,
-            out_of_domain=self._out_of_domain(measures, evidence),
+            out_of_domain=self._out_of_domain(measures, calibrated, evidence),
             loop_phones=loop_phones(evidence, self.mdef) if any(word.oov for word in words) else (),
             measures=evidence.words,
         )
@@ -88,7 +90,7 @@ class Fuser:
         flags = np.array([token.word.startswith(GENERIC_OOV) for token in tokens])
         oov_scores = self._oov_scores(measures, calibrated) * ~evidence.silent if options.flag_oov else None
         if oov_scores is not None:
-            flags |= oov_scores >= self.fitted.oov
+            flags |= unknown_flags(oov_scores, calibrated, self.fitted.oov)
         system = self.paper if self._by_paper else self.fitted.fusion(Target.WORD, measures)
         explanations = explain(system, measures) if options.explain and system else [None] * len(tokens)
         phones = self._phones(snapshot, evidence, calibrated, confidences)
@@ -136,9 +138,10 @@ class Fuser:
         complete = self.fitted.fusion(Target.COMPLETE, inputs)
         return product * complete(inputs).item() if complete else product
 
-    def _out_of_domain(self, measures: Measures, evidence: Evidence) -> float | None:
-        system = self.fitted.fusion(Target.OUT_OF_DOMAIN, measures)
-        return max(system(measures).item(0), float(evidence.silent.all())) if system else None
+    def _out_of_domain(self, measures: Measures, confidences: Floats, evidence: Evidence) -> float | None:
+        inputs = utterance_inputs(measures, confidences)
+        system = self.fitted.fusion(Target.OUT_OF_DOMAIN, inputs)
+        return max(system(inputs).item(), float(evidence.silent.all())) if system else None
 
     def _under_grammar(
         self, scored: Scored, search: GrammarSearch, evidence: Evidence, measures: Measures, confidences: Floats
@@ -146,6 +149,8 @@ class Fuser:
         """A path that stops before the grammar's end is no command, however well its words fit."""
         tags = search.grammar.parse([word.word for word in scored.words])
         whole = 0.0 if tags is None else scored.confidence
+        if "meaning_posterior" in measures and not self._by_paper:  # another sentence may sound the same
+            whole = min(whole, sigmoid(measures["meaning_posterior"]).item(0))
 
         def rated(tag: Tag) -> Tag:
             own = confidences[tag.first : tag.last + 1].tolist()
@@ -153,6 +158,11 @@ class Fuser:
 
         others = sentence_alternatives(self.fitted, evidence.other_sentences, measures, whole, search.grammar)
         return replace(scored, confidence=whole, tags=tuple(map(rated, tags or ())), alternatives=others)
+
+
+def _ceilings(measures: Measures) -> Floats | float:
+    """However well a word fits, it is in doubt if the grammar has another that fits as well, as "flour" and "flower"."""
+    return np.maximum(sigmoid(measures["grammar_max"]), TIE) if "grammar_max" in measures else 1.0
 
 
 def bare_word(token: Token, frame_rate: float) -> Word:

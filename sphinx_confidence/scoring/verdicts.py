@@ -1,8 +1,13 @@
-"""Every verdict: of a word, of an utterance, and of several stretches as one."""
+"""Every verdict: of a word, of an utterance, of several stretches as one, and that a word was unknown."""
 
 from collections.abc import Collection, Sequence
 
+import numpy as np
+
+from sphinx_confidence.arrays import Bools, Floats
 from sphinx_confidence.records import Mode, Thresholds, Verdict
+
+NEIGHBOUR_SHARE = 0.4  # of the threshold, that a doubtful word needs beside a flagged one
 
 
 def verdict(confidence: float, thresholds: Thresholds) -> Verdict:
@@ -21,6 +26,14 @@ def utterance_verdict(
     if is_command or mode in (Mode.GRAMMAR, Mode.ALIGN):
         return verdict(whole, thresholds) if whole else Verdict.REJECT  # whatever the thresholds are
     return verdict(max(words) if mode == Mode.KEYWORD else sum(words) / len(words), thresholds)
+
+
+def unknown_flags(oov_scores: Floats, confidences: Floats, threshold: float) -> Bools:
+    """[word]. An unknown word often comes out as several, and a part of its sounds is of no use to anybody."""
+    flags = oov_scores >= threshold
+    padded = np.pad(flags, 1)
+    beside = padded[:-2] | padded[2:]
+    return flags | (beside & (confidences < 0.5) & (oov_scores >= NEIGHBOUR_SHARE * threshold))
 
 
 def joint_verdict(mode: Mode, verdicts: Collection[Verdict | None]) -> Verdict | None:
