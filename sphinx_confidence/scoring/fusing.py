@@ -161,7 +161,7 @@ class Fuser:
 
 
 def _ceilings(measures: Measures) -> Floats | float:
-    """However well a word fits, it is in doubt if the grammar has another that fits as well, as "flour" and "flower"."""
+    """However well a word fits, it is in doubt if another of the grammar fits as well, as "flour" and "flower"."""
     return np.maximum(sigmoid(measures["grammar_max"]), TIE) if "grammar_max" in measures else 1.0
 
 

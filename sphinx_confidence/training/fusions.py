@@ -33,6 +33,7 @@ THRESHOLDS = {  # accept, reject
     Mode.ALIGN: (0.6, 0.3),
     Mode.ALLPHONE: (0.7, 0.3),
 }
+LARGE_ACCEPT = {Mode.GRAMMAR: 0.7, Mode.ALIGN: 0.7}  # it is surer of right input, and so can afford to be stricter
 LATER_TARGETS = {
     Mode.DICTATION: (Target.PHONE, Target.COMPLETE, Target.OOV, Target.OUT_OF_DOMAIN, Target.OTHER_WORD),
     Mode.GRAMMAR: (
@@ -84,7 +85,7 @@ def examples_for(rung: Rung, examples: Sequence[Example]) -> tuple[list[Example]
     return [example for example in examples if example.words.keys() >= needed], names
 
 
-def fit_mode(examples: Sequence[Example], method: Method) -> ModeModel | None:
+def fit_mode(examples: Sequence[Example], method: Method, is_large: bool = False) -> ModeModel | None:
     """For examples of one mode, all corrected or none. None if they are too few."""
     if not examples:
         return None
@@ -114,7 +115,10 @@ def fit_mode(examples: Sequence[Example], method: Method) -> ModeModel | None:
             settings = _oov_threshold(fusions.get(Target.OOV), usable, confidences), _span(usable, confidences)
     if settings is None:
         return None
-    return ModeModel({target: tuple(systems) for target, systems in fusions.items()}, *THRESHOLDS[mode], *settings)
+    accept, reject = THRESHOLDS[mode]
+    if is_large:
+        accept = LARGE_ACCEPT.get(mode, accept)
+    return ModeModel({target: tuple(systems) for target, systems in fusions.items()}, accept, reject, *settings)
 
 
 def _later_inputs(target: Target, rung: Rung, data: Dataset) -> list[str]:

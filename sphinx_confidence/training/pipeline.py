@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sphinx_confidence.acoustics.networks import PhoneNetwork
+from sphinx_confidence.acoustics.networks import LargeNetwork, PhoneNetwork
 from sphinx_confidence.decoding.guarded import SEARCH_KEYS
 from sphinx_confidence.decoding.searches import signature
 from sphinx_confidence.errors import InputError
@@ -115,14 +115,15 @@ def collect(corpus: Corpus, options: Mapping[str, Any], plan: Plan, runner: Runn
 def fit(material: Material, method: Method) -> ConfidenceModel:
     model = material.model
     modes, corrected = dict(model.modes), dict(model.corrected)
+    is_large = isinstance(model.instruments.network, LargeNetwork)
     for mode in Mode:
         examples = material.of(mode)
         logger.info("Fitting %s on %d words", mode, sum(len(example.right) for example in examples))
-        if fitted := fit_mode(examples, method):
+        if fitted := fit_mode(examples, method, is_large):
             modes[mode] = fitted
         else:
             logger.warning("Too few right or wrong words to fit %s; it keeps the shipped rules that apply.", mode)
-        if second := fit_mode(material.of(mode, corrected=True), method):
+        if second := fit_mode(material.of(mode, corrected=True), method, is_large):
             corrected[mode] = second
         if fitted and mode == Mode.DICTATION:
             data = word_dataset(examples_for(Rung(), examples)[0] or examples)
