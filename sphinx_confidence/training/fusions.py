@@ -33,7 +33,7 @@ THRESHOLDS = {  # accept, reject
     Mode.ALIGN: (0.6, 0.3),
     Mode.ALLPHONE: (0.7, 0.3),
 }
-LARGE_ACCEPT = {Mode.GRAMMAR: 0.7, Mode.ALIGN: 0.7}  # it is surer of right input, and so can afford to be stricter
+LARGE_ACCEPT = {Mode.GRAMMAR: 0.7}  # that network is surer of right commands, and so can afford to be stricter
 LATER_TARGETS = {
     Mode.DICTATION: (Target.PHONE, Target.COMPLETE, Target.OOV, Target.OUT_OF_DOMAIN, Target.OTHER_WORD),
     Mode.GRAMMAR: (
