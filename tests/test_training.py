@@ -11,10 +11,14 @@ from synthetic_corpus import VOICES, WORDS, errands, language_model, recorded
 from voice_task import needs_flite
 
 from sphinx_confidence import Decoder, transcribe
+from sphinx_confidence.formats.manifest import read_manifest
 from sphinx_confidence.fusion.modelfile import default_model_path, read_model
 from sphinx_confidence.parallel import pool, processes
 from sphinx_confidence.records import Mode
 from sphinx_confidence.training.calibration import Decisions, threshold
+from sphinx_confidence.training.pipeline import Corpus, Plan, collect
+from sphinx_confidence.trials.cache import Cache
+from sphinx_confidence.trials.decodes import Runner
 
 SHIPPED = read_model(default_model_path())
 pytestmark = pytest.mark.usefixtures("no_workers")
@@ -92,6 +96,19 @@ def test_a_teacher_labels_speech_that_has_no_transcript(corpus, tmp_path):
     assert (
         "the small network" in command(*training, *teaching, "--network=large", "-o", tmp_path / "m.npz", code=1).stderr
     )
+
+
+@needs_flite
+def test_learners_teach_every_mode_but_alignment(corpus, tmp_path):
+    manifest, options = corpus
+    recordings = read_manifest(manifest)
+    voice = recordings[0].group
+    learners = [recording for recording in recordings if recording.group == voice]
+    others = [recording for recording in recordings if recording.group != voice]
+    stock = {"dict": str(options[1]), "lm": str(options[3])}
+    material = collect(Corpus(others, learners=learners), stock, Plan(minutes=0.6), Runner(Cache(options[-1])))
+    modes = {example.mode for example in material.examples if example.speaker == voice}
+    assert Mode.GRAMMAR in modes and Mode.ALIGN not in modes and material.of(Mode.ALIGN)
 
 
 def test_evaluate_ignores_case_and_punctuation_and_finds_removed_words(tmp_path):

@@ -29,6 +29,7 @@ COUNT = click.IntRange(min=1)
 @manifests_argument
 @click.option("-o", "--output", type=OUTPUT, required=True, help="The model file to write.")
 @click.option("--foreign", type=PATH, multiple=True, help="A manifest of speech in other languages.")
+@click.option("--learners", type=PATH, multiple=True, help="A manifest of speakers who may mispronounce their text.")
 @click.option("--minutes", type=click.FloatRange(0, min_open=True), default=60, help="Of audio decoded as dictation.")
 @click.option("--network-epochs", type=click.FloatRange(min=0), default=0, help="Train the phone network (PyTorch).")
 @click.option("--network-hours", type=click.FloatRange(0, min_open=True), help="On this much audio at most.")
@@ -50,6 +51,7 @@ def command(
     manifests: tuple[Path, ...],
     output: Path,
     foreign: tuple[Path, ...],
+    learners: tuple[Path, ...],
     minutes: float,
     network_epochs: float,
     network_hours: float | None,
@@ -73,10 +75,11 @@ def command(
         read_manifests(manifests),
         read_manifests(foreign, require_text=False),
         read_manifests(untranscribed, require_text=False),
+        read_manifests(learners),
     )
-    audio = files_of([*corpus.recordings, *corpus.foreign, *corpus.untranscribed])
+    audio = files_of([*corpus.recordings, *corpus.foreign, *corpus.untranscribed, *corpus.learners])
     models = [*model_files(options), *filter(None, (start_from, teacher))]
-    check_output(output, [*manifests, *foreign, *untranscribed, *audio, *models])
+    check_output(output, [*manifests, *foreign, *untranscribed, *learners, *audio, *models])
     method = Method(**settings)
     plan = Plan(minutes, network, network_epochs, network_hours or math.inf, start_from, teacher)
     material = collect(corpus, stock, plan, runner)

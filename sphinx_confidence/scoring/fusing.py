@@ -24,7 +24,8 @@ from sphinx_confidence.scoring.verdicts import unknown_flags, verdict
 from sphinx_confidence.search.sentences import GrammarSearch
 from sphinx_confidence.snapshot import GENERIC_OOV, Snapshot, Token
 
-TIE = 0.5  # below this posterior under the grammar, the fusion judges a word better than the posterior does
+TIE = 0.5  # a word that is behind its rival is left to the fusion, which judges it better
+LEAD_POWER = 4.0
 
 
 @dataclass(frozen=True)
@@ -149,8 +150,9 @@ class Fuser:
         """A path that stops before the grammar's end is no command, however well its words fit."""
         tags = search.grammar.parse([word.word for word in scored.words])
         whole = 0.0 if tags is None else scored.confidence
-        if "meaning_posterior" in measures and not self._by_paper:  # another sentence may sound the same
-            whole = min(whole, sigmoid(measures["meaning_posterior"]).item(0))
+        if evidence.other_sentences and not self._by_paper:
+            rival = evidence.other_sentences.measures["candidate_posterior"].max(keepdims=True)
+            whole = min(whole, _lead(measures["meaning_posterior"][:1], rival).item())
 
         def rated(tag: Tag) -> Tag:
             own = confidences[tag.first : tag.last + 1].tolist()
@@ -162,7 +164,14 @@ class Fuser:
 
 def _ceilings(measures: Measures) -> Floats | float:
     """However well a word fits, it is in doubt if another of the grammar fits as well, as "flour" and "flower"."""
-    return np.maximum(sigmoid(measures["grammar_max"]), TIE) if "grammar_max" in measures else 1.0
+    if "grammar_max" not in measures:
+        return 1.0
+    return np.maximum(_lead(measures["grammar_max"], measures["grammar_rival"]), TIE)
+
+
+def _lead(own: Floats, rival: Floats) -> Floats:
+    """From the log odds of two posteriors: a half if they are level, and soon 1 if the first is ahead."""
+    return sigmoid(LEAD_POWER * np.log(sigmoid(own) / sigmoid(rival)))
 
 
 def bare_word(token: Token, frame_rate: float) -> Word:

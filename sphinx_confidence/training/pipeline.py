@@ -46,6 +46,7 @@ class Corpus:
     recordings: Sequence[Recording]  # those without text are noise
     foreign: Sequence[Recording] = ()
     untranscribed: Sequence[Recording] = ()  # speech for the teacher to label
+    learners: Sequence[Recording] = ()  # whose text is what the speaker tried to say
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def collect(corpus: Corpus, options: Mapping[str, Any], plan: Plan, runner: Runn
     guide = _guide(options, plan)
     first, hook = scorer_for(guide), hook_for(options)
     _check_teacher(corpus, first, guide, plan)
-    utterances = _align(corpus.recordings, guide, runner)
+    utterances = _align([*corpus.recordings, *corpus.learners], guide, runner)
     foreign = _align([replace(recording, text="") for recording in corpus.foreign], guide, runner)
     aligned = [utterance for utterance in utterances if utterance.alignment]
     if not aligned:
@@ -109,7 +110,7 @@ def collect(corpus: Corpus, options: Mapping[str, Any], plan: Plan, runner: Runn
     with shared_model(model, runner.cache) as path:
         measured = runner.map(partial(measure, path, guide), questions, "Decoding")
     model = replace(model, instruments=replace(model.instruments, network=final))
-    return Material(model, [example for examples in measured for example in examples])
+    return Material(model, _trusted([example for examples in measured for example in examples], corpus))
 
 
 def fit(material: Material, method: Method) -> ConfidenceModel:
@@ -130,6 +131,12 @@ def fit(material: Material, method: Method) -> ConfidenceModel:
             baselines = fit_baselines(data, fitted.fusions[Target.WORD][0].inputs)
             model = replace(model, paper=fit_paper(dict(data.columns), data.labels), baselines=baselines)
     return replace(model, modes=modes, corrected=corrected)
+
+
+def _trusted(examples: Sequence[Example], corpus: Corpus) -> list[Example]:
+    """A learner's command is right as it was meant, but an aligned word only as it was said, which no text tells."""
+    learners = {recording.group for recording in corpus.learners}
+    return [example for example in examples if example.mode != Mode.ALIGN or example.speaker not in learners]
 
 
 def _guide(options: Mapping[str, Any], plan: Plan) -> dict[str, Any]:
