@@ -100,13 +100,14 @@ def other_model(corpus: Path, folder: Path) -> None:
 
 
 def foreign(corpus: Path, _: Path) -> None:
-    """`out_of_domain` for other languages against English on the same kind of microphones."""
-    other, english = (results(read_manifest(corpus / f"test/{name}.jsonl"), {}) for name in ("foreign", "crowd"))
-    show(
-        "foreign against crowd",
-        [True] * len(other) + [False] * len(english),
-        (r.out_of_domain for r in other + english),
-    )
+    """`out_of_domain` for other languages against English on the same kind of microphones, with each network."""
+    for network in ("small", "large"):
+        options = {"network": network}
+        other, english = (
+            results(read_manifest(corpus / f"test/{name}.jsonl"), options) for name in ("foreign", "crowd")
+        )
+        labels = [True] * len(other) + [False] * len(english)
+        show(f"foreign against crowd, {network}", labels, (result.out_of_domain for result in other + english))
 
 
 def spans(corpus: Path, _: Path) -> None:
