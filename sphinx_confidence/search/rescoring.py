@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from heapq import nlargest
 
 import numpy as np
 
@@ -125,33 +124,51 @@ def _likeliest(lattice: Lattice, posteriors: Floats) -> Lattice:
 
 def _with_histories(lattice: Lattice, language: LanguageModel) -> tuple[Links, Ints, Floats]:
     """The split links, the link that each copies, and the log probability of its word. All paths end in node 1."""
+    edges = lattice.sources.searchsorted(np.arange(len(lattice.frames) + 1))
+    nodes, before, after, log_probs, histories = _split_nodes(lattice, edges.tolist(), language)
+    counts = np.diff(edges)[nodes]
+    sources = np.arange(len(nodes)).repeat(counts)
+    originals = spans(edges[nodes], counts)
+    targets = lattice.targets[originals]
+
+    # A link survives if its target kept the history that it brings.
+    keys = nodes * len(histories) + before
+    wanted = targets * len(histories) + after[sources]
+    order = keys.argsort()
+    ends = order.take(keys.searchsorted(wanted, sorter=order), mode="clip")
+    is_last = targets == len(lattice.frames) - 1
+    kept = is_last | (keys[ends] == wanted)
+
+    log_probs = log_probs[sources]
+    log_probs[is_last] += [language(("</s>", *histories[i])) for i in after[sources[is_last]].tolist()]
+    ends = np.where(is_last, 1, ends + 1)
+    sources += sources > 0
+    starts = lattice.frames[lattice.sources[originals]]
+    links = Links(sources[kept], ends[kept], starts[kept], np.array([0]), np.array([1]))
+    return links, originals[kept], log_probs[kept]
+
+
+def _split_nodes(
+    lattice: Lattice, edges: list[int], language: LanguageModel
+) -> tuple[Ints, Ints, Ints, Floats, list[History]]:
+    """For each copy of a node: the node, the history before its word and after it, and the word's log probability.
+
+    Histories are given by their place in the list that comes last.
+    """
     onward = (lattice.posteriors / np.bincount(lattice.sources, lattice.posteriors)[lattice.sources]).tolist()
-    edges = lattice.sources.searchsorted(np.arange(len(lattice.frames) + 1)).tolist()
     targets = lattice.targets.tolist()
-    last = len(lattice.frames) - 1
-    # For each node: by history, the posterior of the paths that arrive, and the rows that wait for its number.
-    arrivals: list[dict[History, tuple[list[float], list[int]]]] = [{} for _ in lattice.frames]
-    arrivals[0][("<s>",)] = ([1.0], [])
-    rows: list[list[float]] = []  # source, target, original, log probability
-    count = 0
+    numbers: dict[History, int] = {}
+    arrivals: list[dict[History, float]] = [{} for _ in lattice.frames]  # the posterior of the paths that arrive
+    arrivals[0][("<s>",)] = 1.0
+    copies, log_probs = [], []
     for node, entry in enumerate(lattice.entries[:-1].tolist()):
-        word = lattice.words[entry]
-        for history, (masses, waiting) in nlargest(HISTORIES, arrivals[node].items(), key=lambda item: sum(item[1][0])):
-            for row in waiting:
-                rows[row][1] = count
-            log_prob = language((word, *history)) if word else 0.0
-            history = (word, history[0]) if word else history
-            mass = sum(masses)
-            for link in range(edges[node], edges[node + 1]):
-                if targets[link] == last:
-                    rows.append([count, 1, link, log_prob + language(("</s>", *history))])
-                    continue
-                later_masses, later_rows = arrivals[targets[link]].setdefault(history, ([], []))
-                later_masses.append(mass * onward[link])
-                later_rows.append(len(rows))
-                rows.append([count, -1, link, log_prob])
-            count += 1 if count else 2
-    table = np.array([row for row in rows if row[1] >= 0]).reshape(-1, 4)
-    sources, ends, originals = table[:, :3].T.astype(np.intp)
-    links = Links(sources, ends, lattice.frames[lattice.sources[originals]], np.array([0]), np.array([1]))
-    return links, originals, table[:, 3]
+        word, masses = lattice.words[entry], arrivals[node]
+        leaving = [(arrivals[targets[link]], onward[link]) for link in range(edges[node], edges[node + 1])]
+        for before in sorted(masses, key=masses.__getitem__, reverse=True)[:HISTORIES]:
+            after = (word, before[0]) if word else before
+            copies.append((node, numbers.setdefault(before, len(numbers)), numbers.setdefault(after, len(numbers))))
+            log_probs.append(language((word, *before)) if word else 0.0)
+            for later, share in leaving:
+                later[after] = later.get(after, 0.0) + masses[before] * share
+    nodes, befores, afters = np.array(copies, dtype=np.intp).reshape(-1, 3).T
+    return nodes, befores, afters, np.array(log_probs), list(numbers)
