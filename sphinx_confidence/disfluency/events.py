@@ -25,7 +25,7 @@ REACH = 150  # frames
 LEAST_SPEECH = 25  # a candidate without that much speech within reach is some other noise
 MOSTLY_FREE = 0.6  # the share of a candidate that surer events must leave in one piece
 NOT_HELD = 0.25  # the share of a chain of tries that a held sound may leave, and still be all of it
-SAME_EVENT = 0.2  # seconds between the pieces of one event
+SAME_EVENT = 0.25  # seconds between the pieces of one event, whose ends are found a little early
 
 Answer = Callable[[Question, Candidates], Floats]
 Rivals = Mapping[Question, tuple[Candidates, Floats]]

@@ -45,7 +45,7 @@ METHODS = {
 }
 # Log odds that are added, to keep false events under one a minute in fluent reading. Without a prompt, nothing tells
 # a pause at a comma from a block, or a meant repeat from a stuttered one.
-UNPROMPTED_CAUTION = {Question.BLOCK: -1.4, Question.REPETITION: -0.8, Question.PROLONGATION: -0.4}
+UNPROMPTED_CAUTION = {Question.BLOCK: -0.8, Question.REPETITION: -0.8, Question.PROLONGATION: -0.4}
 PROMPTED_CAUTION = {Question.BLOCK: -0.5}
 
 Span = tuple[float, float]  # seconds
