@@ -63,12 +63,13 @@ class Fuser:
         confidences = self.paper(evidence.words) * possible if self._by_paper else calibrated
         measures = with_confidence(evidence.words, calibrated)
         words = self._words(snapshot, evidence, measures, calibrated, confidences)
+        overall = utterance_inputs(measures, calibrated)
         scored = Scored(
             words,
             self.fitted,
-            confidence=self._whole(measures, confidences),
+            confidence=self._whole(overall, measures, confidences),
             is_command=isinstance(search, Language) and search.is_small,
-            out_of_domain=self._out_of_domain(measures, calibrated, evidence),
+            out_of_domain=self._out_of_domain(overall, evidence),
             loop_phones=loop_phones(evidence, self.mdef) if any(word.oov for word in words) else (),
             measures=evidence.words,
         )
@@ -128,19 +129,17 @@ class Fuser:
         sure = system(inputs) * ~evidence.silent[owners] if system else confidences[owners]
         return phone_records(evidence, sure, self.mdef, snapshot.first_frame, self.frame_rate)
 
-    def _whole(self, measures: Measures, confidences: Floats) -> float:
+    def _whole(self, inputs: Measures, measures: Measures, confidences: Floats) -> float:
         """By a fusion of its own, or else from the words and the chance that they are all that was said."""
         product = self.fitted.span(confidences.tolist())
         if self._by_paper:
             return product
-        inputs = utterance_inputs(measures, confidences)
         if system := self.fitted.fusion(Target.UTTERANCE, inputs):
             return min(system(inputs).item(), meaning_confidences(measures, confidences).min().item())
         complete = self.fitted.fusion(Target.COMPLETE, inputs)
         return product * complete(inputs).item() if complete else product
 
-    def _out_of_domain(self, measures: Measures, confidences: Floats, evidence: Evidence) -> float | None:
-        inputs = utterance_inputs(measures, confidences)
+    def _out_of_domain(self, inputs: Measures, evidence: Evidence) -> float | None:
         system = self.fitted.fusion(Target.OUT_OF_DOMAIN, inputs)
         return max(system(inputs).item(), float(evidence.silent.all())) if system else None
 

@@ -23,7 +23,7 @@ from sphinx_confidence.training.examples import Question, further_searches
 from sphinx_confidence.training.forced import force_align
 from sphinx_confidence.training.measuring import source_digest
 from sphinx_confidence.trials.cache import Arrays, Cache, content_key
-from sphinx_confidence.trials.decodes import examinations, scorer_for
+from sphinx_confidence.trials.decodes import examinations, scorer_for, scorer_with
 from sphinx_confidence.trials.trial import Trial
 
 COMMON_WORDS = 14000  # pronunciations
@@ -92,7 +92,7 @@ def label_lattice(model: Path, guide: Mapping[str, Any], trial: Trial, cache: Ca
     """A link gets a word right if it has its spelling and covers its middle."""
 
     def compute() -> Arrays:
-        scorer = scorer_for({**guide, "confidence_model": model, "network": None})
+        scorer = scorer_with(model, guide)
         utterance = force_align(Trial(trial.recording, guide), cache)
         for examined in examinations(trial, scorer, cache):
             lattice, search = examined.snapshot.lattice, examined.search

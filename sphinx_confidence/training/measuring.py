@@ -14,7 +14,7 @@ from sphinx_confidence.records import Mode
 from sphinx_confidence.training.examples import Example, Question, examples_of
 from sphinx_confidence.training.forced import force_align
 from sphinx_confidence.trials.cache import Arrays, Cache, content_key
-from sphinx_confidence.trials.decodes import scorer_for
+from sphinx_confidence.trials.decodes import scorer_with
 from sphinx_confidence.trials.trial import Trial
 
 SOURCES = ("acoustics", "lexicon", "measures", "search", "scoring/aligned.py", "trials", "training/examples.py")
@@ -25,7 +25,7 @@ def measure(model: Path, guide: Mapping[str, Any], question: Question, cache: Ca
     trial = question.trial
 
     def compute() -> Arrays:
-        scorer = scorer_for({**guide, "confidence_model": model, "network": None})
+        scorer = scorer_with(model, guide)
         utterance = None if trial.pieces else force_align(Trial(trial.recording, guide), cache)
         return _pack(list(examples_of(question, scorer, utterance, cache)))
 

@@ -30,7 +30,7 @@ from sphinx_confidence.training.measuring import measure
 from sphinx_confidence.training.phrases import Phrases
 from sphinx_confidence.training.recipe import Recipe
 from sphinx_confidence.training.tables import fit_durations, fit_likelihoods, fit_paper
-from sphinx_confidence.trials.decodes import Runner, scorer_for, shared_model
+from sphinx_confidence.trials.decodes import Runner, scorer_for, scorer_with, shared_model
 from sphinx_confidence.trials.split import is_held_out, rank
 from sphinx_confidence.trials.trial import Trial, hook_for
 
@@ -154,7 +154,7 @@ def _check_teacher(corpus: Corpus, first: Scorer, guide: Mapping[str, Any], plan
         return
     if not plan.network_epochs or _kind(first, plan) != "small":
         raise InputError("a teacher is for training the small network. Give --network-epochs and --network small.")
-    if not scorer_for({**guide, "confidence_model": plan.teacher, "network": None}).model.instruments.network:
+    if not scorer_with(plan.teacher, guide).model.instruments.network:
         raise InputError(f"{plan.teacher} has no network to teach with. Name a model that has one.")
 
 

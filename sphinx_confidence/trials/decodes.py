@@ -74,6 +74,11 @@ def scorer_for(options: Mapping[str, Any]) -> Scorer:
     return Scorer(hook_for(without_search(options)).config, split_options(dict(options))[0])
 
 
+def scorer_with(model: Path, options: Mapping[str, Any]) -> Scorer:
+    """With this model file and its own network, whichever the options name."""
+    return scorer_for({**options, "confidence_model": model, "network": None})
+
+
 @contextmanager
 def shared_model(model: ConfidenceModel, cache: Cache) -> Iterator[Path]:
     """The model as a file that workers can load. It lies in the cache, which a cluster's machines share."""

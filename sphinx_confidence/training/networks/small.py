@@ -22,7 +22,7 @@ from sphinx_confidence.training.networks.stages import Stage, log_priors
 from sphinx_confidence.training.networks.targets import TEACHER_SHARE, labels_of, speech_share
 from sphinx_confidence.training.networks.teaching import lesson, probabilities
 from sphinx_confidence.training.networks.twin import Twin
-from sphinx_confidence.trials.decodes import Runner, scorer_for
+from sphinx_confidence.trials.decodes import Runner, scorer_with
 from sphinx_confidence.trials.degrade import room_noise
 from sphinx_confidence.trials.trial import Trial
 
@@ -77,9 +77,7 @@ class SmallTrainer:
     def _teaching_key(self) -> object:
         if not self.teacher:
             return None
-        network = scorer_for(
-            {**self.guide, "confidence_model": self.teacher, "network": None}
-        ).model.instruments.network
+        network = scorer_with(self.teacher, self.guide).model.instruments.network
         return [TEACHER_SHARE, network and network.layers.digest]
 
     def _clip(self, utterance: Utterance, taught: Ints | None) -> Clip:

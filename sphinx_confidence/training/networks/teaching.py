@@ -7,7 +7,7 @@ import numpy as np
 from sphinx_confidence.arrays import Floats, Ints
 from sphinx_confidence.training.forced import cleaned_log_mel, force_align
 from sphinx_confidence.trials.cache import Arrays, Cache, options_key
-from sphinx_confidence.trials.decodes import scorer_for, without_search
+from sphinx_confidence.trials.decodes import scorer_with, without_search
 from sphinx_confidence.trials.trial import Trial
 
 STEPS_PER_NAT = 20  # a log posterior is kept in one byte, since there are millions of frames
@@ -17,7 +17,7 @@ PROBABILITIES = np.exp(-np.arange(LOWEST_STEP + 1) / STEPS_PER_NAT).astype(np.fl
 
 def lesson(teacher: Path, trial: Trial, cache: Cache) -> Ints:
     """[frame, output], as indices into PROBABILITIES."""
-    scorer = scorer_for({**trial.options, "confidence_model": teacher, "network": None})
+    scorer = scorer_with(teacher, trial.options)
     network = scorer.model.instruments.network
     assert network
 
