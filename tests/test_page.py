@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import soundfile
 import srt
+from browsing import Browser, chromium
 from selenium.webdriver import Keys
 
 from sphinx_confidence.formats.manifest import read_manifest
@@ -118,14 +119,15 @@ def tones(tmp_path_factory):
     return path
 
 
+def write_page(folder, path, results, name="page", **fields):
+    with (folder / "page.html").open("w", encoding="utf-8") as out:
+        WRITERS["html"].write(Transcript(path, str(path or name), iter(results), **fields), out)
+    return folder / "page.html"
+
+
 @pytest.fixture
 def show(browser, tmp_path):
-    def show(path, results, name="page", **fields):
-        with (tmp_path / "page.html").open("w", encoding="utf-8") as out:
-            WRITERS["html"].write(Transcript(path, str(path or name), iter(results), **fields), out)
-        browser.open(tmp_path / "page.html")
-
-    return show
+    return lambda *arguments, **fields: browser.open(write_page(tmp_path, *arguments, **fields))
 
 
 def assert_plays(browser, word):
@@ -208,18 +210,20 @@ def test_keyboard_edits_outlive_a_reload_and_can_be_undone(browser, show):
     assert browser.each(".item.edited") == []
 
 
-def test_edits_from_another_tab_are_not_overwritten(browser, show, tmp_path):
-    show(None, RESULTS)
-    first = browser.driver.current_window_handle
-    browser.driver.switch_to.new_window()
-    browser.open(tmp_path / "page.html")
-    browser.press("n1")
-    browser.driver.close()
-    browser.driver.switch_to.window(first)
-    browser.wait(lambda: browser.each(".item.edited") == ["forward"])
-    browser.press("nk")
-    browser.driver.refresh()
-    assert browser.each(".item.edited") == ["forward", "met"]
+def test_edits_from_another_tab_are_not_overwritten(tmp_path):
+    """In a browser of its own: in the shared one, a tab that had shown many pages has missed the other's storage."""
+    with chromium() as driver:
+        browser, page = Browser(driver, tmp_path), write_page(tmp_path, None, RESULTS)
+        browser.open(page)
+        first = driver.current_window_handle
+        driver.switch_to.new_window()
+        browser.open(page)
+        assert browser.press("n1") == "forward"
+        driver.switch_to.window(first)
+        browser.wait(lambda: browser.each(".item.edited") == ["forward"])
+        browser.press("nk")
+        driver.refresh()
+        assert browser.each(".item.edited") == ["forward", "met"]
 
 
 def test_a_browser_that_keeps_nothing_says_so(browser, show):
