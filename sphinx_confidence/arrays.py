@@ -30,6 +30,17 @@ def spans(starts: Ints, lengths: Ints) -> Ints:
     return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
 
 
+def distinct(*parts: Ints) -> Ints:
+    """All their values, once each and rising. A plain `np.unique` imports `numpy.ma`, which slows the start."""
+    return np.unique(np.concatenate(parts), return_counts=True)[0]
+
+
+def by_frame(values: Floats, starts: Ints, ends: Ints) -> Floats:
+    """For each frame before the latest end, the sum of the values whose spans cover it."""
+    size = ends.max() + 1
+    return (np.bincount(starts, values, size) - np.bincount(ends, values, size)).cumsum()[:-1]
+
+
 def to_samples(signal: Floats) -> Samples:
     return signal.round().clip(-32768, 32767).astype(np.int16)
 

@@ -64,9 +64,9 @@ def words_in(text):
 
 
 def common_words(words):
-    words = sorted(words, key=len)
-    phones = np.array([[*ids(word), *[NO_PHONE] * (LONGEST - len(word))] for word in words], np.uint8)
-    return CommonWords(tuple(words), phones.T, np.array([len(word) for word in words]), np.full(len(words), -9.0))
+    words = sorted(words, key=lambda word: len(ids(word)))
+    phones = np.array([[*ids(word), *[NO_PHONE] * (LONGEST - len(ids(word)))] for word in words], np.uint8)
+    return CommonWords(tuple(words), phones.T, (phones != NO_PHONE).sum(axis=1), np.full(len(words), -9.0))
 
 
 def grammar_of(rule):

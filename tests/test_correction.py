@@ -10,7 +10,9 @@ from test_decoder import stock_view
 from voice_task import CHATTER, HOUSE, LIGHT, needs_flite, say, scene
 
 from sphinx_confidence import Decoder, transcribe
+from sphinx_confidence.trials.cache import Cache
 from sphinx_confidence.trials.labels import label_words
+from sphinx_confidence.trials.vocabulary import without_words
 
 pytestmark = needs_flite
 NARROW = {"wbeam": 1.0}  # no word ever ends in the stock search
@@ -123,3 +125,19 @@ def test_the_list_of_unknown_words_gets_a_name_recognised(tmp_path, no_workers):
     assert phones[:3] == ["V", "IH", "SH"] and "Z" in phones
     lines = command("transcribe", folder, *options, "--words", listed, "--format", "ctm").stdout
     assert [line.split()[4] for line in lines.splitlines()].count(name) >= 3
+
+
+@pytest.mark.parametrize("lacking", ["dictionary", "language model", "language model with <UNK>"])
+def test_correction_keeps_to_the_users_vocabulary(tmp_path, lacking):
+    said = "bring the yellow window"
+    sentences = ["bring the yellow hammer", "bring the pillow", "send the yellow basket"]
+    options = language_model(tmp_path, [*sentences, said])
+    assert transcribe(take(said, 0), **options).text == said
+    if lacking == "dictionary":
+        options["dict"] = without_words(options, "window".__eq__, Cache(tmp_path / "words"))["dict"]
+    else:
+        unknown = ["bring the yellow <UNK>"] * 3 if "<UNK>" in lacking else []
+        (folder := tmp_path / "other").mkdir()
+        options["lm"] = language_model(folder, [*sentences, *unknown])["lm"]
+    words = transcribe(take(said, 0), **options).text.split()
+    assert words[:2] == ["bring", "the"] and "window" not in words

@@ -187,7 +187,8 @@ def order_opinion():
     posteriors = np.array([0.67, 0.33, 0.85, 0.15, 0.95, 0.05])
     links = WordLinks.of(("a", "an", "small", "large", "tea", "latte"), np.arange(6), starts, starts + 10, posteriors)
     fits = np.repeat([0.0, 0, -4], 10)
-    return Opinion((), links, {tuple(text.split()): share for text, share in sentences.items()}, fits)
+    expected = np.column_stack([fits, np.repeat([-0.1, -0.5, -0.9], 10)])
+    return Opinion((), links, {tuple(text.split()): share for text, share in sentences.items()}, fits, expected)
 
 
 def test_doubt_that_changes_no_tag_is_harmless():
@@ -195,7 +196,9 @@ def test_doubt_that_changes_no_tag_is_harmless():
     measures, overall = grammar_measures(order_opinion(), ORDERS, names, words, np.ones(30))
     assert measures["harmless_doubt"] == pytest.approx([0.3, 0, 0])
     assert sigmoid(measures["grammar_mean"]) == pytest.approx([0.67, 0.85, 0.95])
-    assert overall == pytest.approx({"meaning_posterior": math.log(0.8 / 0.2), "grammar_fit": -math.log1p(40 / 40)})
+    assert overall == pytest.approx(
+        {"meaning_posterior": math.log(0.8 / 0.2), "log_tags": math.log1p(2), "grammar_fit": -math.log1p(40 / 40)}
+    )
 
 
 def test_other_sentences_are_offered_once_for_each_meaning():
@@ -209,7 +212,18 @@ def test_a_word_is_unknown_where_the_network_is_sure_and_nothing_fits():
     names, words = ["a", "small", "tea"], words_at([0, 10, 20], [10] * 3, [1] * 3)
     found = dictation_measures(order_opinion(), names, words, np.array([0, math.log(2), 0]))
     assert found["vocabulary_fit"] == pytest.approx([0, 0, -math.log1p(4)])
-    assert found["sure_but_unfit"] == pytest.approx(np.log1p([0, 30 / 4, 30]))
+    assert found["sure_but_unfit"] == pytest.approx(np.log1p([15, 30 / 4, 30]))
+
+
+def test_the_second_search_tells_how_well_and_how_likely_the_speech_around_a_word_is():
+    names, words = ["a", "small", "tea"], words_at([0, 10, 20], [10] * 3, [1] * 3)
+    found = dictation_measures(order_opinion(), names, words, np.zeros(3))
+    # Each word's window has 40 frames. Of the utterance, they hold frames 0 to 24, all, and 5 to 29.
+    assert found["second_fit"] == pytest.approx(-np.log1p(np.array([20, 40, 40]) / 40))
+    assert np.exp(found["second_surprise"]) == pytest.approx(0.02 + np.array([10.5, 15, 14.5]) / 40)
+    agreed = np.array([0.67**2 + 0.33**2, 0.85**2 + 0.15**2, 0.95**2 + 0.05**2])
+    frames = np.array([[10, 10, 5], [10, 10, 10], [5, 10, 10]])
+    assert found["second_certainty"] == pytest.approx(logit(frames @ agreed / 40, margin=0.02))
 
 
 def test_an_utterance_goes_by_its_worst_word_that_matters():

@@ -14,6 +14,7 @@ from tiny_models import PHONES, saved, tiny_model
 from sphinx_confidence import Decoder, InputError
 from sphinx_confidence.fusion.modelfile import read_model
 from sphinx_confidence.records import Mode
+from sphinx_confidence.search.weighing import USUAL_WEIGHTS
 
 
 def full_model(kind="small"):
@@ -22,7 +23,7 @@ def full_model(kind="small"):
         model.instruments,
         common_words=common_words(["cat", "a", "elephant"]),
         slip_rates=-np.random.default_rng(0).random((PHONES + 1, PHONES + 1)),
-        rescoring=np.array([0.1, 0.02, 0.7, -0.2, -1]),
+        rescoring=USUAL_WEIGHTS * 1.5,
     )
     corrected = {Mode.GRAMMAR: replace(model.modes[Mode.GRAMMAR], accept=0.625)}
     return replace(model, instruments=instruments, corrected=corrected)

@@ -21,7 +21,7 @@ from sphinx_confidence.decoding.lattice import parse_lattice
 from sphinx_confidence.fusion.modelfile import read_model
 from sphinx_confidence.measures.catalogue import MEASURES
 from sphinx_confidence.measures.lattice import lattice_measures, rescored_posteriors
-from sphinx_confidence.search.rescoring import word_links
+from sphinx_confidence.search.lattices import word_links
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "40"))
 MEMORY_CAP = 400 << 20

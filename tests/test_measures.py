@@ -19,7 +19,8 @@ from sphinx_confidence.measures.tables import (
     deviation_tails,
     transition_durations,
 )
-from sphinx_confidence.search.rescoring import lattice_links, ngram_log_probs, word_links
+from sphinx_confidence.search.lattices import lattice_links, word_links
+from sphinx_confidence.search.rescoring import ngram_log_probs
 from sphinx_confidence.training.tables import fit_durations
 
 # "a" or "b" in frames 0 to 9, then "c" to the end. The "b" path has a second "c" that starts two frames late.

@@ -1,7 +1,5 @@
 """What each search mode accepts and rejects."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from material import corpus_rows, feed, grammar, needs_corpus, needs_testdata, raw, samples_of
@@ -9,7 +7,7 @@ from robot_task import DICT, GRAMMAR, LM, SAID, SAMPLES, hush
 
 from sphinx_confidence import Decoder, InputError
 from sphinx_confidence.decoding.decoder import KEYWORD_FRAMES
-from sphinx_confidence.fusion.modelfile import default_model_path, read_model, write_model
+from sphinx_confidence.scoring.verdicts import unknown_flags
 
 NOISE = np.random.default_rng(0).normal(0, 2000, 16000).astype(np.int16)
 
@@ -97,11 +95,14 @@ def test_allphone_gives_each_phone_a_confidence():
     assert {seg.confidence for seg in decoder.seg() if seg.word == "SIL"} == {None}
 
 
-def test_neighbouring_flags_merge_into_a_region_with_the_phones_heard(tmp_path):
-    model = read_model(default_model_path())
-    with (tmp_path / "m").open("wb") as file:
-        write_model(replace(model, modes={mode: replace(fitted, oov=0) for mode, fitted in model.modes.items()}), file)
-    decoder = Decoder(dict=DICT, lm=LM, flag_oov=True, confidence_model=tmp_path / "m", loglevel="FATAL")
+def test_a_word_that_is_probably_right_is_never_flagged():
+    flags = unknown_flags(np.array([0.3, 0.8, 0.1, 0.01]), np.array([0.6, 0.05, 0.3, 0.3]), threshold=0.2)
+    assert flags.tolist() == [False, True, True, False]
+
+
+def test_neighbouring_flags_merge_into_a_region_with_the_phones_heard(monkeypatch):
+    monkeypatch.setattr("sphinx_confidence.scoring.fusing.unknown_flags", lambda scores, *_: scores >= 0)
+    decoder = Decoder(dict=DICT, lm=LM, flag_oov=True, loglevel="FATAL")
     result = feed(decoder, np.concatenate([SAMPLES, hush(1), SAMPLES])).result()
     assert [(region.first, region.last) for region in result.oov_regions] == [(0, 11), (12, 23)]
     assert "T ER N L EH F" in " ".join(result.oov_regions[0].phones)

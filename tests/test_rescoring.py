@@ -6,15 +6,21 @@ import zlib
 
 import numpy as np
 import pytest
-from made_up import MDEF, aligned, emissions, ids, random_scores, scores_of
+from made_up import MDEF, aligned, common_words, emissions, ids, random_scores, scores_of
 from test_search import paths_through, text_of
 
-from sphinx_confidence.search import rescoring
-from sphinx_confidence.search.rescoring import expand, lattice_links, rescore
-from sphinx_confidence.snapshot import Lattice
+from sphinx_confidence.search import histories, rescoring, weighing
+from sphinx_confidence.search.lattices import word_links
+from sphinx_confidence.search.links import Links
+from sphinx_confidence.search.opinion import filler_token
+from sphinx_confidence.search.proposals import Vocabulary, propose
+from sphinx_confidence.search.rescoring import expand, rescore
+from sphinx_confidence.search.spotting import PAUSE_ENTRY, STEP, spot
+from sphinx_confidence.snapshot import Lattice, Token
 
-WEIGHTS = np.array([0.03, 0.2, 0.8, -0.3, -1.0])
-NETWORK, LANGUAGE = np.eye(5)[[0, 2]]
+
+def weights(**named):
+    return np.array([named.get(name.replace(" ", "_"), 0.0) for name in weighing.SCORES])
 
 
 def lattice_of(columns, rng, frames=18):
@@ -29,66 +35,114 @@ def lattice_of(columns, rng, frames=18):
     return Lattice(words, tuple(map(tuple, words)), entries, frames * column_of, sources, targets, acoustic, posteriors)
 
 
+def vocabulary_of(words, lacking=()):
+    return Vocabulary(common_words(words), lambda word, phones: None if word in lacking else word)
+
+
+def expanded(columns, scores, language, vocabulary=None, seed=0):
+    """The decoder's own words are the first of each column."""
+    lattice = lattice_of(columns, np.random.default_rng(seed))
+    own = [Token(word, 18 * i, 18 * i + 17, 1.0, (tuple(word),), False) for i, (word, *_) in enumerate(columns, 1)]
+    proposals = propose(lattice, [filler_token(0, 18), *own], vocabulary, scores, MDEF)
+    return expand(proposals, word_links(lattice, lattice.posteriors), scores, MDEF, language)
+
+
 def any_trigram(words):
     """Another value for each word after each history."""
     return -(zlib.crc32(" ".join(words).encode()) % 400) / 100
 
 
-def words_on(lattice, path):
-    return [lattice.words[lattice.entries[lattice.sources[link]]] for link in path]
-
-
-def path_scores(lattice, path, scores):
-    words = words_on(lattice, path)
+def path_score(proposals, path, scores):
+    words = [proposals.words[entry] for entry in proposals.entries[path]]
     network = 0
-    for word, link in zip(words, path, strict=True):
-        own = scores.at(slice(lattice.frames[lattice.sources[link]], lattice.frames[lattice.targets[link]]))
+    for word, row in zip(words, path, strict=True):
+        own = scores.at(slice(proposals.starts[row], proposals.ends[row]))
         network += aligned(emissions(own, ids(word or "_"), MDEF))
     sentence = ["<s>", *filter(None, words), "</s>"]
     language = sum(any_trigram(tuple(sentence[max(i - 2, 0) : i + 1][::-1])) for i in range(1, len(sentence)))
-    return [network, lattice.acoustic[path].sum(), language, len(sentence) - 2, words.count("")]
+    return 0.03 * network + 0.8 * language - 0.3 * (len(sentence) - 2) + 0.2 * len("".join(words))
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("nodes_at_once", [2, 2000])
-def test_link_posteriors_are_those_of_whole_paths_under_the_trigram(seed, nodes_at_once, monkeypatch):
-    monkeypatch.setattr(rescoring, "HISTORIES", 100)
-    monkeypatch.setattr(rescoring, "NODES_AT_ONCE", nodes_at_once)
-    rng = np.random.default_rng(seed)
-    lattice = lattice_of([["a", "the"], ["cat", "", "cut"], ["sat", "a"], ["down", "", "on"]], rng)
-    scores = random_scores(rng, lattice.frames[-1], MDEF)
-    paths = paths_through(lattice_links(lattice))
-    weights = np.exp([WEIGHTS @ path_scores(lattice, path, scores) for path in paths])
-    expected = [weights @ [link in path for path in paths] / weights.sum() for link in range(len(lattice.sources))]
-    opinion = rescore(expand(lattice, lattice.posteriors, scores, MDEF, any_trigram), WEIGHTS)
+@pytest.mark.parametrize("chains_at_once", [2, 2000])
+def test_posteriors_are_those_of_whole_paths_under_the_trigram(seed, chains_at_once, monkeypatch):
+    monkeypatch.setattr(histories, "HISTORIES", 100)
+    monkeypatch.setattr(histories, "BEAM", math.inf)
+    monkeypatch.setattr(weighing, "CHAINS_AT_ONCE", chains_at_once)
+    scores = random_scores(np.random.default_rng(seed), 90, MDEF)
+    expansion = expanded([["a", "the"], ["cat", "", "cut"], ["sat", "a"], ["down", "", "on"]], scores, any_trigram)
+    proposals = expansion.proposals
+    paths = paths_through(Links.in_time(proposals.starts, proposals.ends))
+    assert len(paths) == 2 * 3 * 2 * 3
+    chances = np.exp([path_score(proposals, path, scores) for path in paths])
+    expected = [chances @ [row in path for path in paths] / chances.sum() for row in range(len(proposals.starts))]
+    opinion = rescore(expansion, weights(network=0.03, language_model=0.8, is_a_word=-0.3, phones=0.2))
     assert opinion.links.posteriors == pytest.approx(expected, abs=1e-6)
 
 
-def test_the_words_have_the_fewest_expected_errors_though_another_sentence_is_likelier():
+def test_the_words_have_the_fewest_expected_errors_though_another_sentence_is_likelier(monkeypatch):
+    monkeypatch.setattr(histories, "BEAM", math.inf)
     chances = {("tin", "cup"): 0.4, ("ten", "cap"): 0.3, ("ten", "cop"): 0.3}
 
     def language(words):
         return math.log(chances.get(words[:0:-1], 1e-9)) if words[0] == "</s>" else 0.0
 
-    lattice = lattice_of([["tin", "ten"], ["cup", "cap", "cop"]], np.random.default_rng(0))
-    assert (
-        text_of(rescore(expand(lattice, lattice.posteriors, scores_of("_" * 9), MDEF, language), LANGUAGE)) == "ten cup"
-    )
+    expansion = expanded([["tin", "ten"], ["cup", "cap", "cop"]], scores_of("_" * 9), language)
+    assert text_of(rescore(expansion, weights(language_model=1))) == "ten cup"
 
 
 def test_the_network_chooses_and_the_fit_shows_where_no_word_was_said():
-    lattice = lattice_of([["tin", "ten"], ["cup", "cap"]], np.random.default_rng(0))
-    opinion = rescore(expand(lattice, lattice.posteriors, scores_of("___ ten cxp"), MDEF, any_trigram), NETWORK)
+    expansion = expanded([["tin", "ten"], ["cup", "cap"]], scores_of("___ ten cxp"), any_trigram)
+    opinion = rescore(expansion, weights(network=1))
     assert [(token.word, token.start_frame, token.end_frame) for token in opinion.tokens[1:2]] == [("ten", 18, 35)]
-    pause, right, wrong = opinion.fits.reshape(3, 18).mean(axis=1)
-    assert len(opinion.fits) == 54 and min(pause, right) >= 0 and right - wrong == pytest.approx(12 / 3)
+    for by_frame in (opinion.fits, opinion.expected[:, 0]):
+        pause, right, wrong = by_frame.reshape(3, 18).mean(axis=1)
+        assert min(pause, right) >= 0 and right - wrong == pytest.approx(12 / 3)
 
 
-def test_pruning_to_next_to_nothing_keeps_the_likeliest_path(monkeypatch):
-    monkeypatch.setattr(rescoring, "LINKS_PER_FRAME", 0)
-    monkeypatch.setattr(rescoring, "HISTORIES", 1)
-    rng = np.random.default_rng(0)
-    lattice = lattice_of([["a", "the"], ["cat", "cot", "cut"], ["sat", "set"]], rng)
-    likeliest = max(paths_through(lattice_links(lattice)), key=lambda path: lattice.posteriors[path].prod())
-    expansion = expand(lattice, lattice.posteriors, random_scores(rng, 72, MDEF), MDEF, any_trigram)
-    assert text_of(rescore(expansion, WEIGHTS)).split() == words_on(lattice, likeliest)[1:]
+def test_the_decoders_words_keep_a_posterior_however_hard_the_pruning(monkeypatch):
+    monkeypatch.setattr(rescoring, "PROPOSALS_PER_FRAME", 0)
+    monkeypatch.setattr(histories, "HISTORIES", 1)
+    expansion = expanded(
+        [["a", "the"], ["cat", "cot", "cut"], ["sat", "set"]], scores_of("___ the cut set"), any_trigram
+    )
+    opinion = rescore(expansion, weights(network=0.1))
+    assert text_of(opinion) == "the cut set"
+    kept = {opinion.links.words[spelling] for spelling in opinion.links.spellings[opinion.links.posteriors > 0]}
+    assert kept == {"", "a", "cat", "sat", "the", "cut", "set"}
+
+
+@pytest.mark.parametrize(("lacking", "text"), [((), "to cart"), (("cart",), "to cat")])
+def test_words_outside_the_lattice_are_found_unless_the_decoder_lacks_them(lacking, text):
+    vocabulary = vocabulary_of(["to", "cart", "cat", "dog"], lacking)
+    expansion = expanded([["tin"], ["cup"]], scores_of("___ to cart"), lambda words: -5.0, vocabulary)
+    assert text_of(rescore(expansion, weighing.USUAL_WEIGHTS)) == text
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_every_word_that_was_said_is_spotted_in_its_place(seed):
+    rng = np.random.default_rng(seed)
+    words = sorted({"".join(rng.permutation(list("abcdefg"))[: rng.integers(2, 7)]) for _ in range(300)})
+    said = [part for word in rng.choice(words, 5).tolist() for part in (word, "__")]
+    vocabulary = common_words(words)
+    spotted = spot(vocabulary, scores_of("".join(said), noise=1.0), MDEF)
+    names = ["__" if entry == PAUSE_ENTRY else vocabulary.words[entry] for entry in spotted.entries]
+    edges = np.cumsum([0, *map(len, said)]) * 6 // STEP
+    assert set(zip(said, edges, edges[1:], strict=False)) <= set(zip(names, spotted.starts, spotted.ends, strict=True))
+
+
+def test_words_that_sound_the_same_are_spotted_together():
+    vocabulary = common_words(["to", "t o", "tea"])
+    spotted = spot(vocabulary, scores_of("_to_"), MDEF)
+    assert {"to", "t o"} <= {vocabulary.words[entry] for entry in spotted.entries[spotted.starts == 2]}
+
+
+@pytest.mark.parametrize("frames", [1, 2, 3, 4, 50])
+@pytest.mark.parametrize("words", [[], ["a", "cat"]])
+def test_what_is_spotted_in_any_scores_reaches_from_end_to_end(frames, words):
+    vocabulary = common_words(["a", "cat"]).only(np.full(2, bool(words)))
+    spotted = spot(vocabulary, random_scores(np.random.default_rng(frames), frames, MDEF), MDEF)
+    reached = {0}
+    for start, end in sorted(zip(spotted.starts.tolist(), spotted.ends.tolist(), strict=True)):
+        reached |= {end} if start in reached else set()
+    assert max(reached) == math.ceil(frames / STEP)

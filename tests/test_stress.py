@@ -82,6 +82,7 @@ decoder = Decoder(dict={DICT!r}, lm={LM!r}, flag_oov=True)
 decoder.start_utt(), decoder.process_raw(open("examples/hello.wav", "rb").read()[44:]), decoder.end_utt()
 assert decoder.hyp().confidence and state() == before
 heavy = {{"scipy", "skfuzzy", "sklearn", "torch", "av", "click", "rich", "huggingface_hub", "safetensors"}}
+heavy.add("numpy.ma")
 print(*sorted(set(sys.modules) & heavy), end="")
 """
     run = python("-c", script, cwd=ROOT)

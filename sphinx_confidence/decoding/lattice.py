@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pocketsphinx
 
-from sphinx_confidence.arrays import Floats, Ints
+from sphinx_confidence.arrays import Floats, Ints, distinct
 from sphinx_confidence.snapshot import Lattice, Pronunciation
 
 LOWEST_POSTERIOR = 1e-7
@@ -83,7 +83,7 @@ def parse_lattice(text: bytes, lookup: Lookup, frame_rate: float, frames: int) -
     forward = (starts[htk.first_node] <= link_starts) & (link_starts < starts[links.targets])
     links = links.take(np.flatnonzero(forward))
 
-    nodes = np.unique(np.concatenate([links.sources, links.targets, [htk.first_node, added_node]]))
+    nodes = distinct(links.sources, links.targets, np.array([htk.first_node, added_node]))
     nodes = nodes[np.lexsort((nodes != htk.first_node, starts[nodes]))]  # by time, from the first node
     renumbered = np.empty(added_node + 1, dtype=int)
     renumbered[nodes] = np.arange(len(nodes))

@@ -23,7 +23,7 @@ from sphinx_confidence.measures.instruments import Instruments
 from sphinx_confidence.measures.tables import LEVELS, DurationTable, LikelihoodTable
 from sphinx_confidence.options import models_folder
 from sphinx_confidence.records import Mode, SpanModel
-from sphinx_confidence.search.rescoring import SCORES
+from sphinx_confidence.search.weighing import SCORES
 
 FORMAT = 2
 MAX_BYTES = 256 << 20  # unpacked

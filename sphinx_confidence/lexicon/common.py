@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import compress
 
 import numpy as np
 
-from sphinx_confidence.arrays import Floats, Ints
+from sphinx_confidence.arrays import Bools, Floats, Ints
 
 LONGEST = 12  # phones
 FARTHEST = 2  # phones changed, added or dropped
 NO_PHONE = 255
+ALIKE_WORDS = 14000  # pronunciations
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +25,18 @@ class CommonWords:
 
     def pronunciation(self, entry: int) -> tuple[int, ...]:
         return tuple(self.phones[: self.sizes[entry], entry].tolist())
+
+    def only(self, kept: Bools) -> "CommonWords":
+        words = tuple(compress(self.words, kept.tolist()))
+        return CommonWords(words, self.phones.compress(kept, axis=1), self.sizes[kept], self.log_probs[kept])
+
+
+@lru_cache(maxsize=4)
+def commonest(common: CommonWords) -> CommonWords:
+    """Those worth trying in another word's place."""
+    if len(common.words) <= ALIKE_WORDS:
+        return common
+    return common.only(common.log_probs >= np.partition(common.log_probs, -ALIKE_WORDS)[-ALIKE_WORDS])
 
 
 @lru_cache(maxsize=4096)

@@ -64,6 +64,10 @@ OF_WORST_WORD = (
     *("worst_slip_margin", "worst_addition_margin", "likely_alike_margin", "omission_margin"),
     *("net_total_ratio", "worst_stretch"),
 )
+OF_INSERTION = (
+    *("log_phones", "log_frames", "net_speech", "run_words"),
+    *("confidence", "previous_confidence", "next_confidence"),
+)
 PHONE_MARGINS = {
     "change_margin": "lead over another phone",
     "plain_change_margin": "lead over another phone, however often the two are confused",
@@ -169,6 +173,9 @@ MEASURES = {
         {Group.LATTICE, Group.NETWORK, Group.SEARCH},
         False,
         vocabulary_fit=("fit of the best words in the vocabulary", units.SQUASHED),
+        second_fit=("fit of the second search's words", units.SQUASHED),
+        second_surprise=("rarity of the second search's words", units.LOG_SCORE),
+        second_certainty=("second search's certainty of any one word", units.LOG_ODDS),
         sure_but_unfit=("clear sounds that no word fits", units.LOG1P_SCORE),
     ),
     **_group({Group.SEARCH}, False, unknown_share=("share of speech that the vocabulary lacks", units.LOG_SCORE)),
@@ -177,6 +184,7 @@ MEASURES = {
         {Group.NETWORK, Group.SEARCH},
         False,
         meaning_posterior=("posterior of the sentence, or of its tags, in the grammar", units.LOG_ODDS),
+        log_tags=("number of tags", units.LOG1P_COUNT),
         grammar_fit=("fit of the grammar's best sentence", units.SQUASHED),
         harmless_doubt=("posterior of other words with the same tags", units.SHARE),
     ),
@@ -189,6 +197,9 @@ MEASURES = {
         candidate_shortfall=("candidate's lead over the best word that sounds alike", units.SQUASHED),
         candidate_frequency=("candidate's frequency", units.LOG_FREQUENCY),
         candidate_is_nothing="candidate is no word",
+        candidate_rank=("number of likelier candidates", units.LOG1P_COUNT),
+        candidate_letters=("candidate's number of letters", units.LOG1P_COUNT),
+        candidate_unsearched="second search has missed the candidate",
     ),
     **_group(
         {Group.FUSED},
@@ -222,4 +233,8 @@ MEASURES |= {
         ("least", "worst word", OF_WORST_WORD),
     )
     for name in names
+}
+MEASURES |= {
+    f"nothing_{name}": replace(MEASURES["candidate_is_nothing"], meaning=f"{MEASURES[name].meaning}, if none was said")
+    for name in OF_INSERTION
 }

@@ -7,6 +7,7 @@ import numpy as np
 from sphinx_confidence.acoustics.alignment import Lexical, StateAlignment, align_states, lexical
 from sphinx_confidence.acoustics.model import AcousticModel
 from sphinx_confidence.arrays import Bools, Floats, Ints, group_means, logit
+from sphinx_confidence.lexicon.common import commonest
 from sphinx_confidence.lexicon.text import base_word
 from sphinx_confidence.measures.acoustic import Measures, acoustic_measures
 from sphinx_confidence.measures.alternatives import Candidates, sentence_candidates, word_candidates
@@ -19,7 +20,7 @@ from sphinx_confidence.measures.opinion import dictation_measures, grammar_measu
 from sphinx_confidence.measures.posteriors import network_measures
 from sphinx_confidence.measures.rivals import Rivals, find_rivals, rival_measures
 from sphinx_confidence.search.edits import Units
-from sphinx_confidence.search.rescoring import word_links
+from sphinx_confidence.search.lattices import word_links
 from sphinx_confidence.search.sentences import GrammarSearch
 from sphinx_confidence.snapshot import Snapshot
 
@@ -85,7 +86,8 @@ def _with_the_network(
     for prefix, links in hearing.rescorings.items():
         measures |= lattice_measures(links, names, words, prefix)
     units = Units.of(words, network.phone_lengths, len(hearing.speech), model.mdef)
-    rivals = find_rivals(hearing.scores, hearing.phones, words, units, instruments.common_words, model.mdef)
+    common = commonest(instruments.common_words) if instruments.common_words else None
+    rivals = find_rivals(hearing.scores, hearing.phones, words, units, common, model.mdef)
     if instruments.slip_rates is not None:
         of_words, of_phones = rival_measures(rivals, words, names, instruments.slip_rates)
         measures |= of_words

@@ -7,7 +7,7 @@ import numpy as np
 from sphinx_confidence.arrays import Floats, Ints, logit
 from sphinx_confidence.measures.acoustic import Measures
 from sphinx_confidence.measures.alternatives import Candidates
-from sphinx_confidence.measures.catalogue import OF_WORST_WORD
+from sphinx_confidence.measures.catalogue import OF_INSERTION, OF_WORST_WORD
 
 EDGE = 0.9  # the utterance's edge ends a run of errors much as a sure word does
 NEAR = 3  # words; one unknown word seldom spoils more
@@ -18,6 +18,7 @@ OF_OWNER = (
     *("confidence", "log_phones", "net_entropy", "vocabulary_fit", "sure_around", "grammar_fit"),
     *("worst_stretch_anywhere", "speech_left_over"),
 )
+UNSEARCHED = -7.0  # the log share of a candidate that the second search has as good as missed
 SHORT_RUN = 40  # frames; an unknown word is seldom shorter
 
 
@@ -81,7 +82,22 @@ def meaning_confidences(measures: Measures, confidences: Floats) -> Floats:
 def candidate_inputs(candidates: Candidates, measures: Measures) -> Measures:
     """Each candidate's own measures, and some of the word's that it would replace."""
     owners = {name: measures[name][candidates.owners] for name in OF_OWNER if name in measures}
-    return candidates.measures | owners
+    if "candidate_is_nothing" not in candidates.measures:  # they are sentences
+        return candidates.measures | owners
+    return candidates.measures | owners | _word_candidate_inputs(candidates, measures)
+
+
+def _word_candidate_inputs(candidates: Candidates, measures: Measures) -> Measures:
+    """What makes a word likely to be an insertion says nothing about the other candidates, so it is 0 for them."""
+    owners, own = candidates.owners, candidates.measures
+    is_nothing = own["candidate_is_nothing"]
+    places = np.lexsort((-own["candidate_posterior"], owners)).argsort()
+    inputs = {f"nothing_{name}": is_nothing * measures[name][owners] for name in OF_INSERTION if name in measures}
+    return inputs | {
+        "candidate_rank": np.log1p(places - owners.searchsorted(owners)),
+        "candidate_letters": np.log1p([len(text) for text in candidates.texts]),
+        "candidate_unsearched": (own["candidate_share"] < UNSEARCHED).astype(float),
+    }
 
 
 def phone_inputs(phones: Measures, word_of_phone: Ints, confidences: Floats) -> Measures:

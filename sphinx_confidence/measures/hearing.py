@@ -8,8 +8,10 @@ from sphinx_confidence.arrays import Floats
 from sphinx_confidence.lexicon.text import base_word
 from sphinx_confidence.measures.instruments import Instruments, Language, Search
 from sphinx_confidence.measures.lattice import network_link_scores, rescored_posteriors
+from sphinx_confidence.search.lattices import word_links
 from sphinx_confidence.search.opinion import Opinion
-from sphinx_confidence.search.rescoring import Expansion, expand, rescore, word_links
+from sphinx_confidence.search.proposals import propose
+from sphinx_confidence.search.rescoring import Expansion, expand, rescore
 from sphinx_confidence.search.scores import FrameScores, frame_scores
 from sphinx_confidence.search.sentences import GrammarSearch
 from sphinx_confidence.search.slots import WordLinks
@@ -41,19 +43,21 @@ def searched(
         return replace(hearing, opinion=search(hearing.scores, [base_word(token.word) for token in snapshot.words]))
     if not snapshot.lattice:
         return hearing
-    hearing = with_rescorings(hearing, snapshot.lattice, mdef)
     if search is None or instruments.rescoring is None:
-        return hearing
-    return replace(hearing, opinion=rescore(expansion(hearing, snapshot.lattice, search, mdef), instruments.rescoring))
+        return _with_rescorings(hearing, snapshot.lattice, mdef)
+    return replace(hearing, opinion=rescore(expansion(hearing, snapshot, search, mdef), instruments.rescoring))
 
 
-def with_rescorings(hearing: Hearing, lattice: Lattice, mdef: ModelDefinition) -> Hearing:
+def expansion(hearing: Hearing, snapshot: Snapshot, language: Language, mdef: ModelDefinition) -> Expansion:
+    """For a snapshot with a lattice."""
+    lattice = snapshot.lattice
+    assert lattice
+    proposals = propose(lattice, snapshot.tokens, language.vocabulary, hearing.scores, mdef)
+    return expand(proposals, word_links(lattice, lattice.posteriors), hearing.scores, mdef, language.model)
+
+
+def _with_rescorings(hearing: Hearing, lattice: Lattice, mdef: ModelDefinition) -> Hearing:
+    """What the fusions of a format 1 file take, which has no weights for the second search."""
     scores = network_link_scores(lattice, mdef, hearing.posteriors.states, hearing.log_priors)
     posteriors = rescored_posteriors(lattice, scores)
     return replace(hearing, rescorings={name: word_links(lattice, values) for name, values in posteriors.items()})
-
-
-def expansion(hearing: Hearing, lattice: Lattice, language: Language, mdef: ModelDefinition) -> Expansion:
-    """Of the links that either rescoring finds likely."""
-    first, second = (links.posteriors for links in hearing.rescorings.values())
-    return expand(lattice, (first + second) / 2, hearing.scores, mdef, language.model)

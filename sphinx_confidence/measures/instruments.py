@@ -6,7 +6,8 @@ from sphinx_confidence.acoustics.networks import PhoneNetwork
 from sphinx_confidence.arrays import Floats
 from sphinx_confidence.lexicon.common import CommonWords
 from sphinx_confidence.measures.tables import DurationTable, LikelihoodTable
-from sphinx_confidence.search.rescoring import LanguageModel
+from sphinx_confidence.search.histories import LanguageModel
+from sphinx_confidence.search.proposals import Vocabulary
 from sphinx_confidence.search.sentences import GrammarSearch
 
 
@@ -30,6 +31,7 @@ class Language:
     model: LanguageModel
     is_small: bool  # made for commands, not for dictation
     unknown_share: float | None  # of running text that it cannot output; None without a list of common words
+    vocabulary: Vocabulary | None  # likewise
 
 
 Search = GrammarSearch | Language | None  # None for keywords, a text or phones

@@ -6,7 +6,7 @@ from sphinx_confidence.acoustics.alignment import Lexical
 from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.arrays import Floats, Ints, logit
 from sphinx_confidence.measures.acoustic import Measures
-from sphinx_confidence.search.rescoring import lattice_links, link_scores
+from sphinx_confidence.search.lattices import lattice_links, link_scores
 from sphinx_confidence.search.slots import WordLinks, slots_of
 from sphinx_confidence.snapshot import Lattice
 

@@ -6,26 +6,38 @@ from difflib import SequenceMatcher
 import numpy as np
 
 from sphinx_confidence.acoustics.alignment import Lexical
-from sphinx_confidence.arrays import Floats, group_means, logit, squash
+from sphinx_confidence.arrays import Floats, by_frame, group_means, logit, squash
 from sphinx_confidence.measures.acoustic import Measures
 from sphinx_confidence.measures.lattice import lattice_measures
 from sphinx_confidence.search.grammars import Grammar
 from sphinx_confidence.search.opinion import Opinion, Words
 
-AROUND = 10  # frames; the words in an unknown one's place seldom share its edges
+AROUND = 15  # frames; the words in an unknown one's place seldom share its edges
 
 Meaning = tuple[str, ...] | None
 
 
 def dictation_measures(opinion: Opinion, names: list[str], words: Lexical, entropy: Floats) -> Measures:
     """`entropy` [word] is the network's. A word is unknown when the network is sure, yet no word fits."""
+    assert opinion.expected is not None
+    links, (sound, language) = opinion.links, opinion.expected.T
+    lengths = words.lengths + 2 * AROUND
+
+    def around(values: Floats) -> Floats:
+        """[word]: the sum over its frames and those beside it."""
+        summed = np.append(0, values.cumsum())
+        firsts = words.starts - AROUND
+        return summed.take(firsts + lengths, mode="clip") - summed.take(firsts, mode="clip")
+
     fit = group_means(opinion.fits[words.frames], words.word_of_frame, len(names))
-    summed = np.append(0, np.minimum(opinion.fits + 1, 0).cumsum())
-    ends = words.starts + words.lengths
-    unfit = summed.take(words.starts - AROUND, mode="clip") - summed.take(ends + AROUND, mode="clip")
-    return lattice_measures(opinion.links, names, words, "second") | {
+    unfit = -around(np.minimum(opinion.fits + 1, 0))
+    agreement = by_frame(links.posteriors * links.agreement() / (links.ends - links.starts), links.starts, links.ends)
+    return lattice_measures(links, names, words, "second") | {
         "vocabulary_fit": squash(fit),
         "sure_but_unfit": np.log1p(unfit * np.exp(-2 * entropy)),
+        "second_fit": squash(around(sound) / lengths),
+        "second_surprise": np.log(0.02 - around(language) / lengths),
+        "second_certainty": logit(around(agreement) / lengths, margin=0.02),
     }
 
 
@@ -40,6 +52,7 @@ def grammar_measures(
         harmless += share * _differing(names, sentence)
     overall = {
         "meaning_posterior": float(logit(np.array(sum(same.values())))),
+        "log_tags": float(np.log1p(len(grammar.parse(names) or ()))),
         "grammar_fit": float(squash(opinion.fits.sum() / (speech.sum() + 10))),
     }
     return lattice_measures(opinion.links, names, words, "grammar") | {"harmless_doubt": harmless}, overall

@@ -67,7 +67,7 @@ class Fuser:
         scored = Scored(
             words,
             self.fitted,
-            confidence=self._whole(overall, measures, confidences),
+            confidence=self._whole(overall, measures, confidences, _acted_on(words, search)),
             is_command=isinstance(search, Language) and search.is_small,
             out_of_domain=self._out_of_domain(overall, evidence),
             loop_phones=loop_phones(evidence, self.mdef) if any(word.oov for word in words) else (),
@@ -129,13 +129,16 @@ class Fuser:
         sure = system(inputs) * ~evidence.silent[owners] if system else confidences[owners]
         return phone_records(evidence, sure, self.mdef, snapshot.first_frame, self.frame_rate)
 
-    def _whole(self, inputs: Measures, measures: Measures, confidences: Floats) -> float:
-        """By a fusion of its own, or else from the words and the chance that they are all that was said."""
+    def _whole(self, inputs: Measures, measures: Measures, confidences: Floats, acted_on: list[int]) -> float:
+        """By a fusion of its own, or else from the words and the chance that they are all that was said.
+
+        It is never surer than a word that a program acts on.
+        """
         product = self.fitted.span(confidences.tolist())
         if self._by_paper:
             return product
         if system := self.fitted.fusion(Target.UTTERANCE, inputs):
-            return min(system(inputs).item(), meaning_confidences(measures, confidences).min().item())
+            return min(system(inputs).item(), meaning_confidences(measures, confidences)[acted_on].min().item())
         complete = self.fitted.fusion(Target.COMPLETE, inputs)
         return product * complete(inputs).item() if complete else product
 
@@ -159,6 +162,12 @@ class Fuser:
 
         others = sentence_alternatives(self.fitted, evidence.other_sentences, measures, whole, search.grammar)
         return replace(scored, confidence=whole, tags=tuple(map(rated, tags or ())), alternatives=others)
+
+
+def _acted_on(words: tuple[Word, ...], search: Search) -> list[int]:
+    """The places of the words that have tags, or else of all."""
+    tags = search.grammar.parse([word.word for word in words]) if isinstance(search, GrammarSearch) else None
+    return [i for tag in tags or () for i in range(tag.first, tag.last + 1)] or list(range(len(words)))
 
 
 def _ceilings(measures: Measures) -> Floats | float:

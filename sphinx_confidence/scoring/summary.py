@@ -66,4 +66,14 @@ def _regions(words: Sequence[Word], loop_phones: Sequence[tuple[str, ...]]) -> t
             score = max((part.score for part in (before, region) if part.score is not None), default=None)
             region = OovRegion(before.start, word.end, before.first, i, before.phones + loop_phones[i], score)
         regions.append(region)
-    return tuple(regions)
+    return tuple(_with_overflow(region, words, loop_phones) for region in regions)
+
+
+def _with_overflow(region: OovRegion, words: Sequence[Word], loop_phones: Sequence[tuple[str, ...]]) -> OovRegion:
+    """A neighbour may have been stretched over the unknown word's edge. It then holds more sounds than phones."""
+    before, after, phones = region.first - 1, region.last + 1, region.phones
+    if before >= 0 and words[before].phones and words[before].end >= region.start:
+        phones = loop_phones[before][len(words[before].phones) :] + phones
+    if after < len(words) and words[after].phones and words[after].start <= region.end:
+        phones += loop_phones[after][: -len(words[after].phones)]
+    return replace(region, phones=phones)

@@ -30,10 +30,11 @@ def utterance_verdict(
 
 def unknown_flags(oov_scores: Floats, confidences: Floats, threshold: float) -> Bools:
     """[word]. An unknown word often comes out as several, and a part of its sounds is of no use to anybody."""
-    flags = oov_scores >= threshold
+    is_doubtful = confidences < 0.5  # a right word beside an unknown one would spoil the region's sounds
+    flags = is_doubtful & (oov_scores >= threshold)
     padded = np.pad(flags, 1)
     beside = padded[:-2] | padded[2:]
-    return flags | (beside & (confidences < 0.5) & (oov_scores >= NEIGHBOUR_SHARE * threshold))
+    return flags | (beside & is_doubtful & (oov_scores >= NEIGHBOUR_SHARE * threshold))
 
 
 def joint_verdict(mode: Mode, verdicts: Collection[Verdict | None]) -> Verdict | None:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sphinx_confidence.arrays import Floats, Ints
+from sphinx_confidence.arrays import Floats, Ints, distinct
 
 NO_PATH = -1e30
 
@@ -19,6 +19,11 @@ class Links:
     starts: Ints  # rising: the frame of each link's source
     first: Ints
     last: Ints
+
+    @classmethod
+    def in_time(cls, starts: Ints, ends: Ints) -> "Links":
+        """Whose nodes are times, from 0 to the latest end."""
+        return cls(starts, ends, starts, np.array([0]), ends.max(keepdims=True))
 
     @cached_property
     def nodes(self) -> int:
@@ -54,11 +59,23 @@ class Links:
 
     def best_path(self, scores: Floats) -> list[int]:
         """The links, or none if there is no path."""
-        backward = self.backward(scores, np.maximum)
+        return self.path_by(scores, self.backward(scores, np.maximum))
+
+    def path_by(self, scores: Floats, backward: Floats) -> list[int]:
+        """From each node it takes the link that is best by these backward totals."""
         order = np.argsort(scores + backward[self.targets])
-        onward = dict(zip(self.sources[order].tolist(), order.tolist(), strict=True))  # the last, and best, stays
-        node, path = int(self.first[0]), []
-        while node in onward and backward[node] > NO_PATH / 10:
-            path.append(onward[node])
-            node = int(self.targets[path[-1]])
+        onward = np.full(self.nodes, -1)
+        onward[self.sources[order]] = order  # the last, and best, stays
+        node, path = self.first[0], []
+        while onward[node] >= 0 and backward[node] > NO_PATH / 10:
+            path.append(int(onward[node]))
+            node = self.targets[path[-1]]
         return path
+
+
+def likely_spans(starts: Ints, ends: Ints, scores: Floats, most: int) -> Ints:
+    """The places of about this many spans of time, with the highest posteriors. One whole path is among them."""
+    links = Links.in_time(starts, ends)
+    backward = links.backward(scores)
+    through = links.forward(scores)[starts] + scores + backward[ends]
+    return distinct(np.argsort(-through)[:most], np.array(links.path_by(scores, backward)))

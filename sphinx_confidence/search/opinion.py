@@ -18,6 +18,7 @@ class Opinion:
     links: WordLinks
     sentences: dict[Words, float]  # under a grammar: the likeliest, in order, with their posteriors
     fits: Floats  # [frame]: how well the words that fit best do so, in nats against the likeliest phones
+    expected: Floats | None = None  # in dictation: [frame, (network, language model)], the mean scores of its words
 
 
 def filler_token(start: int, end: int) -> Token:

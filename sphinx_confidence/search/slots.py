@@ -45,10 +45,14 @@ class WordLinks:
 
     def agreement(self) -> Floats:
         """[link]: the posterior of its word, summed over its frames."""
+        return self.summed(self.spellings, self.starts, self.ends)
+
+    def summed(self, spellings: Ints, starts: Ints, ends: Ints) -> Floats:
+        """The posterior of each of these words, summed over the given frames. It is 0 for the spelling -1."""
         times, levels = self.levels
-        summed = np.append(0, (levels[:-1] * np.diff(times)).cumsum())
-        starts, ends = (times.searchsorted(self.time(self.spellings, edge)) for edge in (self.starts, self.ends))
-        return summed[ends] - summed[starts]
+        totals = np.append(0, (levels[:-1] * np.diff(times)).cumsum())
+        before, after = (np.interp(self.time(spellings, edge), times, totals) for edge in (starts, ends))
+        return after - before
 
 
 @dataclass(frozen=True, eq=False)

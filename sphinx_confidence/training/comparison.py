@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from sphinx_confidence.evaluation.metrics import measure
-from sphinx_confidence.measures.catalogue import Group
+from sphinx_confidence.measures.catalogue import MEASURES, Group
 from sphinx_confidence.training.datasets import word_dataset
 from sphinx_confidence.training.examples import Example
 from sphinx_confidence.training.fusions import PAPER_INPUTS, Rung, examples_for
@@ -42,7 +42,7 @@ def compare(examples: Sequence[Example], method: Method) -> Iterator[str]:
         if name == "as given" or variant != method:
             yield _row(name, data, names, variant)
     yield from _heading("Groups")
-    groups = [group for group in Group if group != Group.FUSED]
+    groups = [group for group in Group if any(group in MEASURES[name].groups for name in names)]
     for count, group in enumerate(groups, 1):
         yield _row(f"+ {group}", data, Rung(frozenset(groups[count:])).inputs(names), method)
 

@@ -10,13 +10,15 @@ from sphinx_confidence.acoustics.alignment import Lexical, align_states, lexical
 from sphinx_confidence.acoustics.filterbank import Filterbank
 from sphinx_confidence.acoustics.frontend import MelEnergies, log_energy
 from sphinx_confidence.acoustics.model import AcousticModel
+from sphinx_confidence.acoustics.networks.posteriors import Posteriors
 from sphinx_confidence.acoustics.noise import NoiseRemover
 from sphinx_confidence.acoustics.normalisation import batch_cepstra
 from sphinx_confidence.acoustics.viterbi import Chains, state_durations
-from sphinx_confidence.arrays import Floats, Ints
+from sphinx_confidence.arrays import Bools, Floats, Ints, Samples
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.lexicon.pronouncing import variants
 from sphinx_confidence.lexicon.text import dictionary_form, split_words
+from sphinx_confidence.scoring.scorer import Scorer
 from sphinx_confidence.search.compiling import PAUSE, Penalties, compile_graph
 from sphinx_confidence.search.graph import Arc, WordGraph
 from sphinx_confidence.search.paths import Step, best_path
@@ -47,6 +49,7 @@ class Utterance:
     seconds: float
     energies: Floats  # [frame, band]
     alignment: ForcedAlignment | None  # None without a transcript, or if it cannot be aligned
+    misread: Bools | None = None  # [frame]: a learner did not say the word as it is written
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +101,14 @@ def cleaned_log_mel(energies: Floats, bank: Filterbank) -> Floats:
     return log_energy(NoiseRemover()(energies) if bank.remove_noise else energies)
 
 
+def first_posteriors(scorer: Scorer, energies: Floats, samples: Samples) -> Posteriors:
+    """By the scorer's network or, without one, by the Gaussians."""
+    log_mel, network = cleaned_log_mel(energies, scorer.bank), scorer.model.instruments.network
+    if network:
+        return network.posteriors(log_mel, samples)
+    return gaussian_posteriors(scorer.acoustic, batch_cepstra(log_mel @ scorer.bank.to_cepstra))
+
+
 def _align(trial: Trial, words: tuple[str, ...]) -> Arrays:
     hook, scorer = hook_for(without_search(trial.options)), scorer_for(trial.options)
     bank, model, network = Filterbank.from_config(hook.config), scorer.acoustic, scorer.model.instruments.network
@@ -106,11 +117,9 @@ def _align(trial: Trial, words: tuple[str, ...]) -> Arrays:
     arrays = {"seconds": len(samples) / bank.samprate, "energies": energies}
     if not set(words) - {UNKNOWN_WORD} or not len(energies):
         return arrays
-    log_mel = cleaned_log_mel(energies, bank)
-    if network:
-        scores = frame_scores(network.posteriors(log_mel, samples), network.log_priors, model.mdef)
-    else:
-        scores = frame_scores(gaussian_posteriors(model, batch_cepstra(log_mel @ bank.to_cepstra)), 0.0, model.mdef)
+    scores = frame_scores(
+        first_posteriors(scorer, energies, samples), network.log_priors if network else 0.0, model.mdef
+    )
     pronunciations = {word: () if word == UNKNOWN_WORD else variants(hook.lookup_word, word) for word in words}
     arcs = tuple(Arc(i, i + 1, word) for i, word in enumerate(words))
     graph = compile_graph(WordGraph(len(words) + 1, arcs, {len(words): 0.0}, pronunciations), model.mdef, PENALTIES)

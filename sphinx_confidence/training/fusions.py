@@ -23,17 +23,16 @@ PAPER_INPUTS = ("lsr", "hybrid_cm")
 OWN_EVIDENCE = ("lattice_", "stock_prob", "base_", "worst_base_")
 UTTERANCE_INPUTS = (
     *("utterance_", "log_words", "dynamic_range", "mean_offset", "sound_outside", "net_outside", "speech_"),
-    *("worst_stretch_anywhere", "least_", "all_words", "meaning_posterior", "grammar_fit"),
+    *("worst_stretch_anywhere", "least_", "all_words", "meaning_posterior", "grammar_fit", "log_tags"),
 )
-NOT_OF_WORDS = ("harmless_doubt", "meaning_posterior")  # a word is as right with tags as without
+NOT_OF_WORDS = ("harmless_doubt", "meaning_posterior", "log_tags")  # a word is as right with tags as without
 THRESHOLDS = {  # accept, reject
     Mode.DICTATION: (0.7, 0.3),
-    Mode.GRAMMAR: (0.6, 0.2),
+    Mode.GRAMMAR: (0.7, 0.2),
     Mode.KEYWORD: (0.5, 0.2),
     Mode.ALIGN: (0.6, 0.3),
     Mode.ALLPHONE: (0.7, 0.3),
 }
-LARGE_ACCEPT = {Mode.GRAMMAR: 0.7}  # that network is surer of right commands, and so can afford to be stricter
 LATER_TARGETS = {
     Mode.DICTATION: (Target.PHONE, Target.COMPLETE, Target.OOV, Target.OUT_OF_DOMAIN, Target.OTHER_WORD),
     Mode.GRAMMAR: (
@@ -85,7 +84,7 @@ def examples_for(rung: Rung, examples: Sequence[Example]) -> tuple[list[Example]
     return [example for example in examples if example.words.keys() >= needed], names
 
 
-def fit_mode(examples: Sequence[Example], method: Method, is_large: bool = False) -> ModeModel | None:
+def fit_mode(examples: Sequence[Example], method: Method) -> ModeModel | None:
     """For examples of one mode, all corrected or none. None if they are too few."""
     if not examples:
         return None
@@ -116,8 +115,6 @@ def fit_mode(examples: Sequence[Example], method: Method, is_large: bool = False
     if settings is None:
         return None
     accept, reject = THRESHOLDS[mode]
-    if is_large:
-        accept = LARGE_ACCEPT.get(mode, accept)
     return ModeModel({target: tuple(systems) for target, systems in fusions.items()}, accept, reject, *settings)
 
 

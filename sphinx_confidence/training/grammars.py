@@ -12,6 +12,7 @@ NUMBERS = (
     *("fifty", "sixty", "seventy", "eighty", "ninety", "hundred"),
 )
 DIGITS = NUMBERS[:10]
+TAGGED_SHARE = 0.6
 SHORT_WORD = 3  # phones; the variants of such words, as "a" and "an", carry no tag
 
 
@@ -20,8 +21,8 @@ class GrammarMaker:
     phrases: Phrases
     rng: np.random.Generator
 
-    def around(self, sentence: Phrase) -> str:
-        """JSGF that has the sentence."""
+    def around(self, sentence: Phrase, tagged_share: float = TAGGED_SHARE) -> str:
+        """JSGF that has the sentence. If it has slots, they have tags with the given probability."""
         chance = self.rng.random()
         if set(sentence) <= set(NUMBERS) and chance < 0.6:
             rule = self._loop(sentence, DIGITS if set(sentence) <= set(DIGITS) else NUMBERS)
@@ -30,7 +31,7 @@ class GrammarMaker:
         elif chance < (0.85 if len(sentence) <= SHORT_PHRASE else 0.4):
             rule = self._list(sentence)
         else:
-            rule = self._template(sentence, tagged=self.rng.random() < 0.6)
+            rule = self._template(sentence, tagged=self.rng.random() < tagged_share)
         return f"#JSGF V1.0; grammar trial; public <command> = {rule};"
 
     def _words(self, count: int) -> Phrase:

@@ -18,20 +18,21 @@ from sphinx_confidence.lexicon.text import base_word
 from sphinx_confidence.measures.hearing import expansion
 from sphinx_confidence.measures.instruments import Language
 from sphinx_confidence.search.links import Links
-from sphinx_confidence.search.rescoring import word_links
+from sphinx_confidence.search.rescoring import Expansion
+from sphinx_confidence.search.weighing import USUAL_WEIGHTS
 from sphinx_confidence.training.examples import Question, further_searches
-from sphinx_confidence.training.forced import force_align
+from sphinx_confidence.training.forced import Utterance, force_align
 from sphinx_confidence.training.measuring import source_digest
 from sphinx_confidence.trials.cache import Arrays, Cache, content_key
 from sphinx_confidence.trials.decodes import examinations, scorer_for, scorer_with
 from sphinx_confidence.trials.trial import Trial
 
-COMMON_WORDS = 14000  # pronunciations
+COMMON_WORDS = 30000  # pronunciations
 UNSEEN_SLIPS = 0.3  # counted for every pair of phones
-FIRST_WEIGHTS = np.array([0.06, 0.03, 0.6, 0.5, 0.0])  # of `Expansion.scores`
-FIRST_STEPS = np.array([0.02, 0.01, 0.15, 0.4, 0.5])
+FIRST_STEPS = np.array([0.02, 0.15, 0.4, 0.5, 0.05, 0.3, 0.015, 0.01, 0.01, 0.003])  # from the usual weights
+SHORTEST_PAUSE = 15  # frames; a word in the middle of one is an error
 LOST_WORD = 0.03  # added to each spoken word's posterior, so that one that is hopeless weighs no more than this
-EVALUATIONS = 40
+EVALUATIONS = 100
 
 
 def common_words(hook: Hook, mdef: ModelDefinition) -> CommonWords | None:
@@ -85,11 +86,11 @@ class LabelledLattice:
     targets: Ints
     starts: Ints
     scores: Floats  # [link, score]
-    spoken: Ints  # [link]: the word of the transcript that it gets right, or -1
+    spoken: Ints  # [link]: the word or pause of the transcript that it gets right, or -1
 
 
 def label_lattice(model: Path, guide: Mapping[str, Any], trial: Trial, cache: Cache) -> LabelledLattice | None:
-    """A link gets a word right if it has its spelling and covers its middle."""
+    """With the second search's links for this trial. None if there are none, or no alignment to label them by."""
 
     def compute() -> Arrays:
         scorer = scorer_with(model, guide)
@@ -97,27 +98,33 @@ def label_lattice(model: Path, guide: Mapping[str, Any], trial: Trial, cache: Ca
         for examined in examinations(trial, scorer, cache):
             lattice, search = examined.snapshot.lattice, examined.search
             if utterance.alignment and examined.hearing and lattice and isinstance(search, Language):
-                expanded = expansion(examined.hearing, lattice, search, scorer.acoustic.mdef)
-                links = word_links(expanded.lattice, expanded.lattice.posteriors)
-                spoken = np.full(len(links.starts), -1)
-                middles = utterance.alignment.word_spans.mean(axis=1)
-                for i, spelling in enumerate(links.ids(list(utterance.words))):
-                    spoken[(links.spellings == spelling) & (links.starts <= middles[i]) & (middles[i] < links.ends)] = i
-                paths = expanded.links
-                scores = expanded.scores.astype(np.float32)
-                return vars(
-                    LabelledLattice(paths.sources, paths.targets, paths.starts, scores, spoken[expanded.originals])
-                )
+                expanded = expansion(examined.hearing, examined.snapshot, search, scorer.acoustic.mdef)
+                return vars(labelled(expanded, utterance))
         return {}
 
     arrays = cache.get(["lattice", source_digest(), content_key(model), trial.key(), trial.recording.text], compute)
     return LabelledLattice(**arrays) if arrays and len(arrays["sources"]) else None
 
 
+def labelled(expanded: Expansion, utterance: Utterance) -> LabelledLattice:
+    """A link gets a word right if it has its spelling and covers its middle. So does a filler a pause."""
+    assert utterance.alignment
+    proposals, links, said = expanded.proposals, expanded.links, utterance.alignment.word_spans
+    gaps = np.concatenate([[0], said.ravel(), [len(expanded.fits)]]).reshape(-1, 2)
+    pauses = gaps[gaps[:, 1] - gaps[:, 0] >= SHORTEST_PAUSE]
+    names = np.array(proposals.words)[proposals.entries]
+    spoken = np.full(len(names), -1)
+    middles = np.concatenate([pauses, said]).mean(axis=1)
+    for i, (word, middle) in enumerate(zip([""] * len(pauses) + list(utterance.words), middles, strict=True)):
+        spoken[(names == word) & (proposals.starts <= middle) & (middle < proposals.ends)] = i
+    scores = expanded.scores.astype(np.float32)
+    return LabelledLattice(links.sources, links.targets, links.starts, scores, spoken[expanded.originals])
+
+
 def fit_rescoring(lattices: Sequence[LabelledLattice]) -> Floats:
     """The weights that give the spoken words the highest posteriors. All lattices are searched as one."""
     if not lattices:
-        return FIRST_WEIGHTS
+        return USUAL_WEIGHTS
     parts = np.arange(len(lattices)).repeat([len(lattice.starts) for lattice in lattices])
     first_nodes = np.cumsum([0, *(max(lattice.sources.max(), lattice.targets.max()) + 2 for lattice in lattices)])
     first_words = np.cumsum([0, *(lattice.spoken.max() + 1 for lattice in lattices)])
@@ -133,8 +140,8 @@ def fit_rescoring(lattices: Sequence[LabelledLattice]) -> Floats:
     words = spoken[right] + first_words[parts[right]]
 
     def loss(steps: Floats) -> float:
-        posteriors = links.posteriors(scores @ (FIRST_WEIGHTS + steps * FIRST_STEPS), parts)
+        posteriors = links.posteriors(scores @ (USUAL_WEIGHTS + steps * FIRST_STEPS), parts)
         return -np.log(np.bincount(words, posteriors[right]) + LOST_WORD).sum()
 
-    best = minimize(loss, np.zeros(len(FIRST_WEIGHTS)), method="COBYQA", options={"maxfev": EVALUATIONS})
-    return (FIRST_WEIGHTS + best.x * FIRST_STEPS).round(4)
+    best = minimize(loss, np.zeros(len(FIRST_STEPS)), method="COBYQA", options={"maxfev": EVALUATIONS})
+    return (USUAL_WEIGHTS + best.x * FIRST_STEPS).round(4)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sphinx_confidence.acoustics.networks import LargeNetwork, PhoneNetwork
+from sphinx_confidence.acoustics.networks import PhoneNetwork
 from sphinx_confidence.decoding.guarded import SEARCH_KEYS
 from sphinx_confidence.decoding.searches import signature
 from sphinx_confidence.errors import InputError
@@ -27,6 +27,7 @@ from sphinx_confidence.training.forced import UNKNOWN_WORD, Utterance, first_sec
 from sphinx_confidence.training.fusions import Rung, examples_for, fit_mode
 from sphinx_confidence.training.fuzzy.method import Method
 from sphinx_confidence.training.measuring import measure
+from sphinx_confidence.training.misreadings import without_misread_words
 from sphinx_confidence.training.phrases import Phrases
 from sphinx_confidence.training.recipe import Recipe
 from sphinx_confidence.training.tables import fit_durations, fit_likelihoods, fit_paper
@@ -95,7 +96,10 @@ def collect(corpus: Corpus, options: Mapping[str, Any], plan: Plan, runner: Runn
         if not 0 < len(held) < len(utterances):
             raise InputError("a network needs more speakers, since some must be held out. Leave out --network-epochs.")
         untranscribed = _align([replace(recording, text="") for recording in corpus.untranscribed], guide, runner)
-        heard = [*utterances, *(replace(utterance, words=(UNKNOWN_WORD,)) for utterance in untranscribed)]
+        heard = [
+            *_as_said(utterances, corpus, guide, runner),
+            *(replace(utterance, words=(UNKNOWN_WORD,)) for utterance in untranscribed),
+        ]
         unheard, final = _networks(first, heard, guide, plan, runner)
         instruments = replace(model.instruments, network=unheard, slip_rates=None, rescoring=None)
         modes = {mode: fitted.portable() for mode, fitted in model.modes.items()}
@@ -116,15 +120,14 @@ def collect(corpus: Corpus, options: Mapping[str, Any], plan: Plan, runner: Runn
 def fit(material: Material, method: Method) -> ConfidenceModel:
     model = material.model
     modes, corrected = dict(model.modes), dict(model.corrected)
-    is_large = isinstance(model.instruments.network, LargeNetwork)
     for mode in Mode:
         examples = material.of(mode)
         logger.info("Fitting %s on %d words", mode, sum(len(example.right) for example in examples))
-        if fitted := fit_mode(examples, method, is_large):
+        if fitted := fit_mode(examples, method):
             modes[mode] = fitted
         else:
             logger.warning("Too few right or wrong words to fit %s; it keeps the shipped rules that apply.", mode)
-        if second := fit_mode(material.of(mode, corrected=True), method, is_large):
+        if second := fit_mode(material.of(mode, corrected=True), method):
             corrected[mode] = second
         if fitted and mode == Mode.DICTATION:
             data = word_dataset(examples_for(Rung(), examples)[0] or examples)
@@ -137,6 +140,16 @@ def _trusted(examples: Sequence[Example], corpus: Corpus) -> list[Example]:
     """A learner's command is right as it was meant, but an aligned word only as it was said, which no text tells."""
     learners = {recording.group for recording in corpus.learners}
     return [example for example in examples if example.mode != Mode.ALIGN or example.speaker not in learners]
+
+
+def _as_said(
+    utterances: Sequence[Utterance], corpus: Corpus, guide: Mapping[str, Any], runner: Runner
+) -> list[Utterance]:
+    """The same utterances, without labels on the words that learners got wrong."""
+    learners = set(corpus.learners)
+    trials = [Trial(utterance.recording, guide) for utterance in utterances if utterance.recording in learners]
+    checked = runner.map(without_misread_words, trials, "Checking the learners") if trials else []
+    return [*(utterance for utterance in utterances if utterance.recording not in learners), *checked]
 
 
 def _guide(options: Mapping[str, Any], plan: Plan) -> dict[str, Any]:

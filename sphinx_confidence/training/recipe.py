@@ -42,13 +42,15 @@ MINUTES = {
     "grammar foreign": 3,
     "short": 24,
     "cut": 50,  # of which the phrases that are cut out are a fifth
-    "long": 80,
+    "long": 110,
     "keyword": 40,
     "text": 50,
     "align": 36,
     "other text": 3,
     "allphone": 3,
 }
+# Under tags most near misses do no harm, as "could I get" for "can I get". So few wrong grammars have tags.
+TAGGED_MISSES = 0.15
 DECODED_SHARE = 0.6  # of the long commands go through PocketSphinx too; all the short ones do
 
 
@@ -182,9 +184,11 @@ class Recipe:
         is_short = len(said) <= SHORT_PHRASE
         is_near = rng.random() < (0.4 if is_short else 0.85)
         sentences = [said, self.phrases.faulty(said, rng) if is_near else self._other_command(rng)]
-        sentences += [said] * (not is_short and rng.random() < 0.5)
+        if not is_short:
+            sentences += [said, said, self.phrases.faulty(said, rng)]
         maker = GrammarMaker(self.phrases, rng)
-        first, *others = (maker.around(sentences[i]) for i in rng.permutation(len(sentences)))
+        grammars = [maker.around(one) if one == said else maker.around(one, TAGGED_MISSES) for one in sentences]
+        first, *others = (grammars[i] for i in rng.permutation(len(grammars)))
         options = self._stock() if is_short and "+" not in first and rng.random() < 0.5 else self._stock(**NO_LATTICE)
         trial = self._vary(replace(trial, options=options, search=(Mode.GRAMMAR, first)), rng, 0.4, LONGEST_PAUSE)
         if is_short or rng.random() < DECODED_SHARE:

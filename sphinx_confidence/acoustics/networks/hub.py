@@ -39,11 +39,13 @@ def _load(folder: str | None) -> Encoder:
 
 
 def _download() -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.constants import HF_HUB_CACHE
 
-    cached = try_to_load_from_cache(NAME, FILE)
-    if isinstance(cached, str):
-        return Path(cached)
+    # The client takes as long to import as PocketSphinx takes to start, so its cache is looked into directly.
+    if cached := sorted(Path(HF_HUB_CACHE).glob(f"models--{NAME.replace('/', '--')}/snapshots/*/{FILE}")):
+        return cached[0]
+    from huggingface_hub import hf_hub_download
+
     try:
         return Path(hf_hub_download(NAME, FILE))
     except Exception as error:  # the client raises its own errors, and those of whichever HTTP library it has

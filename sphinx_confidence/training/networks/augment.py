@@ -13,12 +13,16 @@ from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.acoustics.networks.small import SYLLABLE, network_inputs
 from sphinx_confidence.acoustics.noise import NoiseRemover
 from sphinx_confidence.arrays import Floats, Ints
-from sphinx_confidence.training.networks.targets import targets_at, with_lesson
+from sphinx_confidence.training.forced import UNLABELLED
+from sphinx_confidence.training.networks.splicing import Segments, Spliced
+from sphinx_confidence.training.networks.targets import targets_at, with_lesson, with_neighbours
 
-RECIPE = 1  # raise it when the distortions change
+RECIPE = 3  # raise it when the distortions change
 BATCH_FRAMES = 12000
 LONGEST_CUT = 600  # frames
 LONGEST_PAUSE = 200  # frames of noise before a cut, and after it
+SPLICED_CLIPS = 0.7
+SWAPPED_PHONES = 0.25  # in those
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +30,7 @@ class Clip:
     energies: Floats  # [frame, band], before noise removal
     labels: Ints  # [frame, (base state, left phone, right phone)]
     spoken: range  # the frames worth learning from: long pauses at the ends are left out
+    segments: Segments
     lesson: Ints | None = None  # [frame, output], from a teacher
 
 
@@ -33,6 +38,7 @@ class Clip:
 class Cut:
     clip: Clip
     frames: Ints  # of the clip; -1 is a pause that was added
+    neighbours: Ints  # as in `Spliced`
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,19 +60,34 @@ class Augmenter:
 
     def _cut(self, clip: Clip) -> Iterator[Cut]:
         """At new places in every epoch, so that batches of every length hold every kind of recording."""
-        count = int(len(clip.spoken) / self.rng.uniform(LONGEST_CUT / 4, LONGEST_CUT)) + 1
-        for frames in np.array_split(np.arange(clip.spoken.start, clip.spoken.stop), count):
+        speech = self._spliced(clip)
+        count = int(len(speech.frames) / self.rng.uniform(LONGEST_CUT / 4, LONGEST_CUT)) + 1
+        for part in np.array_split(np.arange(len(speech.frames)), count):
             padded = self.rng.random() < (0.3 if count == 1 else 0.08)
-            yield Cut(clip, np.pad(frames, self.rng.integers(LONGEST_PAUSE, size=2) * padded, constant_values=-1))
+            pauses = self.rng.integers(LONGEST_PAUSE, size=2) * padded
+            frames = np.pad(speech.frames[part], pauses, constant_values=-1)
+            neighbours = np.pad(speech.neighbours[part], [pauses.tolist(), [0, 0]], constant_values=UNLABELLED)
+            yield Cut(clip, frames, neighbours)
+
+    def _spliced(self, clip: Clip) -> Spliced:
+        """Without the long pauses at its ends."""
+        if self.rng.random() >= SPLICED_CLIPS:
+            return Spliced.unchanged(np.arange(clip.spoken.start, clip.spoken.stop))
+        whole = clip.segments.spliced(SWAPPED_PHONES, self.rng)
+        kept = (clip.spoken.start <= whole.frames) & (whole.frames < clip.spoken.stop)
+        return Spliced(whole.frames[kept], whole.neighbours[kept])
 
     def _batch(self, cuts: Sequence[Cut], length: int) -> tuple[Floats, Floats]:
         energies, targets = [], []
         for cut in cuts:
-            frames = cut.frames[np.linspace(0, len(cut.frames) - 1, length).round().astype(int)]
+            places = np.linspace(0, len(cut.frames) - 1, length).round().astype(int)
+            frames = cut.frames[places]
             clean = cut.clip.energies[frames] * (frames >= 0)[:, None]
             energies.append(self._spoil(self._warp(clean), padded=frames.min() < 0))
-            wanted, lesson = targets_at(cut.clip.labels, frames, self.mdef), cut.clip.lesson
-            targets.append(wanted if lesson is None else with_lesson(wanted, lesson, frames, self.mdef))
+            wanted = targets_at(cut.clip.labels, frames, self.mdef)
+            if cut.clip.lesson is not None:
+                wanted = with_lesson(wanted, cut.clip.lesson, frames, self.mdef)
+            targets.append(with_neighbours(wanted, cut.neighbours[places], self.mdef))
         spoilt = np.stack(energies, axis=1)
         cleaned = NoiseRemover()(spoilt) if self.bank.remove_noise else spoilt
         return np.stack([self._inputs(part) for part in log_energy(cleaned).swapaxes(0, 1)]), np.stack(targets)

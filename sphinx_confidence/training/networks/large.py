@@ -10,8 +10,10 @@ from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.acoustics.networks.large import SHAPE, LargeNetwork
 from sphinx_confidence.arrays import Floats, Ints
 from sphinx_confidence.formats.recording import Recording
+from sphinx_confidence.training.forced import Utterance
 from sphinx_confidence.training.networks.descent import Batch, Schedule, train
 from sphinx_confidence.training.networks.encoded import Encoding, encode, encoded
+from sphinx_confidence.training.networks.splicing import Segments
 from sphinx_confidence.training.networks.stages import Stage, log_priors
 from sphinx_confidence.training.networks.targets import labels_of, targets_at
 from sphinx_confidence.training.networks.twin import Twin
@@ -22,6 +24,8 @@ WIDTH = 256
 BATCH_STEPS = 4000
 CUT_STEPS = 50
 SHUFFLED = 300  # recordings whose cuts are mixed with each other
+SECOND_TAKE_SECONDS = 1.6  # a recording this short always has one, and a longer one in proportion
+SWAPPED_PHONES = 0.15  # in a second take
 DROPOUT = 0.1  # of each cut's channels, since the distortions are the same in every epoch
 
 
@@ -32,10 +36,9 @@ class LargeTrainer:
 
     def __call__(self, stage: Stage, start: LargeNetwork | None) -> LargeNetwork:
         noise: list[Recording | None] = [utterance.recording for utterance in stage.backgrounds] or [None]
-        recordings = [utterance.recording for utterance in stage.utterances]
-        jobs = [Encoding(one, noise[seed(f"background:{one.name}") % len(noise)]) for one in recordings]
+        takes = [take for utterance in stage.utterances for take in self._takes(utterance, noise)]
+        jobs, labels = zip(*takes, strict=True)
         steps = sum(self.runner.map(encode, jobs, "Encoding"))
-        labels = [labels_of(utterance, self.mdef) for utterance in stage.utterances]
         sample = np.concatenate([encoded(job, self.runner.cache)["outputs"] for job in jobs[:100]], dtype=np.float32)
         mean, deviation = sample.mean(axis=0), sample.std(axis=0) + np.float32(1e-3)
         states = len(self.mdef.base_senones)
@@ -44,7 +47,7 @@ class LargeTrainer:
             twin = Twin(SHAPE, len(mean), WIDTH, states + 2 * len(self.mdef.names))
 
         def batches(rng: np.random.Generator) -> Iterator[Batch]:
-            for outputs, probabilities in self._batches(list(zip(jobs, labels, strict=True)), rng):
+            for outputs, probabilities in self._batches(takes, rng):
                 kept = rng.random((len(outputs), 1, len(mean))) >= DROPOUT
                 yield (outputs - mean) * (kept / (1 - DROPOUT) / deviation).astype(np.float32), probabilities
 
@@ -57,6 +60,17 @@ class LargeTrainer:
         train(twin, states, batches, schedule, key, self.runner.cache)
         trained = LargeNetwork(twin.export(), log_priors(labels, states))
         return _rescaled(trained, mean, deviation)
+
+    def _takes(self, utterance: Utterance, noise: Sequence[Recording | None]) -> Iterator[tuple[Encoding, Ints]]:
+        """With their labels. Some recordings have a second one, which is spliced and mostly on a telephone."""
+        recording, labels = utterance.recording, labels_of(utterance, self.mdef)
+        background = noise[seed(f"background:{recording.name}") % len(noise)]
+        yield Encoding(recording, background), labels
+        rng = np.random.default_rng(seed(f"second take:{recording.name}"))
+        if utterance.alignment and rng.random() < SECOND_TAKE_SECONDS / utterance.seconds:
+            segments = Segments.of(labels, utterance.energies, self.mdef.states_per_phone)
+            spliced = segments.spliced(SWAPPED_PHONES, rng)
+            yield Encoding(recording, background, spliced.frames), spliced.relabelled(labels)
 
     def _batches(self, clips: Sequence[tuple[Encoding, Ints]], rng: np.random.Generator) -> Iterator[Batch]:
         """Endless. Recordings are laid end to end and cut up evenly, as the head looks only a few steps around."""

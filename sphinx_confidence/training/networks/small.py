@@ -18,9 +18,10 @@ from sphinx_confidence.training.forced import Utterance
 from sphinx_confidence.training.networks import augment
 from sphinx_confidence.training.networks.augment import Augmenter, Clip
 from sphinx_confidence.training.networks.descent import Batch, Schedule, train
+from sphinx_confidence.training.networks.splicing import Segments
 from sphinx_confidence.training.networks.stages import Stage, log_priors
 from sphinx_confidence.training.networks.targets import TEACHER_SHARE, labels_of, speech_share
-from sphinx_confidence.training.networks.teaching import lesson, probabilities
+from sphinx_confidence.training.networks.teaching import LOWEST_STEP, lesson, probabilities
 from sphinx_confidence.training.networks.twin import Twin
 from sphinx_confidence.trials.decodes import Runner, scorer_with
 from sphinx_confidence.trials.degrade import room_noise
@@ -88,7 +89,11 @@ class SmallTrainer:
             speech = np.flatnonzero(speech_share(probabilities(taught), self.mdef) > 0.5)
         if len(speech):
             spoken = spoken[max(speech[0] - EDGE_FRAMES, 0) : speech[-1] + EDGE_FRAMES]
-        return Clip(utterance.energies, labels_of(utterance, self.mdef), spoken, taught)
+        if taught is not None and utterance.misread is not None:
+            taught[utterance.misread] = LOWEST_STEP  # the teacher too may hear what was meant
+        labels = labels_of(utterance, self.mdef)
+        segments = Segments.of(labels, utterance.energies, self.mdef.states_per_phone)
+        return Clip(utterance.energies, labels, spoken, segments, taught)
 
     def _noises(self, recorded: Sequence[Utterance]) -> list[Floats]:
         """The mel energies of many rooms."""

@@ -38,6 +38,16 @@ def with_lesson(targets: Floats, lesson: Ints, frames: Ints, mdef: ModelDefiniti
     return targets + share.astype(np.float32)[:, None] * (taught - targets)
 
 
+def with_neighbours(targets: Floats, neighbours: Ints, mdef: ModelDefinition) -> Floats:
+    """The targets, with other phones to the left and right in the frames that `neighbours` labels."""
+    states, phones = len(mdef.base_senones), len(mdef.names)
+    rows = np.flatnonzero(neighbours[:, 0] != UNLABELLED)
+    changed = targets.copy()
+    changed[rows, states:] = 0
+    changed[rows[:, None], neighbours[rows] + [states, states + phones]] = 1
+    return changed
+
+
 def speech_share(outputs: Floats, mdef: ModelDefinition) -> Floats:
     """[frame]: the probability of any state but a filler's."""
     is_speech = ~mdef.fillers.repeat(mdef.states_per_phone)
