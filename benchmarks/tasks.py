@@ -4,7 +4,7 @@ import math
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +13,16 @@ import numpy as np
 import pocketsphinx
 
 from sphinx_confidence.cli.main import main as sphinx_confidence
+from sphinx_confidence.decoding.starting import KEYPHRASE_DEFAULTS
 from sphinx_confidence.evaluation.metrics import measure
 from sphinx_confidence.formats.manifest import read_manifest
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.lexicon.text import split_words
+from sphinx_confidence.records import Mode
 from sphinx_confidence.trials.cache import Cache
-from sphinx_confidence.trials.decodes import results
+from sphinx_confidence.trials.decodes import Runner, results, score_trial
 from sphinx_confidence.trials.labels import label_words
+from sphinx_confidence.trials.trial import Trial
 from sphinx_confidence.trials.vocabulary import with_words
 
 AN4_MODEL = "/usr/share/pocketsphinx/test/data/an4_ci_cont"  # from Debian's pocketsphinx-testdata
@@ -121,8 +124,29 @@ def spans(corpus: Path, _: Path) -> None:
     show("spans of three words", right, scores)
 
 
+def wake_phrases(corpus: Path, _: Path) -> None:
+    """Two words of a sentence as a keyphrase: as they were said, and with another word in the second place."""
+    lookup, rng = pocketsphinx.Decoder(lm=None).lookup_word, np.random.default_rng(0)
+    recordings = read_manifest(corpus / "test/audiobooks.jsonl")
+    sizes = {word: len((lookup(word) or "").split()) for row in recordings for word in split_words(row.text)}
+    others = [word for word, size in sizes.items() if 3 <= size <= 5]
+    searches: dict[str, list[tuple[Recording, str]]] = {"said": [], "only begun": []}
+    for row in recordings:
+        pairs = [pair for pair in pairwise(split_words(row.text)) if sizes[pair[0]] >= 4 and sizes[pair[1]] >= 3]
+        if pairs:
+            first, second = pairs[rng.integers(len(pairs))]
+            other = rng.choice([word for word in others if word != second])
+            searches["said"].append((row, f"{first} {second}"))
+            searches["only begun"].append((row, f"{first} {other}"))
+    for network, correct, kind in product(("small", "large"), (False, True), searches):
+        options = {"lm": None, "network": network, "correct": correct, **KEYPHRASE_DEFAULTS}
+        trials = [Trial(row, options, (Mode.KEYWORD, phrase)) for row, phrase in searches[kind]]
+        accepted = [one.result.verdict == "accept" for one in Runner().map(score_trial, trials, "Decoding")]
+        click.echo(f"{network}, correct={correct}, {kind}: {np.mean(accepted):.1%} of {len(trials)} accepted")
+
+
 TASKS: dict[str, Callable[[Path, Path], None]] = {
-    task.__name__: task for task in (spelling, small_model, other_model, foreign, spans)
+    task.__name__: task for task in (spelling, small_model, other_model, foreign, spans, wake_phrases)
 }
 
 

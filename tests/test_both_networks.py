@@ -12,11 +12,15 @@ from sphinx_confidence import Decoder, align, transcribe
 from sphinx_confidence.acoustics.filterbank import Filterbank
 from sphinx_confidence.acoustics.frontend import FrontEnd
 from sphinx_confidence.acoustics.networks import LargeNetwork
+from sphinx_confidence.scoring.hits import WAITS
 
 NETWORKS = pytest.mark.parametrize("network", ["small", pytest.param("large", marks=pytest.mark.network)])
 VOICES = pytest.mark.parametrize("voice", ["rms", "slt"])
 GARDEN = """(start | stop) the (north | south) pump | (arm | disarm) the (shed | garage) alarm
 | water the roses for (thirteen | thirty | forty five) minutes"""
+TAGGED_GARDEN = """(start | stop) {action} the (north | south) {side} pump
+| (arm | disarm) {action} the (shed | garage) {place} alarm
+| water the roses for (thirteen | thirty | forty five) {time} minutes"""
 MINIMAL_PAIRS = [  # the sentence, the written word, the spoken one, the place where they differ, and the phone there
     ("we {} about it often", "think", "sink", 0, "S"),
     ("a {} long time ago", "very", "berry", 0, "B"),
@@ -27,10 +31,10 @@ MINIMAL_PAIRS = [  # the sentence, the written word, the spoken one, the place w
 ]
 
 
-@pytest.fixture(scope="module")
-def garden(tmp_path_factory):
+@pytest.fixture(scope="module", params=[GARDEN, TAGGED_GARDEN], ids=["plain", "tagged"])
+def garden(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("garden") / "garden.gram"
-    path.write_text(grammar(GARDEN))
+    path.write_text(grammar(request.param))
     return str(path)
 
 
@@ -98,7 +102,8 @@ def test_the_large_network_scores_every_mode(mode, chunk, monkeypatch):
     calls, posteriors = [], LargeNetwork.posteriors
     monkeypatch.setattr(LargeNetwork, "posteriors", lambda *args: calls.append(1) or posteriors(*args))
     result = feed(large_decoder(mode, correct=True), SAMPLES, chunk).result()
-    assert result.mode == mode and len(calls) == 1
+    assert result.mode == mode
+    assert 1 < len(calls) <= 1 + len(WAITS) if mode == "keyword" else len(calls) == 1
     if mode == "allphone":  # many of its phones are wrong
         assert min(word.confidence for word in result.words) < 0.1 < 0.9 < max(word.confidence for word in result.words)
     else:

@@ -22,6 +22,7 @@ from sphinx_confidence.records import Result, Verdict
 LEAD = 1.1  # of speech that gives a good cepstral mean; decoding starts after it
 WAKE_LEAD = 0.6  # less, so that a wake word is reported soon
 HIT_DELAY = 0.2  # of silence after a stretch, which lets its last hit out
+OVERLAP = 0.03  # of the wake phrase that goes with the command, which may begin with the same sound
 PATIENCE = 5.0  # from the wake word to the start of the command
 LEVEL_SPAN = 0.03  # over which loudness is measured
 SETTLING = 0.8  # with no new word, beyond the pause, end a command in noise that the endpointer takes for speech
@@ -115,7 +116,7 @@ class Listener(Stream):
         if may_be_a_call and (hit := _spot(spotter, self._splitter, progress)):
             self._awake_until = hit.end + PATIENCE
             self._loud = LOUD_SHARE * self._levels(hit).max(initial=0)
-            self._splitter.drop_before(hit.end)
+            self._splitter.drop_before(hit.end - OVERLAP)
             yield hit
             yield from self._wake_and_command(spotter, progress)  # the rest of the stretch
         elif command and not self._is_stray_sound(command):
@@ -170,7 +171,7 @@ def _spotter(wake: str, options: Mapping[str, Any]) -> LiveDecoder:
     if not (isinstance(wake, str) and wake.strip()):
         raise InputError(f'the wake phrase is {wake!r}. Give its words, as in "hey computer".')
     shared = {key: value for key, value in options.items() if key not in NOT_FOR_WAKING}
-    return LiveDecoder(start_decoder({"kws_delay": HELD_FRAMES} | shared | {"keyphrase": wake}))
+    return LiveDecoder(start_decoder({"kws_delay": HELD_FRAMES} | shared | {"keyphrase": wake, "correct": True}))
 
 
 def _follow_wake(spotter: LiveDecoder, splitter: Splitter) -> bool:

@@ -149,7 +149,15 @@ class Assessor(Observer):
         if self.mode == Mode.KEYWORD:
             parts = [part.settled() for part in parts]
             self._hits = dict(zip(units, parts, strict=True))
+            self._check_hits()
         return Assessment(bare, parts, correct)
+
+    def _check_hits(self) -> None:
+        """Against the audio that has come since, for as long as they are undecided."""
+        for tokens, part in self._hits.items():
+            if part.checked is None:
+                audio = self.snapshot(tokens, after_hit=KEYWORD_FRAMES)
+                part.check_against(audio, self.pronunciation, has_ended=self.phase != Phase.OPEN)
 
     def _examine(self, tokens: tuple[Token, ...]) -> Examination | None:
         scorer = self._utterance_scorer

@@ -132,14 +132,14 @@ class Observer(Guard):
             tokens.append(Token(seg.word, seg.start_frame, seg.end_frame, seg.prob, phones, filler))
         return best_pronunciations(tokens) if self.search in self._own_keyphrases else tuple(tokens)
 
-    def snapshot(self, tokens: tuple[Token, ...]) -> Snapshot:
+    def snapshot(self, tokens: tuple[Token, ...], after_hit: int = AFTER_HIT) -> Snapshot:
         """In keyword search, `tokens` is one hit, and the features are a window around it."""
         tracker = self._utterance_tracker
         log_mel, cepstra = tracker.features()
         window = slice(0, None)
         if self.mode == Mode.KEYWORD:
             start = tokens[0].start_frame - BEFORE_HIT - tracker.first_frame
-            stop = tokens[0].end_frame + 1 + AFTER_HIT - tracker.first_frame
+            stop = tokens[0].end_frame + 1 + after_hit - tracker.first_frame
             window = slice(max(start, 0), max(stop, 0))
         dictation = self.mode == Mode.DICTATION
         return Snapshot(

@@ -5,13 +5,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
+from sphinx_confidence.lexicon.pronouncing import Lookup
 from sphinx_confidence.lexicon.text import base_word
-from sphinx_confidence.records import Result, Word
+from sphinx_confidence.records import Mode, Result, Word
 from sphinx_confidence.scoring.fusing import Scored, bare_word
 from sphinx_confidence.scoring.scorer import Examination
 from sphinx_confidence.scoring.summary import summarise
-from sphinx_confidence.snapshot import Token
+from sphinx_confidence.snapshot import Snapshot, Token
+
+if TYPE_CHECKING:
+    from sphinx_confidence.scoring.hits import HitCheck
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +37,7 @@ class Part:
         self.words = [token for token in tokens if not token.filler]
         self._examination = examination
         self._frame_rate = frame_rate
+        self._check: HitCheck | None = None
 
     @cached_property
     def stock(self) -> Scored:
@@ -48,10 +54,26 @@ class Part:
         return None
 
     def settled(self) -> "Part":
-        """Scored now, and without its features: an open keyword search keeps its hits for hours."""
+        """A hit, scored now and without its features: an open keyword search keeps its hits for hours."""
         self.stock = replace(self.stock, measures={})
+        if self._examination and self._examination.scorer.options.correct:
+            from sphinx_confidence.scoring.hits import HitCheck  # the search of texts would slow every start
+
+            self._check = HitCheck(self._examination.scorer, self.words[0], self.stock)
         self._examination = None
         return self
+
+    @property
+    def checked(self) -> Scored | None:
+        """A hit after its second search, if it gets one. None while that needs more audio."""
+        return self._check.outcome if self._check else self.stock
+
+    def check_against(self, audio: Snapshot, lookup: Lookup, has_ended: bool) -> None:
+        check, self._check = self._check, None  # after a failure, the hit stays as it was
+        if check:
+            with without_confidences():
+                check.hear(audio, lookup, has_ended)
+                self._check = check
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +94,8 @@ class Assessment:
 
     @cached_property
     def result(self) -> Result:
+        if self.bare.mode == Mode.KEYWORD:
+            return summarise([part.checked for part in self.parts if part.checked], self.bare)
         corrected = self.parts[0].corrected if self.correct and self.parts else None
         if corrected is None:
             return self.stock_result

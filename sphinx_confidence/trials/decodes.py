@@ -25,6 +25,7 @@ from sphinx_confidence.options import split_options
 from sphinx_confidence.parallel.pool import run_jobs
 from sphinx_confidence.records import Mode, Result, Word
 from sphinx_confidence.scoring.fusing import Scored, bare_word
+from sphinx_confidence.scoring.hits import HitCheck
 from sphinx_confidence.scoring.scorer import Examination, Scorer
 from sphinx_confidence.scoring.summary import summarise
 from sphinx_confidence.search.grammars import parse_jsgf
@@ -136,6 +137,8 @@ def score_trial(trial: Trial, cache: Cache) -> ScoredTrial:
         return ScoredTrial(Result(), [], ())
     correct = trial.options.get("correct", True)
     parts = [(correct and one.corrected) or one.stock for one in examined]
+    if correct and examined[0].snapshot.mode == Mode.KEYWORD:
+        parts = _checked_hits(trial, examined)
     known = [np.array([not word.word.startswith(GENERIC_OOV) for word in part.words]) for part in parts]
     measures = [
         {name: values[kept] for name, values in part.measures.items()}
@@ -146,6 +149,15 @@ def score_trial(trial: Trial, cache: Cache) -> ScoredTrial:
     stock = [Scored(tuple(bare_word(token, rate) for token in one.snapshot.words)) for one in examined]
     bare = Result(mode=examined[0].snapshot.mode)
     return ScoredTrial(summarise(parts, bare), measures, summarise(stock, bare).words)
+
+
+def _checked_hits(trial: Trial, examined: Sequence[Examination]) -> list[Scored]:
+    scorer, lookup = examined[0].scorer, hook_for(trial.search_options).lookup_word
+    audio = wordless(trial, scorer, Mode.KEYWORD)
+    checks = [HitCheck(scorer, one.snapshot.tokens[0], one.stock) for one in examined]
+    for check in checks:
+        check.hear(audio, lookup, has_ended=True)
+    return [check.outcome or check.stock for check in checks]
 
 
 def results(recordings: Sequence[Recording], options: Mapping[str, Any]) -> list[Result]:
