@@ -80,7 +80,7 @@ def test_most_wrong_sounds_score_low_and_are_named(network):
         )
         assert right.verdict == "accept" and right.phones[place].heard == right.phones[place].name
         caught.append(wrong.phones[place].confidence < 0.5 and wrong.phones[place].heard == heard)
-    assert np.mean(caught) >= 0.5
+    assert np.mean(caught) >= 0.6
 
 
 def large_decoder(mode, **options):
