@@ -1,13 +1,12 @@
 """`Listener`, on synthetic speech."""
 
-import gc
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from itertools import zip_longest
 
 import numpy as np
 import pytest
 import soxr
+from leaks import bytes_left_behind
 from robot_task import DICT, LM, RATE, SAID, SAMPLES, hush
 from voice_task import CHATTER, DOOR, HOUSE, LIGHT, WAKE, chunks, needs_flite, say, scene
 
@@ -144,15 +143,11 @@ def test_listeners_do_not_disturb_one_another(plain):
 
 def test_memory_does_not_grow(waking):
     audio = scene(1, f"{WAKE} {DOOR}", 8)
-    sizes = []
-    tracemalloc.start()
-    for _ in range(4):
-        assert len(waking.feed(audio)) == 2
-        gc.collect()
-        sizes.append(tracemalloc.get_traced_memory()[0])
-    tracemalloc.stop()
+    counts = []
+    growth = bytes_left_behind(lambda: counts.append(len(waking.feed(audio))), rounds=3)
     waking.reset()
-    assert sizes[-1] - sizes[1] < 50_000  # a round's audio is 350,000 bytes
+    assert counts == [2] * 4
+    assert growth < 25_000  # a round's audio is 350,000 bytes
 
 
 @pytest.mark.parametrize("chunk", [np.zeros(100, np.float32), np.zeros((100, 2), np.int16), np.zeros(100, np.int32)])

@@ -1,14 +1,13 @@
 """Quick, seeded versions of the stress runs in benchmarks/stress.py."""
 
-import gc
 import multiprocessing
 import os
 import tempfile
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from leaks import bytes_left_behind
 from material import feed
 from robot_task import DICT, LM, ROOT, SAMPLES, python
 
@@ -31,14 +30,14 @@ def test_random_call_sequences_never_crash():
 
 def test_many_utterances_leave_nothing_behind(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    decoder, sizes = Decoder(dict=DICT, lm=LM, loglevel="FATAL"), []
-    tracemalloc.start()
-    for _ in range(5):  # numpy's own small caches take a while to fill
-        assert all(feed(decoder, SAMPLES[:7000]).result().words for _ in range(10))
-        gc.collect()
-        sizes.append(tracemalloc.get_traced_memory()[0])
-    tracemalloc.stop()
-    assert sizes[4] - sizes[3] < 10_000 and not list(tmp_path.iterdir())
+    decoder, kept = Decoder(dict=DICT, lm=LM, loglevel="FATAL"), []
+
+    def results():
+        return [feed(decoder, SAMPLES[:7000]).result() for _ in range(5)]
+
+    assert all(result.words for result in results())
+    assert bytes_left_behind(results) < 2500 < bytes_left_behind(lambda: kept.append(results()), rounds=1)
+    assert not list(tmp_path.iterdir())
 
 
 def test_decoders_in_threads_do_not_disturb_each_other():
