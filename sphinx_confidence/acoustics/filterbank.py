@@ -47,6 +47,10 @@ class Filterbank:
     def frame_shift(self) -> int:
         return int(self.samprate / self.frate + 0.5)
 
+    def samples_under(self, frames: slice) -> slice:
+        stop = None if frames.stop is None else (frames.stop - 1) * self.frame_shift + self.frame_size
+        return slice(frames.start * self.frame_shift, stop)
+
     @cached_property
     def fft_size(self) -> int:
         return self.nfft or 1 << (self.frame_size - 1).bit_length()

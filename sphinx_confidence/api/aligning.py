@@ -68,7 +68,7 @@ def _hear(config: Mapping[str, Any], scorer: Scorer, samples: Samples) -> Readin
     edges = np.linspace(0, frames, -(-frames // BLOCK) + 1).astype(int).tolist()
     for start, end in zip(edges, edges[1:], strict=False):
         first = max(start - MARGIN, 0)
-        audio = samples[first * bank.frame_shift : (end + MARGIN) * bank.frame_shift + bank.frame_size]
+        audio = samples[bank.samples_under(slice(first, end + MARGIN + 1))]
         block = wordless_snapshot(config, bank, audio, Mode.ALIGN)
         if network:
             posteriors = network.posteriors(block.log_mel, audio)

@@ -17,7 +17,7 @@ from sphinx_confidence.decoding.segments import Hypothesis, Segment
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.options import Options, split_options
 from sphinx_confidence.records import Mode, Result
-from sphinx_confidence.scoring.assessment import Assessment, Part, without_confidences
+from sphinx_confidence.scoring.assessment import Assessment, Hit, Part, without_confidences
 from sphinx_confidence.scoring.scorer import Examination, Scorer
 from sphinx_confidence.snapshot import Token
 
@@ -35,7 +35,7 @@ class Assessor(Observer):
         self.scorer: Scorer | None = None
         self._scorer_settings: tuple[Any, ...] = ()
         self._assessments: dict[str | None, Assessment] = {}  # like the stock result, each stays with its search
-        self._hits: dict[tuple[Token, ...], Part] = {}  # this utterance's keyword hits so far
+        self._hits: dict[tuple[Token, ...], Hit] = {}  # this utterance's keyword hits so far
         self._unscored = False  # a finished utterance that nobody has asked about yet
 
     def initialise(self, *args: Any, **kwargs: Any) -> None:
@@ -145,19 +145,19 @@ class Assessor(Observer):
         correct = self.options.correct and not bare.provisional  # half a sentence has no best whole one
         if not units and correct and self.mode == Mode.GRAMMAR and bare.end:
             units = [tokens]  # the second search may find what stock did not
-        parts = [self._hits.get(unit) or Part(unit, self._examine(unit), self.config["frate"]) for unit in units]
-        if self.mode == Mode.KEYWORD:
-            parts = [part.settled() for part in parts]
-            self._hits = dict(zip(units, parts, strict=True))
-            self._check_hits()
-        return Assessment(bare, parts, correct)
+        rate = self.config["frate"]
+        if self.mode != Mode.KEYWORD:
+            return Assessment(bare, [Part(unit, self._examine(unit), rate) for unit in units], correct)
+        self._hits = {unit: self._hits.get(unit) or Hit(unit, self._examine(unit), rate) for unit in units}
+        self._check_hits()
+        return Assessment(bare, [self._hits[unit] for unit in units], correct)
 
     def _check_hits(self) -> None:
         """Against the audio that has come since, for as long as they are undecided."""
-        for tokens, part in self._hits.items():
-            if part.checked is None:
+        for tokens, hit in self._hits.items():
+            if hit.checked is None:
                 audio = self.snapshot(tokens, after_hit=KEYWORD_FRAMES)
-                part.check_against(audio, self.pronunciation, has_ended=self.phase != Phase.OPEN)
+                hit.check_against(audio, self.pronunciation, has_ended=self.phase != Phase.OPEN)
 
     def _examine(self, tokens: tuple[Token, ...]) -> Examination | None:
         scorer = self._utterance_scorer

@@ -70,9 +70,7 @@ class FeatureTracker:
         self._catch_up()
         if self._samples is None:
             return None
-        shift = self._bank.frame_shift
-        stop = None if frames.stop is None else (frames.stop - 1) * shift + self._bank.frame_size
-        return _joined(self._samples)[frames.start * shift : stop]
+        return _joined(self._samples)[self._bank.samples_under(frames)]
 
     def keep_last(self, frames: int) -> None:
         self._catch_up()

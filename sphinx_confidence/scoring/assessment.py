@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from sphinx_confidence.lexicon.pronouncing import Lookup
 from sphinx_confidence.lexicon.text import base_word
-from sphinx_confidence.records import Mode, Result, Word
+from sphinx_confidence.records import Result, Word
 from sphinx_confidence.scoring.fusing import Scored, bare_word
 from sphinx_confidence.scoring.scorer import Examination
 from sphinx_confidence.scoring.summary import summarise
@@ -37,7 +37,6 @@ class Part:
         self.words = [token for token in tokens if not token.filler]
         self._examination = examination
         self._frame_rate = frame_rate
-        self._check: HitCheck | None = None
 
     @cached_property
     def stock(self) -> Scored:
@@ -53,19 +52,23 @@ class Part:
                 return self._examination.corrected
         return None
 
-    def settled(self) -> "Part":
-        """A hit, scored now and without its features: an open keyword search keeps its hits for hours."""
-        self.stock = replace(self.stock, measures={})
-        if self._examination and self._examination.scorer.options.correct:
-            from sphinx_confidence.scoring.hits import HitCheck  # the search of texts would slow every start
 
-            self._check = HitCheck(self._examination.scorer, self.words[0], self.stock)
+class Hit(Part):
+    """A keyword hit. It is scored at once and drops its features, as an open search keeps its hits for hours."""
+
+    def __init__(self, tokens: tuple[Token, ...], examination: Examination | None, frame_rate: float) -> None:
+        super().__init__(tokens, examination, frame_rate)
+        self.stock = replace(self.stock, measures={})
         self._examination = None
-        return self
+        self._check: HitCheck | None = None
+        if examination and examination.scorer.options.correct:
+            from sphinx_confidence.scoring import hits  # the search of texts would slow every start
+
+            self._check = hits.HitCheck(examination.scorer, self.words[0], self.stock)
 
     @property
     def checked(self) -> Scored | None:
-        """A hit after its second search, if it gets one. None while that needs more audio."""
+        """After its second search, if it gets one. None while that needs more audio."""
         return self._check.outcome if self._check else self.stock
 
     def check_against(self, audio: Snapshot, lookup: Lookup, has_ended: bool) -> None:
@@ -94,8 +97,8 @@ class Assessment:
 
     @cached_property
     def result(self) -> Result:
-        if self.bare.mode == Mode.KEYWORD:
-            return summarise([part.checked for part in self.parts if part.checked], self.bare)
+        if hits := [part for part in self.parts if isinstance(part, Hit)]:
+            return summarise([hit.checked for hit in hits if hit.checked], self.bare)
         corrected = self.parts[0].corrected if self.correct and self.parts else None
         if corrected is None:
             return self.stock_result

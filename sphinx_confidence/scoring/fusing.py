@@ -1,5 +1,6 @@
 """Evidence to confidences, and those to the records of words."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -64,10 +65,11 @@ class Fuser:
         measures = with_confidence(evidence.words, calibrated)
         words = self._words(snapshot, evidence, measures, calibrated, confidences)
         overall = utterance_inputs(measures, calibrated)
+        tags = search.grammar.parse([word.word for word in words]) if isinstance(search, GrammarSearch) else None
         scored = Scored(
             words,
             self.fitted,
-            confidence=self._whole(overall, measures, confidences, _acted_on(words, search)),
+            confidence=self._whole(overall, measures, confidences, _acted_on(words, tags or ())),
             is_command=isinstance(search, Language) and search.is_small,
             out_of_domain=self._out_of_domain(overall, evidence),
             loop_phones=loop_phones(evidence, self.mdef) if any(word.oov for word in words) else (),
@@ -78,7 +80,7 @@ class Fuser:
             found = extra_speech_records(spans, hearing.phones, self.mdef, snapshot.first_frame, self.frame_rate)
             scored = replace(scored, extra_speech=found)
         if isinstance(search, GrammarSearch):
-            return self._under_grammar(scored, search, evidence, measures, confidences)
+            return self._under_grammar(scored, search, tags, evidence, measures, confidences)
         return scored
 
     @property
@@ -147,10 +149,15 @@ class Fuser:
         return max(system(inputs).item(), float(evidence.silent.all())) if system else None
 
     def _under_grammar(
-        self, scored: Scored, search: GrammarSearch, evidence: Evidence, measures: Measures, confidences: Floats
+        self,
+        scored: Scored,
+        search: GrammarSearch,
+        tags: Sequence[Tag] | None,
+        evidence: Evidence,
+        measures: Measures,
+        confidences: Floats,
     ) -> Scored:
-        """A path that stops before the grammar's end is no command, however well its words fit."""
-        tags = search.grammar.parse([word.word for word in scored.words])
+        """`tags` is None for a path that stops before the grammar's end: no command, however well its words fit."""
         whole = 0.0 if tags is None else scored.confidence
         if evidence.other_sentences and not self._by_paper:
             rival = evidence.other_sentences.measures["candidate_posterior"].max(keepdims=True)
@@ -164,10 +171,9 @@ class Fuser:
         return replace(scored, confidence=whole, tags=tuple(map(rated, tags or ())), alternatives=others)
 
 
-def _acted_on(words: tuple[Word, ...], search: Search) -> list[int]:
+def _acted_on(words: tuple[Word, ...], tags: Sequence[Tag]) -> list[int]:
     """The places of the words that have tags, or else of all."""
-    tags = search.grammar.parse([word.word for word in words]) if isinstance(search, GrammarSearch) else None
-    return [i for tag in tags or () for i in range(tag.first, tag.last + 1)] or list(range(len(words)))
+    return [i for tag in tags for i in range(tag.first, tag.last + 1)] or list(range(len(words)))
 
 
 def _ceilings(measures: Measures) -> Floats | float:

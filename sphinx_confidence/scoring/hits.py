@@ -62,9 +62,7 @@ class HitCheck:
         hit = self.token.start_frame - audio.first_frame
         heard = slice(max(hit - HEARD_BEFORE, 0), end - audio.first_frame)
         searched = slice(max(hit - SEARCHED_BEFORE, 0), heard.stop)
-        samples = audio.samples
-        if samples is not None:
-            samples = samples[heard.start * bank.frame_shift : (heard.stop - 1) * bank.frame_shift + bank.frame_size]
+        samples = None if audio.samples is None else audio.samples[bank.samples_under(heard)]
         posteriors = network.posteriors(audio.log_mel[heard], samples).at(slice(searched.start - heard.start, None))
         window = Snapshot(Mode.ALIGN, (), 0, audio.log_mel[searched], audio.cepstra[searched])
         reading = Reading(window, posteriors, posteriors.phones(self.scorer.acoustic.mdef.states_per_phone))
