@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 from functools import cache
+from io import BytesIO
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -47,9 +49,10 @@ def language_of(stock: NGramModel, config: Config, lookup: Lookup, common: Commo
         form = dictionary_form(lookup, word)
         return form if form and is_known(form) and phones in variants(lookup, form) else None
 
-    lines = Path(config["dict"]).read_bytes().splitlines() if config["dict"] else []
-    step = len(lines) // SAMPLE + 1
-    sample = (line.split()[0].decode(errors="replace") for line in lines[::step] if line.strip())
+    dictionary = Path(config["dict"]).read_bytes() if config["dict"] else b""
+    step = dictionary.count(b"\n") // SAMPLE + 1
+    lines = islice(BytesIO(dictionary), 0, None, step)
+    sample = (line.split()[0].decode(errors="replace") for line in lines if line.strip())
     is_small = sum(map(is_known, sample)) * step < SMALL_VOCABULARY
     if common is None:
         return Language(model, is_small, None, None)
