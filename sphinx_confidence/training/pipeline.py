@@ -107,14 +107,15 @@ def collect(corpus: Corpus, options: Mapping[str, Any], plan: Plan, runner: Runn
 
     speech, noise = [u for u in held if u.words], [u for u in held if not u.words]
     can_stream = not hook.config["varnorm"]
-    recipe = Recipe(speech, noise, foreign, phrases, options, first.bank.frate, plan.minutes, can_stream)
+    learners = frozenset(recording.group for recording in corpus.learners)
+    recipe = Recipe(speech, noise, foreign, phrases, options, first.bank.frate, plan.minutes, can_stream, learners)
     if model.instruments.network and model.instruments.slip_rates is None:
         model = _tuned(model, first, recipe, guide, runner)
     questions = recipe.questions(runner.cache, dictation=hook.get_lm() is not None)
     with shared_model(model, runner.cache) as path:
         measured = runner.map(partial(measure, path, guide), questions, "Decoding")
     model = replace(model, instruments=replace(model.instruments, network=final))
-    return Material(model, _trusted([example for examples in measured for example in examples], corpus))
+    return Material(model, [example for examples in measured for example in examples])
 
 
 def fit(material: Material, method: Method) -> ConfidenceModel:
@@ -134,12 +135,6 @@ def fit(material: Material, method: Method) -> ConfidenceModel:
             baselines = fit_baselines(data, fitted.fusions[Target.WORD][0].inputs)
             model = replace(model, paper=fit_paper(dict(data.columns), data.labels), baselines=baselines)
     return replace(model, modes=modes, corrected=corrected)
-
-
-def _trusted(examples: Sequence[Example], corpus: Corpus) -> list[Example]:
-    """A learner's command is right as it was meant, but an aligned word only as it was said, which no text tells."""
-    learners = {recording.group for recording in corpus.learners}
-    return [example for example in examples if example.mode != Mode.ALIGN or example.speaker not in learners]
 
 
 def _as_said(

@@ -44,7 +44,7 @@ MINUTES = {
     "cut": 50,  # of which the phrases that are cut out are a fifth
     "long": 110,
     "keyword": 40,
-    "text": 50,
+    "text": 100,
     "align": 36,
     "other text": 3,
     "allphone": 3,
@@ -66,6 +66,7 @@ class Recipe:
     frame_rate: int
     minutes: float
     can_stream: bool
+    learners: frozenset[str] = frozenset()  # speakers
 
     def questions(self, cache: Cache, dictation: bool) -> list[Question]:
         first = [*self.dictation(cache), *self.own_language_models(cache)] if dictation else []
@@ -122,7 +123,7 @@ class Recipe:
 
     def texts(self) -> Iterator[Question]:
         """For `align`: the true text, and one with a fault, with several, or with nothing to do with the audio."""
-        for utterance in self._first([u for u in self._plain() if u.seconds < SENTENCE_SECONDS], "text"):
+        for utterance in self._first([u for u in self._as_written() if u.seconds < SENTENCE_SECONDS], "text"):
             rng, words = _rng("text", utterance), utterance.words
             texts = [words, self.phrases.faulty(words, rng)]
             if rng.random() < 0.3:
@@ -151,11 +152,11 @@ class Recipe:
 
     def alignments(self) -> Iterator[Trial]:
         """For the decoder's own `set_align_text`. Without wholly wrong texts, a bad fit would pass for an accent."""
-        for utterance in self._first(self._plain()[::-1], "align"):
+        for utterance in self._first(self._as_written()[::-1], "align"):
             rng = _rng("align", utterance)
             if text := self._altered(utterance.words, ALTERED_WORDS * rng.choice([0, 1, 2], p=[0.2, 0.65, 0.15]), rng):
                 yield self._searching(utterance, Mode.ALIGN, " ".join(text), rng, 0.1, **WIDE_BEAMS)
-        for utterance in self._first(self._plain(), "other text"):
+        for utterance in self._first(self._as_written(), "other text"):
             rng = _rng("other text", utterance)
             text = self._other_text(utterance.words, rng)
             yield self._searching(utterance, Mode.ALIGN, " ".join(text), rng, 0.1, **ANY_PATH)
@@ -238,6 +239,13 @@ class Recipe:
 
     def _plain(self) -> list[Utterance]:
         return [utterance for utterance in self.speech if utterance.alignment and all(map(is_plain, utterance.words))]
+
+    def _as_written(self) -> list[Utterance]:
+        """A learner's command is right as it was meant, but an aligned word only as it was said, which no text tells.
+
+        Nor may a learner's "sink" for "think" count as a slip of the network's, which would then be forgiven.
+        """
+        return [utterance for utterance in self._plain() if utterance.recording.group not in self.learners]
 
     def _first(self, utterances: Sequence[Utterance], kind: str) -> list[Utterance]:
         return first_seconds(utterances, MINUTES[kind] * self.minutes)
