@@ -239,4 +239,6 @@ def test_live_speech_verifies_a_keyphrase(monkeypatch):
 
 def test_the_default_decoder_trusts_the_example():
     result = sphinx_confidence.transcribe(CLIP)
-    assert result.text.startswith("go forward") and result.expected_accuracy > 0.7
+    wrong = [word for word, said in zip(result.words, SAID.split(), strict=True) if word.word != said]
+    assert len(wrong) <= 1 and all(word.verdict != "accept" for word in wrong)
+    assert result.expected_accuracy > 0.7

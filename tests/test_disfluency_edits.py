@@ -31,11 +31,11 @@ def test_matching_uses_each_event_once_and_minds_the_type():
 def test_a_try_is_no_copy_and_a_gap_is_no_digital_silence():
     source, voice = hello()
     editor, word = Editor(source, voice, np.random.default_rng(1)), take("ten").sound()
-    edit = editor.word_repetition(TEXT.split().index("ten"))
-    for start, end in pairwise(edit.marks):
-        sound = edit.sound[start:end]
-        assert np.correlate(sound, word, "full").max() < 0.9 * np.linalg.norm(sound) * np.linalg.norm(word)
-    assert np.count_nonzero(edit.sound == 0) < sounds.HOP
+    edits = [editor.word_repetition(TEXT.split().index("ten")) for _ in range(8)]
+    tries = [edit.sound[start:end] for edit in edits for start, end in pairwise(edit.marks)]
+    likeness = [np.correlate(sound, word, "full").max() / np.linalg.norm(sound) for sound in tries]
+    assert np.median(likeness) < 0.8 * np.linalg.norm(word)
+    assert all(np.count_nonzero(edit.sound == 0) < sounds.HOP for edit in edits)
 
 
 def test_fast_tries_mostly_run_into_each_other():

@@ -1,6 +1,7 @@
 """The small network in numpy, and its PyTorch twin."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pocketsphinx
@@ -79,6 +80,15 @@ def test_load_keeps_the_function_also_when_training_starts(torch, shape):
     np.testing.assert_allclose(training, layers(typical[0]), atol=0.1)
 
 
+@pytest.mark.network
+def test_further_layers_hardly_change_a_trained_network(torch):
+    layers, inputs = random_layers(ODD_SHAPE, 5, 16, OUTPUTS), random_inputs(np.random.default_rng(0), 30, 90)
+    twin = new_twin(replace(ODD_SHAPE, dilations=(*ODD_SHAPE.dilations, 4, 1)))
+    twin.load(layers, torch.from_numpy(inputs))
+    before, after = layers(inputs[0]), twin.train()(torch.from_numpy(inputs))[0].detach().numpy()
+    assert 0 < np.std(after - before) < 0.1 * np.std(before)
+
+
 def batches(rng):
     """The state is the largest of the first four channels, and the neighbours have no labels."""
     while True:
@@ -115,3 +125,13 @@ def test_a_tiny_training_learns_and_resumes_from_its_checkpoint(torch, tmp_path,
     assert len(used) == 40 and accuracy(resumed) > 0.8
     assert trained().digest == resumed.digest and not used
     pytest.raises(KeyboardInterrupt, trained, key="other data", stop_after=1)
+
+
+@pytest.mark.network
+def test_training_ends_with_the_normalisations_that_are_shipped(torch, tmp_path):
+    from sphinx_confidence.training.networks import descent
+
+    twin, means = new_twin(), []
+    twin.register_forward_hook(lambda *_: means.append(twin.norms[0].running_mean.sum().item()))
+    descent.train(twin, STATES, batches, descent.Schedule(steps=60, rate=0.25), "data", Cache(tmp_path))
+    assert len(set(means[:40])) == 40 and len(set(means[-10:])) == 1

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 from material import command, feed, grammar, write_manifest
-from robot_task import CLIP, DICT, GRAMMAR, LM, SAID, SAMPLES
+from robot_task import CLIP, DICT, GRAMMAR, LM, ROOT, SAID, SAMPLES
 from synthetic_corpus import VOICES, WORDS, errands, language_model, recorded
 from voice_task import needs_flite
 
@@ -21,6 +21,7 @@ from sphinx_confidence.trials.cache import Cache
 from sphinx_confidence.trials.decodes import Runner
 
 SHIPPED = read_model(default_model_path())
+FORMAT_1 = ROOT / "tests" / "data" / "format1" / "model.npz"
 pytestmark = pytest.mark.usefixtures("no_workers")
 
 
@@ -76,6 +77,17 @@ def test_train_with_a_new_network(corpus, tmp_path, kind):
     assert trained.slip_rates is not None and trained.rescoring is not None
     decoder = Decoder(dict=DICT, lm=LM, confidence_model=tmp_path / "m.npz", loglevel="FATAL")
     assert 0 < feed(decoder, SAMPLES).result().expected_accuracy < 1
+
+
+@needs_flite
+@pytest.mark.network
+def test_a_long_training_deepens_the_small_network(corpus, tmp_path):
+    pytest.importorskip("torch")
+    manifest, options = corpus
+    training = ["--network-epochs", 12, "--network-hours", 0.01, "--start-from", FORMAT_1]
+    command("train", manifest, "-o", tmp_path / "m.npz", "--minutes", 0.05, *training, *options)
+    before, after = (read_model(path).instruments.network.layers for path in (FORMAT_1, tmp_path / "m.npz"))
+    assert len(after.weights) == len(before.weights) + 2
 
 
 @needs_flite

@@ -11,6 +11,7 @@ from sphinx_confidence.trials.split import is_held_out
 FURTHER_RATE = 0.7  # for a network that has been trained before
 FINAL_RATE = 0.25
 FINAL_EPOCHS = 0.15  # as a share of the first stage's
+MOST_FINAL_EPOCHS = 1.2
 
 Trainer = Callable[[Stage, Any], PhoneNetwork]
 
@@ -27,4 +28,5 @@ def train_networks(
     unheard = trainer(Stage(used, backgrounds, epochs, FURTHER_RATE if start else 1.0), start)
     if len(used) < len(seen):
         return unheard, unheard
-    return unheard, trainer(Stage(utterances, backgrounds, epochs * FINAL_EPOCHS, FINAL_RATE), unheard)
+    final_epochs = min(epochs * FINAL_EPOCHS, MOST_FINAL_EPOCHS)
+    return unheard, trainer(Stage(utterances, backgrounds, final_epochs, FINAL_RATE), unheard)

@@ -1,5 +1,6 @@
 """Gradient descent on a network's twin, with checkpoints in the cache."""
 
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import astuple, dataclass
@@ -22,6 +23,7 @@ VECTOR_RATE = 0.003
 WEIGHT_DECAY = 0.03
 WARM_UP = 30  # steps
 DECAY = 0.7  # the share of the steps over which the rate falls to 0
+SETTLING_PACE = 0.08
 CHECKPOINT = 100  # steps
 
 Batch = tuple[Floats, Floats]  # inputs [clip, row, channel], and the probabilities to learn [clip, frame, output]
@@ -34,7 +36,17 @@ class Schedule:
     rate: float  # against that of a new network
 
     def pace(self, step: int) -> float:
-        return self.rate * min((step + 1) / WARM_UP, 1.0, (self.steps - step) / (DECAY * self.steps))
+        return self.rate * min((step + 1) / WARM_UP, 1.0, self._decay(step))
+
+    def is_settling(self, step: int) -> bool:
+        """Whether the normalisations are frozen, as they will be in use.
+
+        A batch holds cuts of one length. Until then, one of short commands is normalised unlike one of sentences.
+        """
+        return self.rate * self._decay(step) < SETTLING_PACE
+
+    def _decay(self, step: int) -> float:
+        return (self.steps - step) / (DECAY * self.steps)
 
 
 class _FullPrecision(TorchFunctionMode):
@@ -58,7 +70,7 @@ class Descent:
         """Returns the loss on the states."""
         inputs, targets = map(torch.from_numpy, batch)
         with torch.autocast("cpu", torch.bfloat16, enabled=self._has_bfloat16):
-            logits = self._twin.train()(inputs).float()[:, : targets.shape[1]]
+            logits = self._twin(inputs).float()[:, : targets.shape[1]]
         phones = (logits.shape[2] - self._states) // 2
         heads = [self._states, phones, phones]
         state, left, right = (
@@ -78,12 +90,15 @@ class Descent:
 def train(twin: Twin, states: int, batches: Batches, schedule: Schedule, key: object, cache: Cache) -> None:
     """`key` stands for the data and for the twin's weights at the start. A rerun goes on from the last checkpoint."""
     descent = Descent(twin, states)
-    settings = NEIGHBOUR_WEIGHT, MATRIX_RATE, VECTOR_RATE, WEIGHT_DECAY, WARM_UP, DECAY, CHECKPOINT, astuple(schedule)
-    stream = batches(np.random.default_rng(schedule.steps))
+    rates = MATRIX_RATE, VECTOR_RATE, WARM_UP, DECAY, SETTLING_PACE, astuple(schedule)
+    settings = NEIGHBOUR_WEIGHT, WEIGHT_DECAY, CHECKPOINT, rates
+    seed = zlib.crc32(repr(key).encode())  # so that a further stage hears new distortions
+    stream = batches(np.random.default_rng(seed))
 
     def advance(first: int, report: Report) -> Arrays:
         losses = []
         for step in range(first, min(first + CHECKPOINT, schedule.steps)):
+            twin.train(not schedule.is_settling(step))
             losses.append(descent.step(next(stream), schedule.pace(step)))
             report(step + 1, f"loss {np.mean(losses):.3f}")
         return {name: values.numpy().copy() for name, values in twin.state_dict().items()}

@@ -1,7 +1,7 @@
 """One stage of the small network's training."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import torch
 from sphinx_confidence.acoustics.filterbank import Filterbank
 from sphinx_confidence.acoustics.frontend import MelEnergies
 from sphinx_confidence.acoustics.mdef import ModelDefinition
+from sphinx_confidence.acoustics.networks.convolutions import Shape
 from sphinx_confidence.acoustics.networks.small import SHAPE, SmallNetwork
 from sphinx_confidence.arrays import Floats, Ints, to_samples
 from sphinx_confidence.training.forced import Utterance
@@ -28,6 +29,8 @@ from sphinx_confidence.trials.degrade import room_noise
 from sphinx_confidence.trials.trial import Trial
 
 WIDTH = 320
+DEEP_SHAPE = replace(SHAPE, dilations=(*SHAPE.dilations, 4, 1))
+LONG_STAGE = 12  # epochs; in fewer, more layers would not be put to use
 EDGE_FRAMES = 30  # of the pauses at a recording's ends that are kept
 NOISES = 300
 NOISE_SECONDS = 6
@@ -43,6 +46,15 @@ class SmallTrainer:
     teacher: Path | None = None  # a model file
 
     def __call__(self, stage: Stage, start: SmallNetwork | None) -> SmallNetwork:
+        """A long stage adds layers half way: until then, the shallow network learns as much for less."""
+        shape = start.layers.shape if start else SHAPE
+        if shape != SHAPE or stage.epochs < LONG_STAGE:
+            return self._train(stage, start, shape)
+        half = replace(stage, epochs=stage.epochs / 2)
+        shallow = self._train(half, start, SHAPE)
+        return self._train(half, shallow, DEEP_SHAPE)
+
+    def _train(self, stage: Stage, start: SmallNetwork | None, shape: Shape) -> SmallNetwork:
         clips = []
         lessons = self._lessons(stage.utterances)
         for utterance in stage.utterances:
@@ -50,7 +62,7 @@ class SmallTrainer:
             clips += [clip] * (2 if utterance.alignment and len(utterance.words) <= COMMAND_WORDS else 1)
         noises = self._noises(stage.backgrounds)
         states = len(self.mdef.base_senones)
-        shape, width = (start.layers.shape, len(start.layers.biases[0])) if start else (SHAPE, WIDTH)
+        width = len(start.layers.biases[0]) if start else WIDTH
         with torch.random.fork_rng():
             torch.manual_seed(0)
             twin = Twin(shape, self.bank.nfilt, width, states + 2 * len(self.mdef.names))

@@ -9,6 +9,7 @@ from torch import nn
 from sphinx_confidence.acoustics.networks.convolutions import Convolutions, Shape
 
 ROW_NORM = 1.5  # about what a long training leaves; with batch normalisation it only sets the size of a step
+NEW_LAYER_GAIN = 0.1  # a layer that is added to a trained network hardly disturbs it
 
 
 class Twin(nn.Module):
@@ -36,11 +37,15 @@ class Twin(nn.Module):
 
     @torch.no_grad()
     def load(self, trained: Convolutions, inputs: torch.Tensor) -> None:
-        """Become the same function. The inputs are a typical batch, from which the normalisations are set."""
+        """Become the same function, but for any further layers. The normalisations are set from a typical batch."""
         self.output.weight.copy_(torch.from_numpy(trained.weights[-1].T))
         self.output.bias.copy_(torch.from_numpy(trained.biases[-1]))
+        known = len(trained.weights) - 1
+        for norm in self.norms[known:]:
+            norm.weight.fill_(NEW_LAYER_GAIN)
         hooks = []
-        for layer, norm, weights, biases in zip(self.layers, self.norms, trained.weights, trained.biases, strict=False):
+        pairs = zip(self.layers[:known], self.norms[:known], trained.weights, trained.biases, strict=False)
+        for layer, norm, weights, biases in pairs:
             scale = np.linalg.norm(weights, axis=0) / ROW_NORM + 1e-9
             layer.weight.copy_(torch.from_numpy((weights / scale).T))
             match = partial(_match, torch.from_numpy(scale), torch.from_numpy(biases))
