@@ -9,7 +9,7 @@ import pytest
 from made_up import MDEF, aligned, common_words, emissions, ids, random_scores, scores_of
 from test_search import paths_through, text_of
 
-from sphinx_confidence.search import histories, rescoring, weighing
+from sphinx_confidence.search import fits, histories, rescoring, weighing
 from sphinx_confidence.search.lattices import word_links
 from sphinx_confidence.search.links import Links
 from sphinx_confidence.search.opinion import filler_token
@@ -68,7 +68,7 @@ def path_score(proposals, path, scores):
 def test_posteriors_are_those_of_whole_paths_under_the_trigram(seed, chains_at_once, monkeypatch):
     monkeypatch.setattr(histories, "HISTORIES", 100)
     monkeypatch.setattr(histories, "BEAM", math.inf)
-    monkeypatch.setattr(weighing, "CHAINS_AT_ONCE", chains_at_once)
+    monkeypatch.setattr(fits, "CHAINS_AT_ONCE", chains_at_once)
     scores = random_scores(np.random.default_rng(seed), 90, MDEF)
     expansion = expanded([["a", "the"], ["cat", "", "cut"], ["sat", "a"], ["down", "", "on"]], scores, any_trigram)
     proposals = expansion.proposals

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from sphinx_confidence.acoustics.mdef import ModelDefinition
-from sphinx_confidence.acoustics.viterbi import Chains, end_scores
-from sphinx_confidence.arrays import Floats, Ints, spans
+from sphinx_confidence.arrays import Floats, Ints
+from sphinx_confidence.search.fits import span_scores
 from sphinx_confidence.search.histories import LanguageModel
 from sphinx_confidence.search.proposals import Proposals
 from sphinx_confidence.search.scores import FrameScores, phone_columns
@@ -30,7 +30,6 @@ USUAL_WEIGHTS = np.array(list(SCORES.values()))
 NETWORK, LANGUAGE, IS_WORD = range(3)
 LEAST_POSTERIOR = 1e-3  # in the lattice; a lower one is as good as none
 TOO_SHORT = -20.0  # the score for each frame of a word with fewer frames than states
-CHAINS_AT_ONCE = 2000
 EDGE_FRAMES = 5  # beside a word, in which the network tells its first or last phone
 
 
@@ -44,8 +43,9 @@ def proposal_scores(
     lengths = proposals.ends - proposals.starts
     is_word = np.array([bool(word) for word in words])[entries]
     posteriors = is_word * lattice.summed(lattice.ids(words)[entries], proposals.starts, proposals.ends) / lengths
+    fits = span_scores(frame_scores.tables, *_columns(sounds, mdef), entries, proposals.starts, lengths)
     scores = [
-        _network_scores(frame_scores, *_columns(sounds, mdef), entries, proposals.starts, lengths),
+        np.maximum(fits, TOO_SHORT * lengths),
         np.array([language((word,)) if word else 0.0 for word in words])[entries],
         is_word,
         ~is_word,
@@ -70,23 +70,6 @@ def _columns(pronunciations: Sequence[Pronunciation], mdef: ModelDefinition) -> 
     places = np.flatnonzero(row != edge)
     sizes = np.diff(np.flatnonzero(row == edge)) - 1
     return phone_columns(row[places], row[places - 1], row[places + 1], mdef), sizes * mdef.states_per_phone
-
-
-def _network_scores(
-    scores: FrameScores, columns: Ints, sizes: Ints, entries: Ints, starts: Ints, lengths: Ints
-) -> Floats:
-    """The best alignment of each proposal, whose states have the columns of its entry."""
-    parts = []
-    for first in range(0, len(entries), CHAINS_AT_ONCE):
-        part = slice(first, first + CHAINS_AT_ONCE)
-        # One chain serves all the proposals of a word that start together.
-        keys, chain = np.unique(starts[part] * len(sizes) + entries[part], return_inverse=True)
-        chain_starts, own = np.divmod(keys, len(sizes))
-        longest = np.zeros(len(keys), dtype=np.intp)
-        np.maximum.at(longest, chain, lengths[part])
-        used = columns[spans((sizes.cumsum() - sizes)[own], sizes[own])]
-        parts.append(end_scores(scores.tables, Chains(chain_starts, longest, sizes[own], used), chain, lengths[part]))
-    return np.maximum(np.concatenate(parts), TOO_SHORT * lengths)
 
 
 def _edge_scores(
