@@ -6,7 +6,7 @@ import tracemalloc
 
 import numpy as np
 
-# It holds up to 4,096 of the attribute names that numpy looks up, and takes thousands of utterances to fill.
+# It holds up to 4,096 of the attribute names that numpy looks up, and is still filling after hundreds of utterances.
 clear_type_cache = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
 
 

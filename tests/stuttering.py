@@ -1,6 +1,5 @@
 """Synthetic speech with disfluencies edited in. None of it comes from a person who stutters."""
 
-import shutil
 from functools import cache
 
 import numpy as np
@@ -21,7 +20,6 @@ TEXT = "go forward ten meters and then turn left at the big house"
 CLEAN = read_audio(HELLO, RATE)
 seeded = settings(derandomize=True, deadline=None, max_examples=25)
 both_ways = pytest.mark.parametrize("text", [TEXT, None], ids=["prompt", "no prompt"])
-needs_flite = pytest.mark.skipif(not shutil.which("flite"), reason="needs flite")
 
 
 @cache

@@ -10,7 +10,8 @@ import soxr
 from hypothesis import given
 from hypothesis import strategies as st
 from robot_task import ROOT
-from stuttering import CLEAN, HELLO, TEXT, both_ways, hello, hush, needs_flite, seeded, stuttered, take
+from stuttering import CLEAN, HELLO, TEXT, both_ways, hello, hush, seeded, stuttered, take
+from voice_task import needs_flite
 
 from sphinx_confidence.disfluency import Kind, find_disfluencies
 from sphinx_confidence.disfluency.frames import RATE, analyse, default_analyser

@@ -1,6 +1,5 @@
 """Gradient descent on a network's twin, with checkpoints in the cache."""
 
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import astuple, dataclass
@@ -16,6 +15,7 @@ from sphinx_confidence.arrays import Floats
 from sphinx_confidence.parallel.progress import Report, progress
 from sphinx_confidence.training.networks.twin import Twin
 from sphinx_confidence.trials.cache import Arrays, Cache
+from sphinx_confidence.trials.split import seed
 
 NEIGHBOUR_WEIGHT = 0.3
 MATRIX_RATE = 0.012
@@ -92,8 +92,7 @@ def train(twin: Twin, states: int, batches: Batches, schedule: Schedule, key: ob
     descent = Descent(twin, states)
     rates = MATRIX_RATE, VECTOR_RATE, WARM_UP, DECAY, SETTLING_PACE, astuple(schedule)
     settings = NEIGHBOUR_WEIGHT, WEIGHT_DECAY, CHECKPOINT, rates
-    seed = zlib.crc32(repr(key).encode())  # so that a further stage hears new distortions
-    stream = batches(np.random.default_rng(seed))
+    stream = batches(np.random.default_rng(seed(repr(key))))  # a further stage hears new distortions
 
     def advance(first: int, report: Report) -> Arrays:
         losses = []

@@ -46,7 +46,7 @@ class SmallTrainer:
     teacher: Path | None = None  # a model file
 
     def __call__(self, stage: Stage, start: SmallNetwork | None) -> SmallNetwork:
-        """A long stage adds layers half way: until then, the shallow network learns as much for less."""
+        """A long stage adds layers half way, so that its first half costs less."""
         shape = start.layers.shape if start else SHAPE
         if shape != SHAPE or stage.epochs < LONG_STAGE:
             return self._train(stage, start, shape)
