@@ -168,6 +168,12 @@ def test_a_name_is_only_a_name(tmp_path):
         assert np.array_equal(read_audio(name, RATE), SAMPLES)
 
 
+@pytest.mark.parametrize("name", ["a.wav", "a.flac", "-c:a flac a.mka"])
+def test_a_tag_need_not_be_utf_8(name):
+    ffmpeg(f"-i clip.wav -metadata title=caf\udce9 -metadata:s:a title=caf\udce9 {name}")
+    assert np.array_equal(read_audio(name.split()[-1], RATE), SAMPLES)
+
+
 @pytest.mark.parametrize("making", ["a.flac", "a.m4a", "-movflags faststart a.m4a"])
 def test_a_file_that_is_cut_short_is_refused(making, tmp_path, capfd):
     ffmpeg(f"-i clip.wav {making}")

@@ -26,6 +26,8 @@ OPEN_OPTIONS = {
     "protocol_whitelist": "file",
     "max_probe_packets": "0",  # or FFmpeg searches a WAV file's samples for other codecs, at ten times the cost
 }
+# PyAV 18 fails on a tag that is not UTF-8 unless it is told otherwise. Later ones do not, and refuse the keyword.
+TAG_OPTIONS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 # Bare runs of frames. They are cut and joined anywhere, so tags and halves of frames lie between the good ones.
 FRAME_STREAMS = frozenset({"aac", "ac3", "eac3", "mp3", "mpeg", "mpegts"})
 COUNTS_SAMPLES = frozenset({"aiff", "au", "caf", "flac", "nistsphere", "w64", "wav"})  # in its timestamps
@@ -101,7 +103,7 @@ def _opened(source: Path | io.BytesIO) -> Iterator[Any]:
             _check_path(source)
         # The prefix keeps a name such as "http:x" a file's name.
         name = f"file:{source}" if isinstance(source, Path) else source
-        with av.open(name, "r", container_options=OPEN_OPTIONS, metadata_errors="replace") as container:
+        with av.open(name, "r", container_options=OPEN_OPTIONS, **TAG_OPTIONS) as container:
             stream = container.streams.best("audio")
             if stream is None or stream.codec_context is None:
                 raise InputError(f"{source}: has no sound track that can be read. Give a file with audio.")
