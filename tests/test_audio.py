@@ -18,11 +18,13 @@ from sphinx_confidence.formats.audio import read_audio
 
 LONG = np.concatenate([SAMPLES, SAMPLES[::-1], SAMPLES // 2, -SAMPLES[::-1], SAMPLES // 3])  # 17 seconds
 SECONDS = len(SAMPLES) / RATE
+PICTURE = "-f lavfi -i color=size=16x16:rate=5:duration=30"
 
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    media.warn_once.cache_clear()
     soundfile.write("clip.wav", SAMPLES, RATE)
 
 
@@ -134,6 +136,38 @@ def test_a_channel_is_read_alone():
         for channel in (-1, 2, "left"):
             with pytest.raises(InputError, match="no channel"):
                 read_audio(audio, RATE, channel=channel)
+
+
+@pytest.mark.parametrize(
+    ("marks", "taken"),
+    [
+        ("-metadata:s:a:0 language=fra -metadata:s:a:1 language=eng -disposition:a:0 default", 1),
+        ("-metadata:s:a:0 language=fra -metadata:s:a:1 language=en-US -disposition:a:0 default", 1),
+        ("-metadata:s:a:0 language=eng -metadata:s:a:1 language=fra -disposition:a:1 default", 0),
+        ("-metadata:s:a language=eng -disposition:a:0 comment -disposition:a:1 0", 1),
+        ("-metadata:s:a:1 language=eng -disposition:a:1 visual_impaired", 0),
+        ("-disposition:a:0 0 -disposition:a:1 default", 1),
+    ],
+)
+def test_of_several_tracks_the_english_one_is_taken_and_named(marks, taken, caplog):
+    tracks = [LONG, LONG[::-1]]
+    for number, samples in enumerate(tracks):
+        soundfile.write(f"{number}.wav", samples, RATE)
+    ffmpeg(f"{PICTURE} -i 0.wav -i 1.wav -map 0 -map 1 -map 2 -c:v mpeg4 -c:a flac {marks} a.mkv")
+    for number, samples in enumerate(tracks):
+        assert np.array_equal(read_audio("a.mkv", RATE, track=number), samples)
+        assert np.array_equal(read_audio("a.mkv", RATE, 12, track=number), samples[12 * RATE :])
+    assert not caplog.messages
+    assert np.array_equal(read_audio("a.mkv", RATE), tracks[taken])
+    assert np.array_equal(read_audio("a.mkv", RATE, 12), tracks[taken][12 * RATE :])
+    (message,) = caplog.messages
+    assert message.startswith(f"a.mkv: took sound track {taken} of 0 (")
+
+
+@pytest.mark.parametrize(("audio", "track"), [("clip.wav", 1), ("clip.wav", -1), ("clip.wav", "eng"), (SAMPLES, 1)])
+def test_a_track_that_is_not_there_is_refused(audio, track):
+    with pytest.raises(InputError, match="no sound track"):
+        read_audio(audio, RATE, track=track)
 
 
 def test_an_array_is_read_in_its_own_scale_or_refused():

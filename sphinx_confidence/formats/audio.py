@@ -29,18 +29,24 @@ def stream_audio(
     duration: float | None = None,
     sample_rate: int | None = None,
     channel: int | None = None,
+    track: int | None = None,
 ) -> Iterator[Samples]:
     """Blocks of a file, or of an array at `sample_rate` (default: `rate`), so that length costs no memory.
 
     `offset` and `duration` choose a part, in seconds. `channel` counts from 0; without it, the channels are averaged.
+    `track` counts a file's sound tracks from 0, as FFmpeg's `0:a:N` does; without it, the English or main one is taken.
     """
     if channel is not None and not (isinstance(channel, Integral) and channel >= 0):
         raise InputError(f"channel={channel!r} is no channel. Give 0 for the first (left) one, 1 for the second.")
+    if track is not None and not (isinstance(track, Integral) and track >= 0):
+        raise InputError(f"track={track!r} is no sound track. Give 0 for the first one, 1 for the second.")
     if isinstance(audio, np.ndarray):
+        if track:
+            raise InputError(f"the array has no sound track {track}. Leave out track, or give a file.")
         blocks = _array_blocks(audio, sample_rate or rate)
         yield from _converted("the array", _part(blocks, offset, duration), rate, channel)
         return
-    with closing(read_blocks(Path(audio), offset)) as blocks:
+    with closing(read_blocks(Path(audio), offset, track)) as blocks:
         yield from _converted(os.fspath(audio), _part(blocks, offset, duration, os.fspath(audio)), rate, channel)
 
 
@@ -51,9 +57,10 @@ def read_audio(
     duration: float | None = None,
     sample_rate: int | None = None,
     channel: int | None = None,
+    track: int | None = None,
 ) -> Samples:
     """All of `stream_audio` in one array."""
-    blocks = stream_audio(audio, rate, offset, duration, sample_rate, channel)
+    blocks = stream_audio(audio, rate, offset, duration, sample_rate, channel, track)
     return np.concatenate([np.zeros(0, dtype=np.int16), *blocks])
 
 

@@ -1,6 +1,7 @@
 """Audio and video files as blocks of samples, through PyAV."""
 
 import io
+import logging
 import math
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
@@ -37,6 +38,11 @@ BLOCK_SAMPLES = 1 << 16
 NEAR_START = 10.0  # seconds; up to here, reading from the start is as quick as seeking
 LANDMARK_STEP = 1.0  # seconds; also the least time that a decoder gets to settle after a seek
 
+ENGLISH = ("en", "eng", "english")  # the bundled acoustic model's language; a model's files do not name theirs
+SIDE_TRACK = av.stream.Disposition.comment | av.stream.Disposition.visual_impaired
+
+logger = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True, eq=False)
 class Block:
@@ -58,20 +64,32 @@ class Landmarks:
     restarts: bool  # the timestamps go back somewhere, as in chained Ogg, where FFmpeg loses its way after a seek
 
 
-def read_blocks(path: Path, offset: float = 0.0) -> Generator[Block, None, None]:
+def read_blocks(path: Path, offset: float = 0.0, track: int | None = None) -> Generator[Block, None, None]:
     """The file's audio to its end, from `offset` seconds or somewhat before."""
-    if offset > NEAR_START and path.is_file():
-        with _opened(path) as stream:
-            if blocks := _seek(path, stream, offset):
-                yield from blocks
-                return
-    with _opened(path) as stream:
+    with _opened(path, track) as stream:
+        tracks = stream.container.streams.audio
+        if track is None and len(tracks) > 1:
+            choice = f"took sound track {tracks.index(stream)} of {_listed(tracks)}. Choose another with --track."
+            warn_once(str(path), choice)
+        if offset <= NEAR_START or not path.is_file():
+            yield from _blocks(_decoded(stream), 0.0)
+            return
+        if blocks := _seek(path, track, stream, offset):
+            yield from blocks
+            return
+    with _opened(path, track) as stream:
         yield from _blocks(_decoded(stream), 0.0)
 
 
-def audio_seconds(path: Path) -> float:
+@lru_cache(maxsize=1024)
+def warn_once(name: str, message: str) -> None:
+    """A file is read anew for each of its parts, and for the page."""
+    logger.warning("%s: %s", name, message)
+
+
+def audio_seconds(path: Path, track: int | None = None) -> float:
     """The true length. It costs one pass over the file, however often it is asked for."""
-    return _landmarks(path).end
+    return _landmarks(path, track).end
 
 
 def holds_audio(path: Path) -> bool:
@@ -96,15 +114,15 @@ Decoded = Iterator[tuple[av.Packet, list[av.AudioFrame]]]
 
 
 @contextmanager
-def _opened(source: Path | io.BytesIO) -> Iterator[Any]:
-    """The main audio stream. An error of FFmpeg's inside the block becomes an `InputError`."""
+def _opened(source: Path | io.BytesIO, track: int | None = None) -> Iterator[Any]:
+    """The audio stream. An error of FFmpeg's inside the block becomes an `InputError`."""
     try:
         if isinstance(source, Path):
             _check_path(source)
         # The prefix keeps a name such as "http:x" a file's name.
         name = f"file:{source}" if isinstance(source, Path) else source
         with av.open(name, "r", container_options=OPEN_OPTIONS, **TAG_OPTIONS) as container:
-            stream = container.streams.best("audio")
+            stream = _sound_track(source, container, track)
             if stream is None or stream.codec_context is None:
                 raise InputError(f"{source}: has no sound track that can be read. Give a file with audio.")
             stream.codec_context.thread_count = 1
@@ -114,6 +132,26 @@ def _opened(source: Path | io.BytesIO) -> Iterator[Any]:
             f"{source}: cannot be read as audio. It is damaged, cut short or of another kind. "
             "Give a complete audio or video file, such as WAV, FLAC, MP3 or M4A."
         ) from None
+
+
+def _sound_track(source: Path | io.BytesIO, container: Any, track: int | None) -> Any:
+    """The track with this number. Without one: no commentary, English if there is any, and else the file's choice."""
+    tracks = container.streams.audio
+    if track is not None and tracks:
+        if track >= len(tracks):
+            raise InputError(f"{source}: has no sound track {track}. Choose from {_listed(tracks)}.")
+        return tracks[track]
+    main = container.streams.best("audio")
+
+    def merit(stream: Any) -> tuple[bool, ...]:
+        is_english = (stream.language or "").lower().partition("-")[0] in ENGLISH
+        return stream.codec_context is not None, not stream.disposition & SIDE_TRACK, is_english, stream is main
+
+    return max(tracks, key=merit, default=None)
+
+
+def _listed(tracks: Iterable[Any]) -> str:
+    return ", ".join(f"{number} ({stream.language or 'no language'})" for number, stream in enumerate(tracks))
 
 
 def _check_path(path: Path) -> None:
@@ -178,12 +216,12 @@ def _samples(frame: av.AudioFrame) -> Floats:
     return array.T if frame.format.is_planar else array.reshape(frame.samples, -1)
 
 
-def _seek(path: Path, stream: Any, offset: float) -> Iterator[Block] | None:
+def _seek(path: Path, track: int | None, stream: Any, offset: float) -> Iterator[Block] | None:
     """The audio from a little before `offset`. None if the file must be read from its start."""
     codec = stream.codec_context.name
     if stream.container.format.name in COUNTS_SAMPLES and (codec == "flac" or codec.startswith("pcm_")):
         return _seek_by_timestamp(stream, offset)
-    return _seek_by_landmark(stream, _landmarks(path), offset)
+    return _seek_by_landmark(stream, _landmarks(path, track), offset)
 
 
 def _seek_by_timestamp(stream: Any, offset: float) -> Iterator[Block] | None:
@@ -225,14 +263,14 @@ def _seek_by_landmark(stream: Any, landmarks: Landmarks, offset: float) -> Itera
     return _blocks(chain([(packet, frames)], rest), float(landmarks.starts[index]), landmarks.end)
 
 
-def _landmarks(path: Path) -> Landmarks:
+def _landmarks(path: Path, track: int | None) -> Landmarks:
     """One pass over the file serves all the parts that a manifest takes from it, in any order."""
     status = path.stat()
-    return _find_landmarks(path.absolute(), status.st_size, status.st_mtime_ns)
+    return _find_landmarks(path.absolute(), track, status.st_size, status.st_mtime_ns)
 
 
 @lru_cache(maxsize=1024)  # an hour of audio takes 90 kB
-def _find_landmarks(path: Path, size: int, changed: int) -> Landmarks:
+def _find_landmarks(path: Path, track: int | None, size: int, changed: int) -> Landmarks:
     positions: list[int] = []
     timestamps: list[int] = []
     starts: list[float] = []
@@ -240,7 +278,7 @@ def _find_landmarks(path: Path, size: int, changed: int) -> Landmarks:
     furthest = -1
     latest = -math.inf
     restarts = False
-    with _opened(path) as stream:
+    with _opened(path, track) as stream:
         for packet, frames in _decoded(stream):
             if packet.pos is not None and packet.pos > furthest:  # the packets of an Ogg page share its position
                 furthest = packet.pos

@@ -17,6 +17,7 @@ class Recording:
     source: str = ""  # "manifest:line", for messages
     tables: tuple[Path, ...] = field(default=(), compare=False)  # the files of a corpus that spreads a row over several
     channel: int | None = None  # counted from 0; None: the mix of all
+    track: int | None = None  # among the file's sound tracks, counted from 0; None: the English or main one
 
     @property
     def name(self) -> str:
