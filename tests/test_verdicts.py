@@ -2,7 +2,10 @@
 
 import pytest
 
-from sphinx_confidence.records import Mode, Thresholds
+from sphinx_confidence.fusion.model import ModeModel
+from sphinx_confidence.records import Mode, Result, SpanModel, Thresholds, Word
+from sphinx_confidence.scoring.fusing import Scored
+from sphinx_confidence.scoring.summary import summarise
 from sphinx_confidence.scoring.verdicts import joint_verdict, utterance_verdict, verdict
 
 THRESHOLDS = Thresholds(accept=0.7, reject=0.3)
@@ -46,3 +49,14 @@ def test_a_command_goes_by_the_whole_and_an_impossible_one_is_never_accepted():
 )
 def test_stretches_as_one(mode, verdicts, expected):
     assert joint_verdict(mode, verdicts) == expected
+
+
+@pytest.mark.parametrize(
+    ("hits", "accept", "expected"),
+    [([0.0, 0.9, 0.1], 0.5, (0.9, "accept")), ([0.9], 0.5, (0.9, "accept")), ([0.0, 0.0], 0, (0, "reject"))],
+)
+def test_keywords_have_the_confidence_of_the_hit_that_gives_the_verdict(hits, accept, expected):
+    fitted = ModeModel({}, accept, reject=0, oov=1, span=SpanModel())
+    parts = [Scored((Word("stop", i, i + 1, confidence=hit),), fitted, hit) for i, hit in enumerate(hits)]
+    result = summarise(parts, Result(mode=Mode.KEYWORD))
+    assert (result.confidence, result.verdict) == expected

@@ -24,7 +24,7 @@ def summarise(parts: Sequence[Scored], bare: Result) -> Result:
     confidences = [word.confidence for word in words if word.confidence is not None]
     if first.fitted is None or len(confidences) < len(words):
         return replace(bare, words=words, confidence=None, expected_accuracy=None, verdict=None)
-    confidence = first.confidence if len(parts) == 1 else first.fitted.span(confidences)
+    confidence = max(confidences) if bare.mode == Mode.KEYWORD else first.confidence  # one true hit is enough
     return replace(
         bare,
         words=words,

@@ -11,9 +11,10 @@ NEIGHBOUR_SHARE = 0.4  # of the threshold, that a doubtful word needs beside a f
 
 
 def verdict(confidence: float, thresholds: Thresholds) -> Verdict:
-    if confidence >= thresholds.accept:
-        return Verdict.ACCEPT
-    return Verdict.REJECT if confidence < thresholds.reject else Verdict.CONFIRM
+    """What cannot be right is rejected, whatever the thresholds are."""
+    if not confidence or confidence < thresholds.reject:
+        return Verdict.REJECT
+    return Verdict.ACCEPT if confidence >= thresholds.accept else Verdict.CONFIRM
 
 
 def utterance_verdict(
@@ -24,7 +25,7 @@ def utterance_verdict(
     Among keywords one true hit is enough, and a transcript goes by its share of right words.
     """
     if is_command or mode in (Mode.GRAMMAR, Mode.ALIGN):
-        return verdict(whole, thresholds) if whole else Verdict.REJECT  # whatever the thresholds are
+        return verdict(whole, thresholds)
     return verdict(max(words) if mode == Mode.KEYWORD else sum(words) / len(words), thresholds)
 
 
