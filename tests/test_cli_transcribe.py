@@ -25,6 +25,7 @@ from sphinx_confidence.parallel.outcome import Outcome, attempt
 from sphinx_confidence.records import OovRegion
 
 TASK = ("--dict", DICT, "--grammar", GRAMMAR)
+DICTATION = ("--dict", DICT, "--lm", LM)
 OPTIONS = {"dict": DICT, "jsgf": GRAMMAR}
 TURN = SAMPLES[len(SAMPLES) // 2 :]
 
@@ -92,12 +93,12 @@ def test_an_edited_grammar_is_read_again(tmp_path):
 
 def test_long_audio_is_timed_from_the_start_of_the_file(decoded):
     soundfile.write("long.wav", np.concatenate([hush(5), SAMPLES, hush(30), SAMPLES]), RATE)
-    ends = [word.end for word in transcribe(CLIP, **OPTIONS).words][:-1]
-    lines = rows(run("long.wav", "--format", "json").stdout)
+    ends = [word.end for word in transcribe(CLIP, dict=DICT, lm=LM).words][:-1]
+    lines = rows(run("long.wav", "--format", "json", task=DICTATION).stdout)
     assert [line["t"] for line in lines] == [SAID, SAID]
     for line, offset in zip(lines, (5, 35 + len(SAMPLES) / RATE), strict=True):
         assert [word["b"] + word["d"] - offset for word in line["w"]][:-1] == pytest.approx(ends, abs=0.06)
-    joined = transcribe("long.wav", **OPTIONS)
+    joined = transcribe("long.wav", dict=DICT, lm=LM)
     assert [word.start for word in joined.words] == pytest.approx([w["b"] for line in lines for w in line["w"]])
 
 
@@ -243,7 +244,7 @@ def test_a_recording_that_fails_halfway_leaves_nothing(tmp_path, decoded, monkey
     real = transcribing.decode
     monkeypatch.setattr(transcribing, "decode", failing)
     soundfile.write("long.wav", np.concatenate([SAMPLES, hush(30), SAMPLES, hush(2), SAMPLES]), RATE)
-    assert "long.wav, from 3" in run("long.wav", "a", "-o", "all.jsonl", status=1).stderr
+    assert "long.wav, from 3" in run("long.wav", "a", "-o", "all.jsonl", status=1, task=DICTATION).stderr
     assert [row["file"] for row in rows((tmp_path / "all.jsonl").read_text())] == ["a/x.wav"]
     run("gone.wav", "-o", "all.jsonl", status=1)
     assert (tmp_path / "all.jsonl").stat().st_size

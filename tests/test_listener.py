@@ -115,6 +115,13 @@ def test_a_command_ends_in_noise_that_never_pauses(waking, plain):
     waking.reset()
 
 
+@pytest.mark.parametrize("gap", [0.43, 0.46, 0.49, 0.52, 0.55])
+def test_a_command_keeps_its_first_sound_after_a_pause_that_only_just_ends_a_stretch(plain, gap):
+    results = hear(plain, scene(0.5, LIGHT, gap, DOOR, 1))
+    onset = 0.5 + len(say(LIGHT)) / RATE + gap
+    assert all(not onset - 0.05 < edge < onset + 0.5 for result in results for edge in (result.start, result.end))
+
+
 def test_a_longer_pause_keeps_a_halting_command_together():
     assert texts(hear(Listener(pause=1.5, **HOUSE), scene(1, "turn on", 0.9, "the light", 2))) == [LIGHT]
 

@@ -1,14 +1,19 @@
+import json
 from dataclasses import replace
 from itertools import islice, pairwise, repeat
 
 import numpy as np
 import pytest
+import soundfile
 import soxr
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from material import command
 from robot_task import RATE, SAMPLES, hush
+from voice_task import DOOR, HOUSE, LIGHT, needs_flite, say, scene
 
-from sphinx_confidence.api.stretches import split_at_pauses, stretches
+from sphinx_confidence import InputError, transcribe
+from sphinx_confidence.api.stretches import Progress, Splitter, split_at_pauses, stretches
 from sphinx_confidence.api.transcription import join
 from sphinx_confidence.records import Mode, OovRegion, Result, Verdict, Word
 
@@ -44,6 +49,56 @@ def test_stretches_are_disjoint_slices_that_hold_all_the_speech(pauses, size):
     assert covered.max() == 1
     assert covered[np.abs(audio) > 100].all()
     assert bounds(found) == bounds(split_at_pauses([audio], RATE))
+
+
+@needs_flite
+@pytest.mark.parametrize("seed", range(40))
+def test_no_cut_falls_in_speech_whatever_the_pause_the_level_and_the_noise(seed):
+    """The phrases begin and end with soft sounds, and have no pause of their own."""
+    rng = np.random.default_rng(seed)
+    voice = rng.choice(["rms", "slt"])
+    phrases = [say(text, voice) for text in rng.choice(["unlock", "half", "five", "six", "thanks", "no", DOOR], 12)]
+    parts = [part for phrase in phrases for part in (np.zeros(round(rng.uniform(0.2, 0.9) * RATE)), phrase)]
+    clean = np.concatenate(parts)
+    audio = (rng.choice([1, 0.3, 0.05]) * (clean + rng.normal(0, rng.choice([0, 5, 50]), len(clean)))).astype(np.int16)
+    found = bounds(split_at_pauses([audio], RATE))
+    assert len(found) > 1
+    for start, end in np.cumsum([len(part) for part in parts]).reshape(-1, 2):
+        assert any(first <= start - 0.03 * RATE and end <= last for first, last in found), (start, end, found)
+
+
+@pytest.mark.parametrize("pause", [0.16, 0.4, 1.0])
+def test_no_cut_takes_back_what_was_certain(pause):
+    talk = np.resize(SPEECH[RATE // 2 : RATE], 32 * RATE)
+    splitter = Splitter(RATE, pause)
+    certain = 0
+    ends = []
+    for progress in splitter.feed(np.concatenate([SPEECH, hush(0.5), SPEECH, hush(2), talk, hush(2)])):
+        assert len(splitter.stretch.samples) >= certain
+        certain = len(splitter.certain.samples) if progress is Progress.OPEN else 0
+        ends.append(progress)
+    assert set(ends) == set(Progress)
+
+
+@needs_flite
+@pytest.mark.parametrize("silence", [1, 31])
+@pytest.mark.parametrize(("parts", "is_sentence"), [((LIGHT, 1, DOOR), False), (("turn on", 0.9, "the light"), True)])
+@pytest.mark.usefixtures("no_workers")
+def test_a_grammar_is_for_the_whole_file_whatever_its_length(tmp_path, parts, is_sentence, silence):
+    path = tmp_path / "a.wav"
+    soundfile.write(path, scene(0.5, *parts, silence), RATE)
+    result = transcribe(path, **HOUSE)
+    assert (result.verdict == "accept") == is_sentence
+    arguments = ["transcribe", path, "--dict", HOUSE["dict"], "--jsgf", HOUSE["jsgf"], "--format", "json"]
+    (line,) = map(json.loads, command(*arguments).stdout.splitlines())
+    assert (line["t"], line["verdict"]) == (result.text, result.verdict)
+    if not is_sentence:
+        assert [json.loads(line)["t"] for line in command(*arguments, "--split").stdout.splitlines()] == [LIGHT, DOOR]
+
+
+def test_endless_audio_is_no_sentence_of_a_grammar():
+    with pytest.raises(InputError, match=r"a\.wav: lasts over 10 minutes.*--split"):
+        list(stretches(repeat(SPEECH), RATE, Mode.GRAMMAR, "a.wav"))
 
 
 @pytest.mark.parametrize("rate", [8000, 11025, 16000, 44100])
@@ -100,6 +155,7 @@ def test_joining_shifts_regions_and_pools_the_figures():
     assert [whole.words[region.first].word for region in whole.oov_regions] == ["a", "d"]
     assert (whole.confidence, whole.expected_accuracy) == pytest.approx((0.09, 0.7))
     assert join([first, first.shifted(5)]).verdict == "accept"
-    assert join([replace(part, mode=Mode.KEYWORD) for part in (first, second)]).verdict == "accept"
+    hits = join([replace(part, mode=Mode.KEYWORD) for part in (first, second)])
+    assert (hits.verdict, hits.confidence) == ("accept", 0.9)
     assert join([first]) == first
     assert join([Result(end=1), Result(start=2, end=3)]) == Result(end=3)

@@ -10,7 +10,7 @@ import numpy as np
 
 from sphinx_confidence.api.live import LiveDecoder
 from sphinx_confidence.api.pcm import Pcm, PcmStream
-from sphinx_confidence.api.stretches import LONGEST, PAUSE, WINDOW, Progress, Splitter
+from sphinx_confidence.api.stretches import PAUSE, WINDOW, Progress, Splitter
 from sphinx_confidence.arrays import Floats
 from sphinx_confidence.decoding.guarded import SEARCH_KEYS
 from sphinx_confidence.decoding.starting import completed, start_decoder
@@ -128,12 +128,10 @@ class Listener(Stream):
         return split_words(command.text)[: len(self._wake_words)] == self._wake_words
 
     def _recognise(self, progress: Progress) -> Result | None:
-        stretch = self._splitter.stretch
         if progress is not Progress.OPEN:
-            return self._recogniser.finish(stretch)
-        may_be_cut_off = len(stretch.samples) > LONGEST / 2 * self._model_rate  # a decoder cannot give audio back
-        if self._splitter.speech_seconds >= LEAD and not may_be_cut_off:
-            self._recogniser.follow(stretch)
+            return self._recogniser.finish(self._splitter.stretch)
+        if self._splitter.speech_seconds >= LEAD:
+            self._recogniser.follow(self._splitter.certain)  # a decoder cannot give audio back
         return None
 
     def _is_stray_sound(self, result: Result) -> bool:

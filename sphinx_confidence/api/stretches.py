@@ -1,5 +1,6 @@
 """Long audio as stretches of speech, each short enough to be one utterance."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -9,14 +10,18 @@ import numpy as np
 import pocketsphinx
 
 from sphinx_confidence.arrays import Samples
+from sphinx_confidence.errors import InputError
+from sphinx_confidence.records import Mode
 
 # All in seconds.
 LONGEST = 30.0
+LONGEST_SENTENCE = 600.0  # of a grammar; its search needs memory for every frame
 WINDOW = 0.15  # half the endpointer's default, which misses a quick "no"
 MARGIN = 0.25  # kept on both sides of the speech, for soft word edges and for the noise estimate
 PAUSE = WINDOW + MARGIN  # that ends a stretch
 QUIET_SPAN = 0.12  # longer than the closure of a stop consonant
 
+AS_QUIET = 2.0  # times the least power, which steady noise stays under
 WARM_UP = 12  # repeats of the first frame: a fresh endpointer takes any faint noise for speech
 
 
@@ -28,16 +33,28 @@ class Stretch:
     samples: Samples = field(repr=False)
 
 
-def stretches(blocks: Iterable[Samples], rate: int) -> Iterator[Stretch]:
-    """Short audio whole, and longer audio split at pauses. There is always one stretch or more."""
+def stretches(
+    blocks: Iterable[Samples], rate: int, mode: Mode = Mode.DICTATION, name: str = "the audio"
+) -> Iterator[Stretch]:
+    """Short audio whole, and longer audio split at pauses. There is always one stretch or more.
+
+    A grammar describes all that is said, so under one the audio is never split.
+    """
     blocks = iter(blocks)
-    head = np.zeros(0, dtype=np.int16)
+    head = [np.zeros(0, dtype=np.int16)]
+    length = 0
     for block in blocks:
-        head = np.concatenate([head, block])
-        if len(head) > LONGEST * rate:
-            yield from split_at_pauses(chain([head], blocks), rate)
+        head.append(block)
+        length += len(block)
+        if mode != Mode.GRAMMAR and length > LONGEST * rate:
+            yield from split_at_pauses(chain(head, blocks), rate)
             return
-    yield Stretch(0.0, head)
+        if length > LONGEST_SENTENCE * rate:
+            raise InputError(
+                f"{name}: lasts over {LONGEST_SENTENCE / 60:g} minutes, too long for one sentence of the grammar. "
+                "For a sentence in each stretch of speech, use --split, or Listener in Python."
+            )
+    yield Stretch(0.0, np.concatenate(head))
 
 
 def split_at_pauses(blocks: Iterable[Samples], rate: int) -> Iterator[Stretch]:
@@ -65,7 +82,8 @@ class Splitter:
     """Finds the stretches of a stream while they are spoken. A stretch ends after `pause` seconds without speech.
 
     PocketSphinx's endpointer only says when there is speech. The audio that it hands back has no margins, and lacks
-    the end of a stream.
+    the end of a stream. It also reports speech late, so the next word may have begun when a pause seems long enough.
+    The cut is therefore made a little way back, where it is quiet, and what follows is kept for the next stretch.
     """
 
     def __init__(self, rate: int, pause: float = PAUSE) -> None:
@@ -73,6 +91,7 @@ class Splitter:
         self._endpointer = pocketsphinx.Endpointer(window=WINDOW, ratio=0.8, sample_rate=rate)
         self._size = self._endpointer.frame_bytes // 2  # of a frame
         self._margin = round((WINDOW + MARGIN) * rate / self._size) * self._size  # the endpointer decides a window late
+        self._reach = math.ceil(MARGIN * rate / self._size) * self._size  # of a cut, back into a pause
         self._longest_quiet = (pause - WINDOW) * rate
         self._rest = np.zeros(0, dtype=np.int16)  # less than a frame
         self._held = np.zeros(round(LONGEST * rate) + self._size, dtype=np.int16)
@@ -90,6 +109,12 @@ class Splitter:
         return Stretch(self._position / self._rate, self._held[: self._end])
 
     @property
+    def certain(self) -> Stretch:
+        """The part of the open stretch that no cut can take from it."""
+        end = min(self._earliest_end(), round(LONGEST / 2 * self._rate))
+        return Stretch(self._position / self._rate, self._held[:end])
+
+    @property
     def speech_seconds(self) -> float:
         """How much of the stretch in hand is speech."""
         return sum(self._speech) * self._size / self._rate
@@ -104,11 +129,12 @@ class Splitter:
             if not self._speaking:
                 self._drop(max(self._length - self._margin, 0))
             elif self._is_over or self._quiet >= self._longest_quiet:
+                self._end = self._quiet_place(self._earliest_end(), self._length)
                 yield Progress.ENDED
                 self._drop(self._end)
                 self._speaking = self._is_over = False
             elif self._length + self._size > LONGEST * self._rate:
-                self._end = self._quietest_place()
+                self._end = self._quiet_place(self._length // 2, self._length - self._reach)  # both parts stay useful
                 yield Progress.CUT
                 self._drop(self._end)
             else:
@@ -152,11 +178,16 @@ class Splitter:
         self._position += count
         self._length -= count
 
-    def _quietest_place(self) -> int:
-        """Where to cut speech that has no pause: in its second half, so that both parts keep a useful length."""
-        frames = self._held[: self._length].reshape(-1, self._size)
-        span = round(QUIET_SPAN * self._rate / self._size)
-        first = len(frames) // 2
-        power = np.var(frames[first:-span], axis=1)
-        quietest = int(np.convolve(power, np.ones(span), "valid").argmin())
-        return (first + quietest + span // 2) * self._size
+    def _earliest_end(self) -> int:
+        return max(self._length - min(self._quiet, self._reach), 0)
+
+    def _quiet_place(self, start: int, end: int) -> int:
+        """The first place between these held samples that is about as quiet as any. What follows keeps a margin."""
+        first = start // self._size
+        frames = self._held[first * self._size : end].reshape(-1, self._size)
+        span = min(round(QUIET_SPAN * self._rate / self._size), len(frames))
+        if not span:
+            return end
+        power = np.convolve(np.var(frames, axis=1), np.ones(span), "valid")
+        quiet = int(np.argmax(power <= AS_QUIET * power.min()))
+        return (first + quiet + span // 2) * self._size

@@ -13,7 +13,7 @@ from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.audio import stream_audio
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.parallel.pool import Outcome, outcomes
-from sphinx_confidence.records import Result
+from sphinx_confidence.records import Mode, Result
 
 # Each recording with its results, which raise `RecordingFailed`. Read them to the end before taking the next.
 Work = Generator[tuple[Recording, Iterator[Result]], None, None]
@@ -35,17 +35,18 @@ def transcribe_all(
     recordings: Sequence[Recording], options: dict[str, Any], rate: int, workers: int | None, scheduler: str | None
 ) -> Work:
     """This process reads the audio and splits it. `rate` is the acoustic model's."""
-    jobs = (job for recording in recordings for job in _jobs(recording, rate))
+    mode = Mode.GRAMMAR if options.get("jsgf") or options.get("fsg") else Mode.DICTATION  # no other changes the cuts
+    jobs = (job for recording in recordings for job in _jobs(recording, rate, mode))
     with closing(outcomes(partial(_decode, options), jobs, workers, scheduler)) as running:
         for recording in recordings:
             yield recording, _results(recording, running)
 
 
-def _jobs(recording: Recording, rate: int) -> Iterator[Job]:
+def _jobs(recording: Recording, rate: int, mode: Mode) -> Iterator[Job]:
     held: Stretch | str | None = None
     try:
         blocks = stream_audio(recording.path, rate, recording.offset, recording.duration, channel=recording.channel)
-        for stretch in stretches(blocks, rate):
+        for stretch in stretches(blocks, rate, mode, str(recording.path)):
             if held:
                 yield Job(held, last=False)
             held = replace(stretch, start=stretch.start + recording.offset)
