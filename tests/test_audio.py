@@ -1,6 +1,8 @@
 """Audio as people have it. The files are made from the synthetic example clip, by the ffmpeg command."""
 
 import io
+import re
+import struct
 import subprocess
 from pathlib import Path
 
@@ -13,7 +15,7 @@ from robot_task import CLIP, RATE, SAMPLES, hush
 from sphinx_confidence.batch.folders import audio_files
 from sphinx_confidence.batch.standard_input import raw_chunks
 from sphinx_confidence.errors import InputError
-from sphinx_confidence.formats import media
+from sphinx_confidence.formats import media, timeline
 from sphinx_confidence.formats.audio import read_audio
 
 LONG = np.concatenate([SAMPLES, SAMPLES[::-1], SAMPLES // 2, -SAMPLES[::-1], SAMPLES // 3])  # 17 seconds
@@ -55,25 +57,37 @@ def likeness(samples, reference=SAMPLES):
         "-ar 44100 -q:a 2 -f mp3 -",
         "-f flac -",
         "-f wav -",
+        "-ar 44100 -c:a pcm_s16le -f matroska -",
+        "-output_ts_offset 4 a.mka",
     ],
 )
-def test_a_file_is_read_whole(making, tmp_path):
+def test_a_file_is_read_whole(making, tmp_path, caplog):
     (tmp_path / "-").write_bytes(ffmpeg(f"-i clip.wav {making}"))
     samples = read_audio(making.split()[-1], RATE)
     assert len(samples) / RATE == pytest.approx(SECONDS, abs=0.15)
     assert likeness(samples) > 0.95
+    assert not caplog.messages
 
 
 @pytest.mark.parametrize(
     ("first", "second"),
-    [("a.mp3", "b.mp3"), ("a.mp3", "-ar 44100 -ac 2 b.mp3"), ("a.ogg", "b.ogg"), ("a.opus", "b.opus")],
+    [
+        ("a.mp3", "b.mp3"),
+        ("a.mp3", "-ar 44100 -ac 2 b.mp3"),
+        ("-q:a 2 a.mp3", "-q:a 0 b.mp3"),
+        ("a.ogg", "b.ogg"),
+        ("a.opus", "b.opus"),
+        ("a.ts", "b.ts"),
+        ("a.ts", "-output_ts_offset 9000 b.ts"),
+    ],
 )
-def test_joined_files_are_read_whole(first, second, tmp_path):
+def test_joined_files_are_read_whole(first, second, tmp_path, caplog):
     ffmpeg(f"-i clip.wav {first} {second}")
-    (tmp_path / "both").write_bytes((tmp_path / first).read_bytes() + (tmp_path / second.split()[-1]).read_bytes())
+    (tmp_path / "both").write_bytes(b"".join(Path(making.split()[-1]).read_bytes() for making in (first, second)))
     samples = read_audio("both", RATE)
     assert len(samples) / RATE == pytest.approx(2 * SECONDS, abs=0.25)
     assert min(map(likeness, np.array_split(samples, 2))) > 0.95
+    assert not caplog.messages
 
 
 def test_lossless_audio_equals_libsndfiles_even_if_the_header_says_no_samples(tmp_path):
@@ -109,7 +123,7 @@ def test_a_part_is_exact_and_does_not_decode_what_comes_before(making, rate, mon
     for offset, duration in [(14.5678, 1.2345), (0.7, 0.5), (10.01, 0.8), (15.0, 60.0), (12.3, None)]:
         expected = whole[round(offset * rate) :][: duration and round(duration * rate)]
         np.testing.assert_allclose(read_audio(name, rate, offset, duration), expected, atol=1)
-    monkeypatch.setattr(media, "BLOCK_SAMPLES", 1)
+    monkeypatch.setattr(timeline, "BLOCK_SAMPLES", 1)
     assert 12 < next(media.read_blocks(Path(name), 15.0)).start <= 15
     with pytest.raises(InputError, match="ends before the part"):
         read_audio(name, rate, 30.0, 1.0)
@@ -124,6 +138,117 @@ def test_a_part_of_joined_files_is_exact(suffix, tmp_path):
     whole = read_audio("both", RATE)
     for offset in (11, 12, 13, 14, 17):
         np.testing.assert_allclose(read_audio("both", RATE, offset, 2), whole[offset * RATE :][: 2 * RATE], atol=1)
+
+
+def onset(samples, near):
+    """The time at which the clip is found, within a second of `near`."""
+    first = max(round((near - 1) * RATE), 0)
+    size = 1 << 17
+    window = samples[first : first + 2 * RATE + len(SAMPLES)]
+    products = np.fft.irfft(np.fft.rfft(window, size) * np.fft.rfft(SAMPLES, size).conj())
+    return (first + products.argmax()) / RATE
+
+
+@pytest.mark.parametrize("making", ["-c:a flac a.mkv", "-aac_coder fast a.mp4", "a.ts", "-c:a pcm_s16le a.mov"])
+@pytest.mark.parametrize("delay", [0.4, 14])
+def test_sound_that_starts_after_the_picture_keeps_its_time(making, delay, caplog):
+    ffmpeg(f"{PICTURE} -itsoffset {delay} -i clip.wav -c:v mpeg4 {making}")
+    name = making.split()[-1]
+    whole = read_audio(name, RATE)
+    assert onset(whole, delay) == pytest.approx(delay, abs=0.05)
+    assert media.audio_seconds(Path(name)) == pytest.approx(len(whole) / RATE)
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize("making", ["-c:a flac a.mkv", "-aac_pns 0 -aac_coder fast a.mp4", "a.ts"])
+def test_a_dropout_keeps_later_times_and_is_told_to_the_parts_that_have_it(making, caplog):
+    soundfile.write("long.wav", np.concatenate([LONG[: 12 * RATE], hush(1), SAMPLES]), RATE)
+    ffmpeg(f"{PICTURE} -i long.wav -af asetpts='PTS+gte(T,12.2)*5/TB' -c:v mpeg4 {making}")
+    name = making.split()[-1]
+    parts = {offset: read_audio(name, RATE, offset, 1.5) for offset in (10.5, 19.5)}
+    assert not caplog.messages
+    parts |= {offset: read_audio(name, RATE, offset, 1.5) for offset in (11.5, 14, 17)}
+    whole = read_audio(name, RATE)
+    assert onset(whole, 18) == pytest.approx(18, abs=0.05)
+    for offset, part in parts.items():
+        np.testing.assert_allclose(part, whole[round(offset * RATE) :][: len(part)], atol=1)
+        assert len(part) == 1.5 * RATE
+    (message,) = caplog.messages
+    assert re.match(rf"{name}: no sound from 12\.\d+ to 17\.\d+ s\. ", message)
+
+
+@pytest.mark.parametrize("pace", [0.992, 1.008])
+def test_a_drifting_clock_is_followed_without_a_break(pace, caplog):
+    soundfile.write("long.wav", np.full(60 * RATE, 1000, np.int16), RATE)
+    ffmpeg(f"-i long.wav -af asetpts=PTS*{pace} -c:a pcm_s16le a.mka")
+    samples = read_audio("a.mka", RATE)
+    assert len(samples) / RATE == pytest.approx(60 * pace, abs=0.06)
+    assert set(samples) == {1000}
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize("name", ["a.ogg", "a.opus", "a.flac", "a.mka", "a.ts", "a.mp3", "a.aac"])
+def test_a_hole_is_told_with_its_place(name, caplog):
+    soundfile.write("long.wav", np.tile(SAMPLES, 4), RATE)
+    ffmpeg(f"-i long.wav -compression_level 0 {name}")
+    data = Path(name).read_bytes()
+    Path(name).write_bytes(data[: len(data) // 2] + bytes(3000) + data[len(data) // 2 + 3000 :])
+    samples = read_audio(name, RATE)
+    (message,) = caplog.messages
+    place = re.match(rf"{name}: (?:no sound from|damaged at) (\S+)", message)[1]
+    assert float(place) == pytest.approx(2 * SECONDS, abs=1.1)
+    if name not in ("a.mp3", "a.aac"):  # which have no timestamps
+        assert onset(samples, 3 * SECONDS) == pytest.approx(3 * SECONDS, abs=0.05)
+
+
+def test_many_holes_make_one_short_message(caplog):
+    soundfile.write("long.wav", LONG[: 16 * RATE], RATE)
+    ffmpeg("-i long.wav -af asetpts=PTS+floor(T)/TB -c:a pcm_s16le a.mka")
+    read_audio("a.mka", RATE)
+    (message,) = caplog.messages
+    assert message.count("no sound") == 5
+    assert "; 10 more places." in message
+
+
+@pytest.mark.parametrize(
+    "making", ["a.wav", "-ac 2 -c:a pcm_f32le a.wav", "-rf64 always a.wav", "a.w64", "a.aiff", "a.mp3", "a.webm"]
+)
+def test_a_file_that_is_shorter_than_its_header_says_is_told(making, caplog):
+    ffmpeg(f"-i clip.wav {making}")
+    path = Path(making.split()[-1])
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    read_audio(path, RATE, 0, 1)
+    assert not caplog.messages
+    found = len(read_audio(path, RATE)) / RATE
+    times = re.match(rf"{path}: ends at (\S+) s, though its header says (\S+) s", caplog.messages[0]).groups()
+    assert list(map(float, times)) == pytest.approx([found, SECONDS], abs=0.02)
+
+
+@pytest.mark.parametrize("size", [0x7FFFF000, 0x80000000, 0xFFFFFF00, SAMPLES.nbytes + 8])
+def test_the_sizes_that_recorders_make_up_are_no_loss(size, caplog):
+    data = Path("clip.wav").read_bytes()
+    Path("a.wav").write_bytes(
+        data[:4] + struct.pack("<I", size + 36) + data[8:40] + struct.pack("<I", size) + data[44:]
+    )
+    soundfile.write("b.wav", SAMPLES, RATE, endian="BIG")
+    for name in ("a.wav", "b.wav"):
+        assert len(read_audio(name, RATE)) == len(SAMPLES)
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize("gain", [-1, -0.6])
+def test_channels_that_cancel_are_not_mixed(gain, caplog):
+    soundfile.write("a.wav", np.stack([SAMPLES, (gain * SAMPLES).astype(np.int16) + 300], axis=1), RATE)
+    assert np.array_equal(read_audio("a.wav", RATE), SAMPLES)
+    (message,) = caplog.messages
+    assert message.startswith("a.wav: the channels cancel")
+
+
+def test_channels_that_do_not_cancel_are_mixed(caplog):
+    for others in ([SAMPLES], [SAMPLES[::-1]], [0 * SAMPLES] * 5):
+        channels = np.stack([SAMPLES, *others], axis=1)
+        np.testing.assert_allclose(read_audio(channels, RATE), channels.mean(axis=1), atol=0.51)
+    assert not caplog.messages
 
 
 def test_a_channel_is_read_alone():
@@ -216,6 +341,20 @@ def test_a_file_that_is_cut_short_is_refused(making, tmp_path, capfd):
     with pytest.raises(InputError, match="cut short"):
         read_audio(path, RATE)
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("making", ["-f w64 -", "-rf64 always -f wav -"])
+def test_samples_that_ffmpeg_cannot_find_do_not_pass_for_silence(making):
+    Path("piped").write_bytes(ffmpeg(f"-i clip.wav {making}"))
+    with pytest.raises(InputError, match="cannot be read as audio"):
+        read_audio("piped", RATE)
+
+
+def test_damage_that_stops_the_decoder_is_named_with_its_place():
+    ffmpeg("-i clip.wav a.flac")
+    Path("a.flac").write_bytes(Path("a.flac").read_bytes()[:-1000])
+    with pytest.raises(InputError, match=r"a.flac: cannot be read as audio after 3\.\d+ s"):
+        read_audio("a.flac", RATE)
 
 
 @pytest.mark.parametrize("suffix", ["wav", "mp3", "flac", "aac", "ogg"])

@@ -13,13 +13,17 @@ import soxr
 
 from sphinx_confidence.arrays import Floats, Samples, to_samples
 from sphinx_confidence.errors import InputError
-from sphinx_confidence.formats.media import BLOCK_SAMPLES, Block, read_blocks
+from sphinx_confidence.formats.media import read_blocks, warn_once
+from sphinx_confidence.formats.timeline import BLOCK_SAMPLES, Block
 
 Audio = str | os.PathLike[str] | Floats
 FULL_SCALE = 32768
 LOWEST_RATE = 1000
 LOUDEST_FLOAT = 8  # floats may overshoot 1, but not by this much
 MOST_CHANNELS = 8  # of an array: a longer side is time
+CANCELLED = 0.25  # the power of the channels' sum over the sum of their powers: 1 if unrelated, 0 if one is inverted
+AUDIBLE = 0.01  # a block's sum of squares: a second of hiss at -60 dB has about this much
+LOSSES_NAMED = 5
 
 
 def stream_audio(
@@ -33,7 +37,8 @@ def stream_audio(
 ) -> Iterator[Samples]:
     """Blocks of a file, or of an array at `sample_rate` (default: `rate`), so that length costs no memory.
 
-    `offset` and `duration` choose a part, in seconds. `channel` counts from 0; without it, the channels are averaged.
+    `offset` and `duration` choose a part, in seconds. `channel` counts from 0; without it, the channels are averaged,
+    unless they cancel. Times are the container's: there is silence where the sound starts late or drops out.
     `track` counts a file's sound tracks from 0, as FFmpeg's `0:a:N` does; without it, the English or main one is taken.
     """
     if channel is not None and not (isinstance(channel, Integral) and channel >= 0):
@@ -46,8 +51,10 @@ def stream_audio(
         blocks = _array_blocks(audio, sample_rate or rate)
         yield from _converted("the array", _part(blocks, offset, duration), rate, channel)
         return
+    name = os.fspath(audio)
     with closing(read_blocks(Path(audio), offset, track)) as blocks:
-        yield from _converted(os.fspath(audio), _part(blocks, offset, duration, os.fspath(audio)), rate, channel)
+        part = _part(blocks, offset, duration, name)
+        yield from _converted(name, _with_losses_told(name, part), rate, channel)
 
 
 def read_audio(
@@ -103,6 +110,18 @@ def _part(blocks: Iterable[Block], offset: float, duration: float | None, name: 
         raise InputError(f"{name}: the audio ends before the part from {offset:g} s begins. Correct the times.")
 
 
+def _with_losses_told(name: str, blocks: Iterable[Block]) -> Iterator[Block]:
+    losses = {}  # as an ordered set, since a long gap is several blocks
+    for block in blocks:
+        if block.loss:
+            losses[block.loss] = True
+        yield block
+    if losses:
+        places = "; ".join(list(losses)[:LOSSES_NAMED])
+        rest = f"; {len(losses) - LOSSES_NAMED} more places" if len(losses) > LOSSES_NAMED else ""
+        warn_once(name, f"{places}{rest}. What was said there is not in the result. Look for a complete copy.")
+
+
 def _converted(name: str, blocks: Iterable[Block], rate: int, channel: int | None) -> Iterator[Samples]:
     for source_rate, run in groupby(blocks, key=lambda block: block.rate):
         if source_rate < LOWEST_RATE:
@@ -118,7 +137,19 @@ def _mono(name: str, samples: Floats, channel: int | None) -> Floats:
         if channel >= samples.shape[1]:
             raise InputError(f"{name}: has no channel {channel}. It has {samples.shape[1]}, counted from 0.")
         samples = samples[:, channel : channel + 1]
-    return _floats(samples).mean(axis=1)
+    floats = _floats(samples)
+    mix = floats.mean(axis=1)
+    if floats.shape[1] == 1 or not len(floats):
+        return mix
+    powers = np.array([column.var() for column in floats.T])
+    if mix.var() * len(powers) ** 2 >= CANCELLED * powers.sum():
+        return mix
+    strong = int(np.argmax(powers >= powers.max() / 2))  # the first, so that twins do not take turns
+    if powers[strong] * len(floats) > AUDIBLE:
+        warn_once(
+            name, f"the channels cancel each other, as when one is inverted. Took channel {strong} where they do."
+        )
+    return floats[:, strong]
 
 
 def _floats(samples: Floats) -> Floats:

@@ -3,9 +3,10 @@
 import io
 import logging
 import math
+import struct
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import chain, dropwhile
 from pathlib import Path
@@ -16,6 +17,7 @@ import numpy as np
 
 from sphinx_confidence.arrays import Floats, Ints
 from sphinx_confidence.errors import InputError
+from sphinx_confidence.formats.timeline import Block, Clock, Decoded, blocks
 
 # FFmpeg's readers of files that hold their own audio. Playlists (hls, concat, dash) name other files and URLs.
 CONTAINERS = (
@@ -32,9 +34,12 @@ TAG_OPTIONS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.s
 # Bare runs of frames. They are cut and joined anywhere, so tags and halves of frames lie between the good ones.
 FRAME_STREAMS = frozenset({"aac", "ac3", "eac3", "mp3", "mpeg", "mpegts"})
 COUNTS_SAMPLES = frozenset({"aiff", "au", "caf", "flac", "nistsphere", "w64", "wav"})  # in its timestamps
-SEEKS_BY_BYTE = frozenset({"aac", "ac3", "eac3", "mp3", "wav"})  # FFmpeg finds a time in these slowly, or roughly
+UNTIMED = frozenset({"aac", "ac3", "eac3", "mp3", "wav"})  # FFmpeg makes up their timestamps, and seeks badly by them
+STATES_LENGTH = frozenset({"aiff", "au", "flac", "mp3", "nistsphere"})
+WAV_SIZES = {b"RIFF": "<4xI", b"RIFX": ">4xI", b"riff": "<16xQ"}  # by signature; the other kinds are RF64's
 
-BLOCK_SAMPLES = 1 << 16
+LONGEST_HEADER = 1 << 14  # bytes
+SHORTEST_LOSS = 0.2  # seconds at the end; a header may count the encoder's padding
 NEAR_START = 10.0  # seconds; up to here, reading from the start is as quick as seeking
 LANDMARK_STEP = 1.0  # seconds; also the least time that a decoder gets to settle after a seek
 
@@ -45,21 +50,13 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
-    """Consecutive samples. The rate and the channels can change from one block to the next, as in joined files."""
-
-    samples: Floats  # (time, channel), integers or floats as the source has them
-    rate: int
-    start: float  # seconds from the first sample
-
-
-@dataclass(frozen=True, eq=False)
 class Landmarks:
     """Packets whose true times are known, since the timestamps of compressed audio can be rounded, or start anew."""
 
     positions: Ints  # bytes into the file
     timestamps: Ints
-    starts: Floats  # seconds from the first sample
+    starts: Floats  # seconds from the start of the file
+    origins: Floats  # of the clock there
     end: float  # of the audio; after a seek, a decoder may not know where the encoder's padding begins
     restarts: bool  # the timestamps go back somewhere, as in chained Ogg, where FFmpeg loses its way after a seek
 
@@ -72,13 +69,13 @@ def read_blocks(path: Path, offset: float = 0.0, track: int | None = None) -> Ge
             choice = f"took sound track {tracks.index(stream)} of {_listed(tracks)}. Choose another with --track."
             warn_once(str(path), choice)
         if offset <= NEAR_START or not path.is_file():
-            yield from _blocks(_decoded(stream), 0.0)
+            yield from _blocks(path, stream, _decoded(stream), _clock(stream))
             return
-        if blocks := _seek(path, track, stream, offset):
-            yield from blocks
+        if rest := _seek(path, track, stream, offset):
+            yield from rest
             return
     with _opened(path, track) as stream:
-        yield from _blocks(_decoded(stream), 0.0)
+        yield from _blocks(path, stream, _decoded(stream), _clock(stream))
 
 
 @lru_cache(maxsize=1024)
@@ -110,9 +107,6 @@ def is_frame_stream(head: bytes) -> bool:
         return False
 
 
-Decoded = Iterator[tuple[av.Packet, list[av.AudioFrame]]]
-
-
 @contextmanager
 def _opened(source: Path | io.BytesIO, track: int | None = None) -> Iterator[Any]:
     """The audio stream. An error of FFmpeg's inside the block becomes an `InputError`."""
@@ -128,10 +122,15 @@ def _opened(source: Path | io.BytesIO, track: int | None = None) -> Iterator[Any
             stream.codec_context.thread_count = 1
             yield stream
     except av.FFmpegError:
-        raise InputError(
-            f"{source}: cannot be read as audio. It is damaged, cut short or of another kind. "
-            "Give a complete audio or video file, such as WAV, FLAC, MP3 or M4A."
-        ) from None
+        raise _unreadable(source) from None
+
+
+def _unreadable(source: Path | io.BytesIO, seconds: float = 0.0) -> InputError:
+    place = f" after {seconds:.2f} s" if seconds else ""
+    return InputError(
+        f"{source}: cannot be read as audio{place}. It is damaged, cut short or of another kind. "
+        "Give a complete audio or video file, such as WAV, FLAC, MP3 or M4A."
+    )
 
 
 def _sound_track(source: Path | io.BytesIO, container: Any, track: int | None) -> Any:
@@ -163,7 +162,7 @@ def _check_path(path: Path) -> None:
 
 
 def _decoded(stream: Any, packets: Iterable[av.Packet] | None = None) -> Decoded:
-    """Each packet with its frames. In a bare run of frames, a packet that is no audio is passed over."""
+    """Each packet with its frames. In a bare run of frames, a packet that is no audio is no error."""
     forgiving = stream.container.format.name in FRAME_STREAMS
     refusal = None
     any_audio = False
@@ -174,7 +173,7 @@ def _decoded(stream: Any, packets: Iterable[av.Packet] | None = None) -> Decoded
             if not forgiving:
                 raise
             refusal = error
-            continue
+            frames = None
         any_audio = any_audio or bool(frames)
         yield packet, frames
         if not packet.size and packet.pos is None:
@@ -183,48 +182,61 @@ def _decoded(stream: Any, packets: Iterable[av.Packet] | None = None) -> Decoded
         raise refusal
 
 
-def _blocks(decoded: Decoded, start: float, end: float = math.inf) -> Iterator[Block]:
-    for run in _runs(frame for _, frames in decoded for frame in frames):
-        samples = np.concatenate([_samples(frame) for frame in run])
-        rate = run[0].rate
-        if start + len(samples) / rate > end:
-            samples = samples[: round((end - start) * rate)]
-        yield Block(samples, rate, start)
-        start += len(samples) / rate
+def _clock(stream: Any, now: float = 0.0) -> Clock:
+    """A clock that counts from the start of the file's first track, as players do."""
+    container = stream.container
+    tick = None if container.format.name in UNTIMED else float(stream.time_base)
+    origin = None if container.start_time is None else container.start_time / av.time_base
+    return Clock(tick, origin, now)
 
 
-def _runs(frames: Iterable[av.AudioFrame]) -> Iterator[list[av.AudioFrame]]:
-    """About a block's worth of frames at a time, all of one kind."""
-    run: list[av.AudioFrame] = []
-    run_kind = None
-    length = 0
-    for frame in frames:
-        kind = (frame.rate, frame.layout.nb_channels, frame.format.name)
-        if run and (kind != run_kind or length >= BLOCK_SAMPLES):
-            yield run
-            run = []
-            length = 0
-        run.append(frame)
-        run_kind = kind
-        length += frame.samples
-    if run:
-        yield run
+def _blocks(path: Path, stream: Any, decoded: Decoded, clock: Clock, end: float = math.inf) -> Iterator[Block]:
+    """The blocks of samples, and then an empty one if the file ends too early."""
+    try:
+        yield from blocks(decoded, clock, end)
+    except av.FFmpegError:
+        raise _unreadable(path, clock.now) from None
+    codec = stream.codec_context
+    if not clock.now and (not codec.rate or path.stat().st_size > LONGEST_HEADER):  # and so no empty recording
+        raise _unreadable(path)
+    stated = _stated_seconds(path, stream, clock.now) if path.is_file() else 0.0
+    if stated > clock.now + SHORTEST_LOSS:
+        loss = f"ends at {clock.now:.2f} s, though its header says {stated:.2f} s"
+        yield Block(np.zeros((0, codec.channels), np.int16), codec.rate, clock.now, loss)
 
 
-def _samples(frame: av.AudioFrame) -> Floats:
-    array = frame.to_ndarray()
-    return array.T if frame.format.is_planar else array.reshape(frame.samples, -1)
+def _stated_seconds(path: Path, stream: Any, found: float) -> float:
+    """The length in the header of a file of which `found` seconds were read, or 0 if it gives none to go by."""
+    container = stream.container
+    name = container.format.name
+    byte_rate = (stream.codec_context.bit_rate or 0) / 8
+    size = path.stat().st_size
+    if name in ("wav", "w64") and byte_rate:  # FFmpeg measures a short one by its size, and hides the header's figure
+        with path.open("rb") as file:
+            head = file.read(28)
+        stated_size = struct.unpack_from(WAV_SIZES.get(head[:4], "<20xQ"), head)[0]
+        return 0.0 if _is_placeholder(stated_size) else found + (stated_size - size) / byte_rate
+    seconds = (container.duration or 0) / av.time_base
+    is_guess = 0 < seconds * byte_rate <= size or _is_placeholder(seconds * byte_rate)  # FFmpeg's, or the writer's
+    if name == "matroska,webm" and len(container.streams) == 1 and not is_guess:
+        return seconds - (container.start_time or 0) / av.time_base
+    return seconds if name in STATES_LENGTH and not is_guess else 0.0
+
+
+def _is_placeholder(size: float) -> bool:
+    """Whether this is about the most that a header can hold, which programs state when they write to a pipe."""
+    return any(math.isclose(size, 1 << bits, rel_tol=0.01) for bits in (31, 32, 63, 64))
 
 
 def _seek(path: Path, track: int | None, stream: Any, offset: float) -> Iterator[Block] | None:
     """The audio from a little before `offset`. None if the file must be read from its start."""
     codec = stream.codec_context.name
     if stream.container.format.name in COUNTS_SAMPLES and (codec == "flac" or codec.startswith("pcm_")):
-        return _seek_by_timestamp(stream, offset)
-    return _seek_by_landmark(stream, _landmarks(path, track), offset)
+        return _seek_by_timestamp(path, stream, offset)
+    return _seek_by_landmark(path, stream, _landmarks(path, track), offset)
 
 
-def _seek_by_timestamp(stream: Any, offset: float) -> Iterator[Block] | None:
+def _seek_by_timestamp(path: Path, stream: Any, offset: float) -> Iterator[Block] | None:
     origin = stream.start_time or 0
     try:
         stream.container.seek(origin + math.floor(offset / stream.time_base), stream=stream)
@@ -235,13 +247,14 @@ def _seek_by_timestamp(stream: Any, offset: float) -> Iterator[Block] | None:
     if first.pts is None:
         return None
     start = float((first.pts - origin) * stream.time_base)
-    return _blocks(_decoded(stream, chain([first], packets)), start) if start <= offset else None
+    decoded = _decoded(stream, chain([first], packets))
+    return _blocks(path, stream, decoded, _clock(stream, start)) if start <= offset else None
 
 
-def _seek_by_landmark(stream: Any, landmarks: Landmarks, offset: float) -> Iterator[Block] | None:
+def _seek_by_landmark(path: Path, stream: Any, landmarks: Landmarks, offset: float) -> Iterator[Block] | None:
     """Goes to the landmark before the one that is needed, so that the decoder has settled when it gets there."""
     index = int(np.searchsorted(landmarks.starts, offset, "right")) - 1
-    by_byte = stream.container.format.name in SEEKS_BY_BYTE
+    by_byte = stream.container.format.name in UNTIMED
     if index < 1 or (landmarks.restarts and not by_byte):
         return None
     position = landmarks.positions[index]
@@ -260,7 +273,8 @@ def _seek_by_landmark(stream: Any, landmarks: Landmarks, offset: float) -> Itera
         return None
     if packet.pos != position:
         return None
-    return _blocks(chain([(packet, frames)], rest), float(landmarks.starts[index]), landmarks.end)
+    clock = replace(_clock(stream, float(landmarks.starts[index])), origin=float(landmarks.origins[index]))
+    return _blocks(path, stream, chain([(packet, frames)], rest), clock, landmarks.end)
 
 
 def _landmarks(path: Path, track: int | None) -> Landmarks:
@@ -269,25 +283,29 @@ def _landmarks(path: Path, track: int | None) -> Landmarks:
     return _find_landmarks(path.absolute(), track, status.st_size, status.st_mtime_ns)
 
 
-@lru_cache(maxsize=1024)  # an hour of audio takes 90 kB
+@lru_cache(maxsize=1024)  # an hour of audio takes 120 kB
 def _find_landmarks(path: Path, track: int | None, size: int, changed: int) -> Landmarks:
     positions: list[int] = []
     timestamps: list[int] = []
     starts: list[float] = []
-    now = 0.0
+    origins: list[float] = []
     furthest = -1
     latest = -math.inf
     restarts = False
     with _opened(path, track) as stream:
+        clock = _clock(stream)
         for packet, frames in _decoded(stream):
             if packet.pos is not None and packet.pos > furthest:  # the packets of an Ogg page share its position
                 furthest = packet.pos
-                if packet.pts is not None and (not starts or now >= starts[-1] + LANDMARK_STEP):
+                if packet.pts is not None and (not starts or clock.now >= starts[-1] + LANDMARK_STEP):
                     positions.append(packet.pos)
                     timestamps.append(packet.pts)
-                    starts.append(now)
+                    starts.append(clock.now)
+                    origins.append(clock.origin or 0.0)
             if packet.pts is not None:
                 restarts = restarts or packet.pts < latest
                 latest = packet.pts
-            now += sum(frame.samples / frame.rate for frame in frames)
-    return Landmarks(np.array(positions), np.array(timestamps), np.array(starts), now, restarts)
+            clock.place(packet, frames)
+    return Landmarks(
+        np.array(positions), np.array(timestamps), np.array(starts), np.array(origins), clock.now, restarts
+    )
