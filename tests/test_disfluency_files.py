@@ -5,6 +5,7 @@ import runpy
 import shutil
 from dataclasses import asdict, replace
 
+import numpy as np
 import pytest
 import soundfile
 from click.testing import CliRunner
@@ -15,10 +16,15 @@ from stuttering import HELLO, TEXT, both_ways, hello, stuttered
 
 from sphinx_confidence.disfluency import Kind, find_disfluencies, fit
 from sphinx_confidence.disfluency.frames import RATE, default_analyser
+from sphinx_confidence.disfluency.grammar import Role
 from sphinx_confidence.disfluency.model import default_path, read_model, write_model
+from sphinx_confidence.disfluency.prompt import parse_prompt, spoken_words
+from sphinx_confidence.disfluency.reading import Reading
+from sphinx_confidence.disfluency.summary import with_words, words_read
 from sphinx_confidence.disfluency.synthetic.examples import edited
 from sphinx_confidence.disfluency.synthetic.matching import matches
 from sphinx_confidence.errors import InputError
+from sphinx_confidence.formats.transcript import Event
 
 
 def test_the_command_writes_the_events_in_each_format(tmp_path):
@@ -39,6 +45,37 @@ def test_the_command_writes_the_events_in_each_format(tmp_path):
     for shown in (interval.label, (tmp_path / "a.html").read_text("utf-8"), command("disfluency", audio).stdout):
         assert "word repetition" in shown
     assert "(no events)" in command("disfluency", audio, "--threshold", 1).stdout
+
+
+def reading_of(path):
+    """A second for each step of the search's path: a word of TEXT, "<" for a restart, or "?" for other talk."""
+    steps = path.split()
+    roles = np.repeat([{"<": Role.RESTART, "?": Role.LOST}.get(step, Role.PHONE) for step in steps], 100)
+    words = [steps[i + 1] if step == "<" else step for i, step in enumerate(steps)]
+    places = np.repeat([-1 if word == "?" else TEXT.split().index(word) for word in words], 100)
+    states = np.tile(np.arange(100), len(steps))
+    prompt = spoken_words(parse_prompt(TEXT, default_analyser()), {})
+    return Reading(prompt, roles, places, states, np.full(len(roles), 100), np.zeros(len(roles)))
+
+
+@pytest.mark.parametrize(
+    ("path", "kind", "start", "end", "word"),
+    [
+        ("go turn < forward ten meters and", Kind.PROLONGATION, 0.9, 2.0, "forward"),  # a visit four words ahead
+        ("go forward ten < go meters and", Kind.PROLONGATION, 3.5, 5.0, "meters"),  # and one back
+        ("go forward left < left < ten meters and", Kind.SOUND_REPETITION, 1.9, 5.0, "ten"),
+        ("go forward ten < ten meters and", Kind.WORD_REPETITION, 1.9, 5.0, "ten"),  # it takes in the last try
+        ("go forward ten < forward ten meters and", Kind.WORD_REPETITION, 0.9, 4.0, "forward"),
+        ("go forward ten meters and", Kind.PROLONGATION, 1.5, 2.4, "ten"),
+        ("go forward ten meters and", Kind.BLOCK, 1.5, 2.0, "ten"),
+        ("go forward ? ? ten meters and", Kind.BLOCK, 2.5, 3.0, None),
+    ],
+)
+def test_an_event_is_named_after_the_word_that_the_reader_has_come_to(path, kind, start, end, word):
+    reading = reading_of(path)
+    [event] = with_words([Event(kind, start, end, 0.9)], reading)
+    assert event.word == word
+    assert [(read.word, read.mark) for read in words_read(reading)] == [(said, None) for said in TEXT.split()[:5]]
 
 
 @pytest.mark.parametrize(

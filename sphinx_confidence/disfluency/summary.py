@@ -1,5 +1,6 @@
 """The words that were read, and the figures for a whole recording."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -15,6 +16,8 @@ from sphinx_confidence.formats.transcript import Event
 from sphinx_confidence.records import Word
 
 SAME_WORD = 0.2  # seconds. Without a prompt, events this close count as one word's
+NEAR_END = 0.9  # the share of an event after which the speaker has come to its word
+AFTER_BLOCK = 4  # frames by which speech has resumed
 MOSTLY_READ = 0.8  # of the syllables; below this, the prompt cannot tell how many words were spoken
 
 
@@ -30,13 +33,7 @@ class Summary:
 
 def words_read(reading: Reading) -> list[Word]:
     """Each at its last try. A word that the reader passed over is marked, and has no length."""
-    spoken: list[tuple[int, int, int]] = []
-    for start, end in reading.tries.tolist():
-        place = int(reading.words[start])
-        while reading.restarted[start] and spoken and spoken[-1][0] >= place:
-            if spoken.pop()[0] == place:
-                break
-        spoken.append((place, start, end))
+    spoken = _kept_tries(reading)
     words: list[Word] = []
     reached = reading.prompt[spoken[0][0]].number
     for number, group in groupby(spoken, lambda word: reading.prompt[word[0]].number):
@@ -82,7 +79,35 @@ def _frames(event: Event) -> tuple[int, int]:
     return round(event.start * FRAME_RATE), round(event.end * FRAME_RATE)
 
 
+def _kept_tries(reading: Reading) -> list[tuple[int, int, int]]:
+    """Returns (place, start, end) of the most tries that are in the prompt's order, and of equals the later.
+
+    The search may explain a stutter by a visit to a word some places away. Such a try breaks the order.
+    """
+    tries = [(int(reading.words[start]), start, end) for start, end in reading.tries.tolist()]
+    tails: list[int] = []  # the last try of the best increasing subsequence of each length
+    before: list[int | None] = []
+    for index, (place, _, _) in enumerate(tries):
+        length = bisect_left(tails, place, key=lambda tail: tries[tail][0])
+        before.append(tails[length - 1] if length else None)
+        tails[length : length + 1] = [index]
+    kept = []
+    last: int | None = tails[-1]
+    while last is not None:
+        kept.append(tries[last])
+        last = before[last]
+    return kept[::-1]
+
+
 def _places(events: Sequence[Event], reading: Reading) -> list[int]:
-    """In the prompt, of the word that is held, or that the speaker gets out when the event is over."""
-    at = [sum(_frames(e)) // 2 if e.type == Kind.PROLONGATION else _frames(e)[1] + 4 for e in events]
-    return list(reading.words.take(np.array(at, dtype=np.intp), mode="clip").tolist())
+    """Returns where in the prompt each event's word is: the one under way at its end, or the next. -1 is off it."""
+    places, _, ends = zip(*_kept_tries(reading), strict=True)
+    moments = np.array([_moment(event) for event in events], dtype=np.intp)
+    named = np.append(places, -1)[np.searchsorted(ends, moments, "right")]
+    return list(np.where(reading.words.take(moments, mode="clip") >= 0, named, -1).tolist())
+
+
+def _moment(event: Event) -> int:
+    """Returns the frame that tells an event's word. Its start often lies in the word before."""
+    start, end = _frames(event)
+    return end + AFTER_BLOCK if event.type == Kind.BLOCK else start + int(NEAR_END * (end - start))
