@@ -45,15 +45,17 @@ class Browser:
     def click(self, selector, index=0):
         self.find(selector, index).click()
 
-    def press(self, *keys, holding=None):
+    def press(self, *keys, holding=""):
         """Returns the text of what has the focus afterwards."""
         from selenium.webdriver import ActionChains
 
         chain = ActionChains(self.driver)
-        if holding:
-            chain.key_down(holding).send_keys(*keys).key_up(holding).perform()
-        else:
-            chain.send_keys(*keys).perform()
+        for modifier in holding:
+            chain.key_down(modifier)
+        chain.send_keys(*keys)
+        for modifier in holding:
+            chain.key_up(modifier)
+        chain.perform()
         return self.run("return document.activeElement.innerText")
 
     def tap(self, selector, index=0):

@@ -4,6 +4,7 @@ import io
 import math
 import shutil
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -159,7 +160,7 @@ def test_the_whole_recording_plays_and_stops(browser, show, tones):
 def test_keyboard_reaches_evidence_and_sound(browser, show, tones):
     show(tones, RESULTS)
     browser.run(RECORD)
-    assert [browser.press(Keys.TAB * 8), browser.press(Keys.RIGHT)] == ["go", "for"]
+    assert [browser.press(Keys.TAB * 9), browser.press(Keys.RIGHT)] == ["go", "for"]
     assert browser.each("#confidence, .phone, th, td, #rules li") == [
         *("0.60", "F\n0.25", "AO\n-"),
         *("Measure", "Value", "Effect", "fit to the sound", "-2.50", "-1.25", "number of phones", "6", "+0.50"),
@@ -170,14 +171,14 @@ def test_keyboard_reaches_evidence_and_sound(browser, show, tones):
     assert browser.press(Keys.TAB) == "Play"
 
 
-def test_n_works_wherever_the_focus_is(browser, show):
+def test_stepping_works_wherever_the_focus_is(browser, show):
     show(None, RESULTS)
-    assert browser.press("n") == "for"
-    for selector, following in [("#threshold", "met"), ("#undo", "for"), ("#choices button", "met")]:
+    assert browser.press(Keys.DOWN) == "for"
+    for selector, following in [("#threshold", "met"), ("#undo", "for"), ("#typed", "met"), ("#choices button", "for")]:
         browser.run("document.querySelector(arguments[0]).focus()", selector)
-        assert browser.press("n") == following
+        assert browser.press(Keys.DOWN) == following
     browser.click("#download")
-    assert [browser.press("n"), browser.press("n", holding=Keys.SHIFT)] == ["for", "met"]
+    assert [browser.press(Keys.DOWN), browser.press(Keys.UP)] == ["met", "for"]
 
 
 def test_marks_start_from_the_verdicts_thresholds_and_follow_the_slider_after_back(browser, show):
@@ -195,19 +196,71 @@ def test_marks_start_from_the_verdicts_thresholds_and_follow_the_slider_after_ba
     assert browser.each("#count, .item.marked") == [f"{slider:.2f}: {len(marked)} of 4 words", *marked]
 
 
+def choose_first(browser):
+    """Returns the next marked word, after it has become its first alternative."""
+    browser.press(Keys.DOWN)
+    return browser.press("1", holding=Keys.ALT)
+
+
+def keep(browser, *keys):
+    browser.press(*keys)
+    return browser.press(Keys.ENTER, holding=Keys.CONTROL)
+
+
 def test_keyboard_edits_outlive_a_reload_and_can_be_undone(browser, show):
     show(None, RESULTS)
-    assert browser.press("n1") == "forward"
-    assert browser.press("ne", "nine  km ", Keys.ENTER) == "nine km"  # these letters are keys outside the field
-    assert browser.press("e", "never mind", Keys.ESCAPE) == "nine km"
-    browser.press(Keys.LEFT, Keys.DELETE, Keys.HOME, "k")
+    assert choose_first(browser) == "forward"
+    assert browser.press(Keys.DOWN, "nine  km ", Keys.ENTER) == "nine km"
+    assert browser.press("never mind", Keys.ESCAPE) == "nine km"
+    keep(browser, Keys.LEFT, Keys.DELETE, Keys.HOME)
     browser.driver.refresh()
     assert browser.each(".item.edited") == ["go", "forward", "ten", "nine km"]
     assert browser.each("#count, .removed") == ["0.77: 0 of 4 words", "ten"]
-    assert [browser.press("uu"), browser.press("z", holding=Keys.CONTROL)] == ["ten", "met"]
+    assert [browser.press("zz", holding=Keys.CONTROL), browser.press("z", holding=Keys.CONTROL)] == ["ten", "met"]
     assert browser.each(".item.edited, .item.marked") == ["forward", "met"]
     show(None, RESULTS[1:])
     assert browser.each(".item.edited") == []
+
+
+def test_redo_outlives_a_reload_and_cancelled_typing_but_not_a_new_edit(browser, show):
+    show(None, RESULTS)
+    browser.press(Keys.DOWN, "four", Keys.DOWN, "meters", Keys.LEFT, Keys.ENTER, Keys.HOME, "so", Keys.ENTER)
+    browser.press("zzzz", holding=Keys.CONTROL)
+    browser.driver.refresh()
+    assert browser.each("#undo, #redo", "node.ariaDisabled") == ["true", "false"]
+    assert browser.press("y", holding=Keys.CONTROL) == "four"
+    browser.press("oops", Keys.ESCAPE)
+    assert browser.press("z", holding=Keys.CONTROL + Keys.SHIFT) == "meters"
+    browser.click("#undo")
+    browser.click("#redo")
+    browser.press(Keys.LEFT, "tin")
+    browser.click("#redo")
+    assert browser.each(".word") == ["go", "four", "tin", "meters"]
+
+
+def test_whatever_is_typed_on_a_word_replaces_it_and_touches_no_other(browser, show, tones):
+    show(tones, RESULTS)
+    choose_first(browser)
+    browser.click(".word", 2)
+    for text in ("put", "undo", "Keep", "en", "no", "10", "'em", "-5", "é"):
+        assert browser.press(text, Keys.ENTER) == text
+    browser.click("#context")
+    assert browser.press("ten", Keys.ENTER, Keys.F2, Keys.END, "th", Keys.ENTER) == "tenth"
+    browser.click(".oov")
+    browser.press("put")
+    browser.driver.refresh()
+    assert browser.each(".item") == ["go", "forward", "tenth", "met", "OOV: M IY"]
+
+
+@pytest.mark.parametrize("target", [(".word", 1), ("#differences button", -1)], ids=["word", "difference"])
+def test_a_click_straight_after_typing_plays_its_word_though_the_words_move(browser, show, tones, target):
+    show(tones, [Result((MET, FOR), mode=Mode.ALIGN, thresholds=THRESHOLDS)])
+    browser.press(Keys.DOWN, Keys.ESCAPE, "a good many more words than before " * 3)
+    browser.run(RECORD + "audio = null")
+    browser.click(*target)
+    assert browser.each("#label") == ["for"]
+    assert browser.run("return playback") is not None
+    assert_plays(browser, FOR)
 
 
 def test_edits_from_another_tab_are_not_overwritten(tmp_path):
@@ -218,10 +271,10 @@ def test_edits_from_another_tab_are_not_overwritten(tmp_path):
         first = driver.current_window_handle
         driver.switch_to.new_window()
         browser.open(page)
-        assert browser.press("n1") == "forward"
+        assert choose_first(browser) == "forward"
         driver.switch_to.window(first)
         browser.wait(lambda: browser.each(".item.edited") == ["forward"])
-        browser.press("nk")
+        keep(browser, Keys.DOWN)
         driver.refresh()
         assert browser.each(".item.edited") == ["forward", "met"]
 
@@ -229,14 +282,14 @@ def test_edits_from_another_tab_are_not_overwritten(tmp_path):
 def test_a_browser_that_keeps_nothing_says_so(browser, show):
     show(None, RESULTS)
     browser.run("Storage.prototype.setItem = () => { throw new Error('full') }")
-    assert browser.press("n1") == "forward"
+    assert choose_first(browser) == "forward"
     assert "does not keep your edits" in browser.each("#status")[0]
 
 
 def test_mouse_edits_download_as_text_subtitles_and_a_manifest(browser, show, tones, tmp_path):
     show(tones, RESULTS)
     browser.click(".word", 1)
-    assert browser.each("#choices button") == ["1forward 30%", "2Nothing was said 5%", "KKeep “for”"]
+    assert browser.each("#choices button") == ["Alt+1forward 30%", "Alt+2Nothing was said 5%", "Ctrl+EnterKeep “for”"]
     browser.click("#choices button")
     browser.click(".word", 3)
     browser.find("#typed").send_keys('res "<i>é')
@@ -259,8 +312,8 @@ def test_mouse_edits_download_as_text_subtitles_and_a_manifest(browser, show, to
 
 def test_a_manifest_keeps_the_channel_and_takes_a_typed_path(browser, show, tones):
     show(tones, [Result(end=2.0)], channel=0)
-    assert browser.press("n") == "no words"
-    browser.press("e", "hello")  # and moves on without Save
+    assert browser.press(Keys.DOWN) == "no words"
+    browser.press("hello")  # and moves on without Save
     browser.click("#download")
     browser.find("#audio-file").clear()
     browser.find("#audio-file").send_keys(f'"{tones}"')
@@ -282,10 +335,52 @@ def test_an_aligned_page_says_what_differs_and_downloads_what_was_said(browser, 
     browser.click("#download")
     browser.click("[data-format=jsonl]")
     assert "Left out: 1 of 1 paragraphs" in browser.each("#download-status")[0]
-    browser.press("nk", "nnn", "e", "um", Keys.ENTER)
+    keep(browser, Keys.DOWN)
+    browser.press(Keys.DOWN * 3, "um", Keys.ENTER)
     browser.click("#download")
     [row] = read_manifest(browser.download("[data-format=jsonl]", "tones.jsonl"))
     assert row.text == "I think, the 75 um well-known."
+
+
+def test_the_differences_follow_edits_and_undo(browser, show):
+    show(None, [READING])
+    listed = "#differences summary, #differences li"
+    heard = browser.each(listed)
+    keep(browser, Keys.DOWN, "sink", Keys.DOWN)
+    browser.press(Keys.DOWN * 2, Keys.DELETE, Keys.DOWN, "um", Keys.ENTER, Keys.END, "Known", Keys.ENTER)
+    browser.press(Keys.HOME, "we", Keys.ENTER)
+    browser.driver.refresh()
+    assert browser.each(listed) == [
+        "2 words misread, 2 words skipped, 1 passage added",
+        "“I” was read as “we”.",
+        "“think” was read as “sink”.",
+        "2 words were skipped: “old 75”.",
+        "“um” was added after “75”.",
+    ]
+    browser.press("z" * 6, holding=Keys.CONTROL)
+    assert browser.each(listed) == heard
+
+
+def test_unknown_words_are_differences_until_they_are_checked(browser, show):
+    words = (
+        sure("okonkwo", 0, 1, mark="unknown", written="Okonkwo,"),
+        replace(MET, word="blorvish", mark="unknown", phones=THINK),
+        Word("метров", 22, 23, mark="unknown"),
+        replace(sure("r", 23, 24, written="R2zz"), confidence=0.9),
+        sure("zz", 24, 25, mark="unknown", written=""),
+    )
+    show(None, [Result(words, mode=Mode.ALIGN)])
+    assert browser.each("#differences summary, #differences li") == [
+        "4 words not in the dictionary",
+        "“Okonkwo” is not in the dictionary, and fits its guessed sounds.",
+        "“blorvish” is not in the dictionary, and may have been misread.",
+        "“метров” is not in the dictionary, and could not be checked.",
+        "“R2zz” is not in the dictionary, and fits its guessed sounds.",
+    ]
+    for _ in range(4):
+        browser.click("#differences button")
+        browser.press(Keys.ENTER, holding=Keys.CONTROL)
+    assert browser.each("#differences") == ["No difference from the text is left."]
 
 
 def test_a_faultless_reading_and_a_command_say_so(browser, show):
@@ -310,6 +405,7 @@ def test_on_a_phone_the_first_tap_plays_and_nothing_covers_the_focus(browser, sh
     browser.tap("#choices button", 1)
     browser.wait(lambda: browser.each(".word", "node.matches('.removed')")[lowest])
     assert browser.overflowing("html, header, main, aside") == []
+    assert len(set(browser.each("nav button", "node.offsetTop"))) == 1
     on_top = """
     const box = document.activeElement.getBoundingClientRect();
     return [box.top + 1, box.bottom - 1].every((y) => document.elementFromPoint(box.x + 5, y)?.matches('.selected'));
@@ -344,12 +440,40 @@ def test_a_disfluency_page_counts_and_steps_through_events(browser, show, tones)
     assert browser.each("header button, input, .legend, #differences") == ["Play all", "Stop", "Previous", "Next"]
     browser.run(RECORD)
     browser.click("#previous")
-    assert [browser.press(), browser.press("n"), browser.press("n")] == ["block", "block: go", "word repetition"]
+    focused = [browser.press(), browser.press(Keys.DOWN), browser.press(Keys.DOWN)]
+    assert focused == ["block", "block: go", "word repetition"]
     assert_plays(browser, FOR)
 
     show(None, [Result(end=4.0, mode=Mode.ALIGN)], summary=summary)
     assert browser.each("#empty, button, input, aside") == ["No repetition, prolongation or block was found."]
-    assert "no diagnosis" in browser.each("#caution")[0]
+    [caution] = browser.each("#caution")
+    assert ("no diagnosis" in caution, "found" in caution) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("event", "following"),
+    [
+        (Event("block", 1.9, 3.0, 0.9, "turn"), "Turn"),
+        (Event("word_repetition", 1.2, 3.1, 0.9, "turn"), "Turn"),
+        (Event("block", 1.9, 3.0, 0.9), "Turn"),
+        (Event("prolongation", 1.6, 2.1, 0.9, "then"), "then"),
+        (Event("prolongation", 3.9, 4.3, 0.9, "then"), "then."),
+        (Event("block", 4.6, 4.8, 0.9, "then"), "then."),
+    ],
+)
+def test_an_event_stands_before_its_word_whatever_else_it_overlaps(event, following):
+    turn = sure("turn", 3, 4, written="Turn")
+    words = (sure("and", 1, 1.5), sure("then", 1.5, 2), skipped("turn", 3), turn, sure("then", 4, 5, written="then."))
+    [paragraph] = lay_out(Transcript(None, "a", [Result(words, end=6.0)], events=[event])).paragraphs
+    assert [after.label for item, after in pairwise(paragraph.items) if item.kind == "event"] == [following]
+
+
+def test_no_paragraph_ends_between_an_event_and_its_word():
+    words = tuple(sure("go", 2 * i + 1.5, 2 * i + 2) for i in range(50))
+    events = [Event("word_repetition", 2 * i, 2 * i + 1, 0.9, "go") for i in range(50)]
+    paragraphs = lay_out(Transcript(None, "a", [Result(words, end=100.0)], events=events)).paragraphs
+    assert len(paragraphs) > 1
+    assert {paragraph.items[-1].kind for paragraph in paragraphs} == {"word"}
 
 
 def test_users_text_stays_text(browser, show):
@@ -358,8 +482,8 @@ def test_users_text_stays_text(browser, show):
     word = Word(text, 0, 1, confidence=float("nan"), explanation=why, alternatives=(Alternative(text, 0.5),))
     show(None, [Result((word, word), mode=Mode.ALIGN, tags=(Tag(text, 0, 0),))], name=text)
     browser.click(".word")
-    browser.press("e", text, Keys.ENTER)
-    assert browser.each("h1, .word, #label, td:first-child") == [text] * 5
+    browser.press(text * 2, Keys.ENTER)
+    assert browser.each("h1, .word, #label, td:first-child") == [text, text * 2, text, text, text]
     quoting = browser.each("#differences li, .tag, #choices button:first-child")
     assert [text in shown for shown in quoting] == [True] * 4
     assert browser.driver.title == text

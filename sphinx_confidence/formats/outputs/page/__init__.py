@@ -8,7 +8,6 @@ from dataclasses import asdict
 from typing import TextIO
 
 from sphinx_confidence.formats.outputs.page.clips import clips
-from sphinx_confidence.formats.outputs.page.differences import count_differences, list_differences
 from sphinx_confidence.formats.outputs.page.items import Item
 from sphinx_confidence.formats.outputs.page.layout import lay_out
 from sphinx_confidence.formats.outputs.values import number, printable
@@ -36,8 +35,7 @@ def write(transcript: Transcript, out: TextIO) -> None:
         disfluency=disfluency,
         editable=not disfluency and bool(items),
         scored=any(item.kind == "word" and item.confidence is not None for item in items),
-        differences=list_differences(items) if layout.aligned and not disfluency else None,
-        difference_counts=count_differences(items),
+        aligned=layout.aligned,
         event_counts=Counter(event.type.replace("_", " ") for event in transcript.events).most_common(),
         summary=[(name.replace("_", " "), _figure(name, value)) for name, value in transcript.summary.items()],
         clips=clips(transcript),

@@ -32,6 +32,7 @@ class Difference(StrEnum):
 
     MISREAD = "misread"
     DOUBTFUL = "in doubt"
+    UNKNOWN = "not in the dictionary"
     SKIPPED = "skipped"
     ADDED = "added"
 
@@ -50,6 +51,7 @@ class Item:
     missing: bool = False  # its words are not known
     mark: str | None = None
     difference: Difference | None = None
+    finding: str = ""  # what the list of differences says after the word
     changes: tuple[str, ...] = ()  # which sound was heard for which
     alternatives: tuple[tuple[str, float | None], ...] = ()
     phones: tuple[PhoneBox, ...] = ()
@@ -60,6 +62,7 @@ class Item:
 def word_item(word: Word, aligned: bool) -> Item:
     text = printable(word.written or word.word)
     changes = tuple(sound_changes(word))
+    difference = _difference(word, bool(changes)) if aligned else None
     fired = word.explanation.rules[:RULES_SHOWN] if word.explanation else ()
     return Item(
         "word",
@@ -72,7 +75,8 @@ def word_item(word: Word, aligned: bool) -> Item:
         text="" if word.mark == "skipped" else text,
         missing=word.word == GENERIC_OOV,
         mark=word.mark,
-        difference=_difference(word, bool(changes)) if aligned else None,
+        difference=difference,
+        finding=_finding(word, changes) if difference else "",
         changes=changes,
         alternatives=tuple((printable(other.word), number(other.probability)) for other in word.alternatives),
         phones=tuple(map(_phone, word.phones)),
@@ -86,13 +90,14 @@ def as_one_word(parts: Sequence[Word]) -> Word:
     if len(parts) == 1:
         return parts[0]
     worst = min(parts, key=lambda part: 1.0 if part.confidence is None else part.confidence)
-    partly_said = worst.mark == "skipped" and any(part.mark != "skipped" for part in parts)
+    marks = {part.mark for part in parts}
+    shared_mark = worst.mark if len(marks) == 1 else None
     return replace(
         worst,
         start=parts[0].start,
         end=parts[-1].end,
         written=parts[0].written,
-        mark=None if partly_said else worst.mark,
+        mark="unknown" if "unknown" in marks else shared_mark,
         phones=tuple(phone for part in parts for phone in part.phones),
         alternatives=(),
     )
@@ -155,9 +160,24 @@ def _notes(word: Word) -> tuple[str, ...]:
 def _difference(word: Word, has_changes: bool) -> Difference | None:
     if word.mark == "skipped":
         return Difference.SKIPPED
+    if word.mark == "unknown":
+        return Difference.UNKNOWN
     if word.verdict == Verdict.REJECT:
         return Difference.MISREAD
     return None if word.verdict == Verdict.ACCEPT and not has_changes else Difference.DOUBTFUL
+
+
+def _finding(word: Word, changes: Sequence[str]) -> str:
+    """Returns the predicate of a sentence. Guessed sounds are too unsure to say which of them were wrong."""
+    if number(word.confidence) is None:
+        finding = "could not be checked"
+    elif word.mark == "unknown":
+        finding = "fits its guessed sounds" if word.verdict == Verdict.ACCEPT else "may have been misread"
+    else:
+        finding = "was misread" if word.verdict == Verdict.REJECT else "may have been misread"
+    if word.mark == "unknown":
+        return f"is not in the dictionary, and {finding}"
+    return f"{finding}: {', and '.join(changes)}" if changes else finding
 
 
 def _reasons(word: Word) -> tuple[tuple[str, str, str], ...]:

@@ -1,5 +1,6 @@
 """The items in the order of the recording, and in paragraphs. Each paragraph is one row of a downloaded manifest."""
 
+import math
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from sphinx_confidence.formats.outputs.page.items import (
 from sphinx_confidence.formats.outputs.sentences import SENTENCE_END
 from sphinx_confidence.formats.outputs.values import seconds, shown
 from sphinx_confidence.formats.transcript import Event, Transcript
-from sphinx_confidence.records import Mode, Result, Thresholds
+from sphinx_confidence.records import Mode, Result, Thresholds, Word
 
 # All in seconds. Only a result longer than any one stretch, such as an aligned chapter, is cut into paragraphs.
 LONGEST_UNCUT = 35.0
@@ -67,7 +68,7 @@ def lay_out(transcript: Transcript) -> Layout:
     for result in transcript.results:
         thresholds = result.thresholds or thresholds
         aligned = result.mode == Mode.ALIGN
-        groups = list(_with_events(_with_extra_speech(result), events, result.end))
+        groups = list(_with_events(_with_extra_speech(result), events, result))
         if groups:
             paragraphs += _paragraphs(result, groups)
         elif result.end > result.start and not (transcript.events or transcript.summary):
@@ -109,18 +110,29 @@ def _with_extra_speech(result: Result) -> Iterator[Group]:
     yield from ((extra,) for extra in extras)
 
 
-def _middle(item: Item) -> float:
+def _middle(item: Item | Word) -> float:
     return (item.start + item.end) / 2
 
 
-def _with_events(groups: Iterator[Group], events: deque[Event], end: float) -> Iterator[Group]:
-    """Each event stands before the word that it leads into. Takes those that start before `end` out of `events`."""
+def _with_events(groups: Iterator[Group], events: deque[Event], result: Result) -> Iterator[Group]:
+    """Yields the groups, and each event before its word. Takes the events of this result out of `events`."""
+    spoken = deque(word for word in result.words if word.mark != "skipped")
     for group in groups:
-        while events and events[0].start < group[-1].end:
+        while events and _start_of_word(events[0], spoken) < group[-1].end:
             yield (event_item(events.popleft()),)
         yield group
-    while events and events[0].start < end:
+    while events and events[0].start < result.end:
         yield (event_item(events.popleft()),)
+
+
+def _start_of_word(event: Event, spoken: deque[Word]) -> float:
+    """Returns when the word starts that the event names, or else the next one. Takes earlier words out of `spoken`."""
+    while spoken:
+        word = spoken[0]
+        if (word.word == event.word and word.end > event.start) or _middle(word) > event.end:
+            return seconds(word.start)
+        spoken.popleft()
+    return math.inf
 
 
 def _paragraphs(result: Result, groups: Sequence[Group]) -> Iterator[Paragraph]:
@@ -137,10 +149,15 @@ def _paragraphs(result: Result, groups: Sequence[Group]) -> Iterator[Paragraph]:
 
 
 def _is_cut(before: Item, after: Item, length: float) -> bool:
-    """A skipped word has no time of its own, so it stays with the word before it, as a tag does."""
+    """A skipped word has no time of its own, so it stays with the word before it, as a tag does.
+
+    An event stays with the word after it.
+    """
     if after.mark == "skipped" or after.kind == "tag":
         return False
     pause = after.start - before.end
+    if before.kind == "event" and after.kind == "word":
+        return pause >= LONG_PAUSE
     if pause >= LONG_PAUSE or length >= LONG_PARAGRAPH:
         return True
     return length >= SHORT_PARAGRAPH and (pause >= PAUSE or bool(SENTENCE_END.search(before.label)))

@@ -4,6 +4,7 @@ const CONTEXT_SECONDS = 1.5;
 const editable = Boolean(byId("editor"));
 const words = items.filter((item) => item.kind === "word");
 let selected = null;
+let beforeTyping = null; // the edits when the text field got the focus
 
 function isMarked(item, threshold) {
   if (!editable) return item.kind === "event";
@@ -25,7 +26,9 @@ function showEdits() {
     item.node.classList.toggle("edited", isEdited(item));
     item.node.classList.toggle("removed", isEdited(item) && !textOf(item));
   }
-  byId("undo")?.setAttribute("aria-disabled", !edits.length);
+  byId("undo")?.setAttribute("aria-disabled", !edits.done.length);
+  byId("redo")?.setAttribute("aria-disabled", !edits.undone.length);
+  if (byId("differences")) showDifferences();
   showMarks();
 }
 
@@ -49,6 +52,7 @@ function goTo(item) {
 
 /** Goes to the next marked item in this direction, round the end if need be, and plays it. */
 function step(direction) {
+  byId("downloads")?.close();
   const marked = items.filter((item) => item.node.classList.contains("marked"));
   if (direction < 0) marked.reverse();
   const next = marked.find((item) => selected && (item.index - selected.index) * direction > 0) ?? marked[0];
@@ -58,73 +62,88 @@ function step(direction) {
   play(next);
 }
 
+const canEdit = () => editable && selected !== null && selected.text !== null;
+
 function edit(text) {
-  if (!editable || !selected || selected.text === null) return;
+  if (!canEdit()) return;
   addEdit(selected, text);
-  showEdits();
-  goTo(selected);
+  showChanged(selected);
 }
 
-function undo() {
-  if (!edits.length) return;
-  const item = removeLastEdit();
+function showChanged(item) {
   showEdits();
   goTo(item);
 }
+
+const undo = () => showChanged(moveEdit("done", "undone"));
+const redo = () => showChanged(moveEdit("undone", "done"));
 
 function choose(key) {
   const choice = selected && choicesFor(selected).find((other) => other.key === key);
   if (choice) edit(choice.text);
 }
 
+/** The field's text is selected, so what the browser types next replaces it. */
 function startTyping() {
-  if (!editable || !selected) return;
+  if (!canEdit()) return;
   byId("typed").focus();
   byId("typed").select();
 }
 
-// These keys work wherever the focus is, but for a text field.
+// No key that types is a shortcut. These two work wherever the focus is.
+const STEP_KEYS = byId("next") ? { ArrowDown: () => step(1), ArrowUp: () => step(-1) } : {};
+
+// These work but for a text field or the dialog.
 const PAGE_KEYS = {
-  n: (event) => {
-    byId("downloads")?.close();
-    if (byId("next")) step(event.shiftKey ? -1 : 1);
-  },
-  p: () => playFrom(selected?.start ?? 0),
-  e: startTyping,
-  k: () => choose("K"),
-  u: undo,
-  delete: () => edit(""),
-  backspace: () => edit(""),
-  ...Object.fromEntries([..."12345"].map((key) => [key, () => choose(key)])),
+  "Shift+Enter": () => playFrom(selected?.start ?? 0),
+  "Ctrl+Z": undo,
+  "Ctrl+Shift+Z": redo,
+  "Ctrl+Y": redo,
+  F2: startTyping,
+  Delete: () => edit(""),
+  Backspace: () => edit(""),
+  ...Object.fromEntries([KEEP_KEY, ...ALTERNATIVE_KEYS].map((key) => [key, () => choose(key)])),
 };
 
 // These have another meaning on a button or the slider.
 const ITEM_KEYS = {
-  arrowright: () => goTo(items[selected.index + 1]),
-  arrowleft: () => goTo(items[selected.index - 1]),
-  home: () => goTo(items[0]),
-  end: () => goTo(items.at(-1)),
-  enter: () => play(selected),
+  ArrowRight: () => goTo(items[selected.index + 1]),
+  ArrowLeft: () => goTo(items[selected.index - 1]),
+  Home: () => goTo(items[0]),
+  End: () => goTo(items.at(-1)),
+  Enter: () => play(selected),
   " ": () => play(selected),
 };
 
-function actionFor(event) {
-  const key = event.key.toLowerCase();
-  if (event.altKey || event.target.matches("input:not([type=range])")) return null;
-  if (byId("downloads")?.open && key !== "n") return null;
-  if (event.ctrlKey || event.metaKey) return key === "z" && !event.shiftKey ? undo : null;
-  return PAGE_KEYS[key] ?? (itemOf.has(event.target) ? ITEM_KEYS[key] : null);
+/** As in "Ctrl+Shift+Z". A Mac's Command counts as Ctrl, and its Option turns a digit into a sign. */
+function chordOf({ key, code, ctrlKey, metaKey, altKey, shiftKey }) {
+  const digit = altKey && /^Digit(\d)$/.exec(code)?.[1];
+  const name = digit || (key.length === 1 ? key.toUpperCase() : key);
+  return [(ctrlKey || metaKey) && "Ctrl", altKey && "Alt", shiftKey && "Shift", name].filter(Boolean).join("+");
+}
+
+/** Accents start with a dead key, and Windows reports AltGr as Ctrl with Alt. */
+function isTyping(event) {
+  if (chordOf(event) === "Ctrl+V") return true;
+  return /^(\S|Dead|Process)$/u.test(event.key) && !event.metaKey && (!event.ctrlKey || event.altKey);
 }
 
 function onKey(event) {
-  if (event.key === "Escape") {
-    stop();
-    if (event.target === byId("typed")) goTo(selected);
+  if (event.isComposing) return;
+  const chord = chordOf(event);
+  if (chord === "Escape") stop();
+  if (chord === "Escape" && event.target === byId("typed")) {
+    saveEdits(beforeTyping);
+    showChanged(selected);
   }
-  const action = actionFor(event);
-  if (!action) return;
-  event.preventDefault();
-  action(event);
+  const onPage = !event.target.matches("input:not([type=range])") && !byId("downloads")?.open;
+  const action = STEP_KEYS[chord] || (onPage && PAGE_KEYS[chord]) || (itemOf.has(event.target) && ITEM_KEYS[chord]);
+  if (action) {
+    event.preventDefault();
+    action();
+  } else if (onPage && isTyping(event)) {
+    startTyping();
+  }
 }
 
 function onTranscriptClick({ target }) {
@@ -148,6 +167,7 @@ const BUTTONS = {
   previous: () => step(-1),
   next: () => step(1),
   undo,
+  redo,
   download: () => byId("downloads").showModal(),
   close: () => byId("downloads").close(),
   play: () => play(selected),
@@ -171,9 +191,10 @@ if (editable) {
     event.preventDefault();
     edit(byId("typed").value);
   };
-  // Words that were typed count when the reader moves on, as with Next. Only Esc discards them.
-  byId("typed").onchange = () => {
-    addEdit(selected, byId("typed").value);
+  // Each letter counts at once. Were words redrawn on leaving the field, they would move under the click that leaves it.
+  byId("typed").onfocus = () => (beforeTyping = edits);
+  byId("typed").oninput = () => {
+    addEdit(selected, byId("typed").value, beforeTyping);
     showEdits();
   };
   all("[data-format]").forEach((button) => (button.onclick = () => download(button.dataset.format)));
@@ -184,6 +205,6 @@ byId("transcript").addEventListener("click", onTranscriptClick);
 byId("transcript").addEventListener("focusin", ({ target }) => itemOf.has(target) && select(itemOf.get(target)));
 document.addEventListener("keydown", onKey);
 // The same page in another tab may have been edited, also while this one waited behind the Back button.
-window.addEventListener("storage", ({ key }) => key === STORAGE_KEY && showStoredEdits());
+window.addEventListener("storage", ({ key }) => key?.startsWith(STORAGE_KEY) && showStoredEdits());
 window.addEventListener("pageshow", ({ persisted }) => (persisted ? showStoredEdits() : showMarks()));
 showStoredEdits();

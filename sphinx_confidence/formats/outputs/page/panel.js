@@ -1,5 +1,8 @@
 // The side panel for one item. Text from the transcript is only ever set as text.
 
+const KEEP_KEY = "Ctrl+Enter";
+const ALTERNATIVE_KEYS = [..."12345"].map((digit) => `Alt+${digit}`);
+
 const shown = (value) => (value === null ? "-" : value.toFixed(2));
 const percent = (value) => (value < 0.005 ? "<1%" : `${Math.round(100 * value)}%`);
 
@@ -31,12 +34,12 @@ function phoneBox([label, confidence, start, end]) {
 function choicesFor(item) {
   if (item.text === null) return [];
   const choices = item.alternatives.map(([text, probability], index) => ({
-    key: String(index + 1),
+    key: ALTERNATIVE_KEYS[index] ?? "",
     text,
     label: `${text || "Nothing was said"} ${percent(probability)}`,
   }));
   const kept = item.mark === "skipped" ? item.label : item.text;
-  if (!item.missing) choices.push({ key: "K", text: kept, label: `Keep “${item.label}”` });
+  if (!item.missing) choices.push({ key: KEEP_KEY, text: kept, label: `Keep “${item.label}”` });
   if (!item.alternatives.some(([text]) => !text)) choices.push({ key: "Del", text: "", label: "Nothing was said" });
   return choices;
 }
