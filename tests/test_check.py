@@ -16,7 +16,7 @@ from sphinx_confidence.batch import aligning, checking
 from sphinx_confidence.formats.manifest import read_manifest
 from sphinx_confidence.parallel import pool
 from sphinx_confidence.parallel.outcome import Outcome, attempt
-from sphinx_confidence.records import ExtraSpeech, Result, Verdict, Word
+from sphinx_confidence.records import ExtraSpeech, Phone, Result, Verdict, Word
 
 WRONG = "turn right at the house and then go ten meters forward"
 
@@ -98,15 +98,19 @@ def test_a_reason_names_the_worst_faults_first():
         word("zorp", 2, 0.1, "reject", mark="unknown", written="Zorp,"),
         *[word(text, 3, 0, "reject", mark="skipped") for text in ("right", "now")],
     )
-    result = Result(words, extra_speech=(ExtraSpeech(4, 4.5, ("OW", "K", "EY")),))
+    result = Result(words, end=5, extra_speech=(ExtraSpeech(4, 4.5, ("OW", "K", "EY")),))
     assert checking.finding_of(result).reason.split("; ") == [
         "extra speech from 4.00 to 4.50 s (OW K EY)",
         'not spoken: "right now"',
         'doubtful word: "Zorp," at 2.00 s (0.10, not in the dictionary)',
         'doubtful word: "to" at 1.00 s (0.60)',
     ]
-    unsure = checking.finding_of(Result((good, word("on", 1, 0.8, "accept")), verdict=Verdict.CONFIRM))
-    assert not unsure.kept and 'weakest word: "on"' in unsure.reason
+    heard = Phone("N", 1, 1.3, 100, 129, 0.2, 0, 0, 0, (), (), heard="F")
+    sure = (word("go", 0.5, 0.99, "accept"), word("on", 1, 0.99, "accept", phones=(heard,)))
+    unsure = checking.finding_of(Result(sure, end=1.3, confidence=0.628, verdict=Verdict.CONFIRM))
+    assert not unsure.kept and "0.99" not in unsure.reason
+    assert 'listen to "on" at 1.00 s (heard F for N, may be cut off)' in unsure.reason
+    assert "--accept 0.62 keeps it" in unsure.reason
 
 
 @pytest.mark.parametrize(
@@ -164,6 +168,12 @@ def test_a_reason_names_the_worst_faults_first():
             {"kept.fileids": "a\n", "dropped.transcription": "<s> bad </s> (b)\n"},
         ),
         ("set", {"set/clips/1-2.trans.txt": "a GO\nb BAD\n"}, "kept.jsonl", {}),
+        (
+            "set/metadata.csv",
+            {"set/metadata.csv": 'a|"Go, 2|"Go, two\nb|bad|bad\n', "set/wavs/a.wav": "", "set/wavs/b.wav": ""},
+            "kept.csv",
+            {"kept.csv": 'a|"Go, 2|"Go, two\n'},
+        ),
     ],
 )
 def test_rows_keep_their_format_and_fields_and_read_back(manifest, files, kept, expected, aligned):
@@ -198,12 +208,73 @@ def test_a_rerun_checks_only_what_changed(aligned):
 def test_check_replaces_no_file_of_the_users(aligned):
     write({"set/all.csv": "path,text\nclips/a.wav,go\n", "mine/summary.json": "mine"})
     write_manifest(Path("set/all.jsonl"), [{"audio_filepath": "clips/a.wav", "text": "go"}])
-    assert "not written by check" in command("check", "set/all.csv", "-o", "mine", code=1).stderr
+    assert "not written by" in command("check", "set/all.csv", "-o", "mine", code=1).stderr
     assert not aligned
     command("check", "set/all.csv", "-o", "set")
     assert Path("set/kept.csv").read_text() == Path("set/all.csv").read_text()
     assert "is an input" in command("check", "set/kept.csv", "-o", "set", code=1).stderr
     assert "another manifest" in command("check", "set/all.jsonl", "-o", "set", code=1).stderr
+
+
+def test_check_leaves_an_edited_result_until_it_is_forced(aligned):
+    write({"set/all.csv": "path,text\nclips/a.wav,go\n", "set/all.tsv": "path\ttext\nclips/a.wav\tgo\n"})
+    command("check", "set/all.csv", "-o", "out")
+    write({"out/kept.csv": "mine"})
+    assert "kept.csv: has been edited" in command("check", "set/all.csv", "-o", "out", code=1).stderr
+    command("check", "set/all.tsv", "-o", "out", "--overwrite")
+    assert Path("out/kept.csv").read_text() == "mine" and not Path("out/dropped.csv").exists()
+    command("check", "set/all.csv", "-o", "out", "--overwrite")
+    assert "go" in Path("out/kept.csv").read_text() and aligned == ["go"]
+    assert "is an input" in command("check", "out/kept.csv", "-o", "out", "--overwrite", code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("files", "kept", "channels"),
+    [
+        ({"set/m.csv": "path,text,age\nclips/a.wav,go\n"}, "kept.csv", [1]),
+        ({"set/m.csv": "Channel,path,text\nleft,clips/a.wav,go\n,clips/a.wav,on\n"}, "kept.csv", [0, 1]),
+        ({"set/m.json": '{"audio_file": "clips/a.wav", "text": "go"}'}, "kept.json", [1]),
+        ({"set/m.json": '{"audio_file": "clips/a.wav", "text": "go", "channel_selector": [0]}'}, "kept.json", [0]),
+        ({"set/wav.scp": "a clips/a.wav", "set/text": "a go"}, "kept", [1]),
+        (
+            {"set/wav.scp": "a clips/a.wav", "set/text": "u go\nv on", "set/segments": "u a 0 1 0\nv a 1 2"},
+            "kept",
+            [0, 1],
+        ),
+        ({"set/clips/1-2.trans.txt": "a GO"}, "kept.jsonl", [1]),
+    ],
+)
+def test_a_kept_row_names_the_channel_that_was_checked(files, kept, channels, aligned):
+    write(files)
+    soundfile.write("set/clips/a.wav", np.stack([SAMPLES, SAMPLES], axis=1), RATE)
+    command("check", next(iter(files)), "-o", "out", "--channel", 1)
+    assert [row.channel for row in read_manifest(Path("out", kept))] == channels
+
+
+def test_a_channel_is_refused_where_the_kept_rows_could_not_name_it(aligned):
+    write({"set/metadata.csv": "clips/a|go"})
+    assert "cannot name a channel" in command("check", "set/metadata.csv", "-o", "out", "--channel", 1, code=1).stderr
+    assert not aligned
+
+
+@pytest.mark.parametrize(
+    ("name", "absent"),
+    [("align", "--jsgf"), ("check", "--keyphrase"), ("check", "--flag-oov"), ("calibrate", "--accept")],
+)
+def test_help_lists_only_the_options_that_apply(name, absent):
+    listed = command(name, "--help").stdout
+    assert "--dict" in listed and absent not in listed
+
+
+def test_align_never_writes_over_the_texts_that_it_reads(aligned):
+    write({"set/clips/a.lab": "one", "set/clips/b.lab": "two"})
+    command("align", "set", "-o", "set/clips", "--format", "text")
+    Path("set/clips/a.lab").unlink()
+    write({"set/clips/a.txt": (mine := "One!\r\n")})
+    assert (
+        "a.txt: it is an input" in command("align", "set", "-o", "set/clips", "--format", "text", "--overwrite").stderr
+    )
+    assert Path("set/clips/a.txt").read_bytes() == mine.encode()
 
 
 def test_align_takes_a_folder_with_texts_beside_the_audio():

@@ -1,3 +1,4 @@
+import errno
 import json
 import ntpath
 import os
@@ -16,7 +17,7 @@ from material import write_manifest
 from robot_task import CLIP, DICT, GRAMMAR, LM, RATE, SAID, SAMPLES, decode, hush
 
 from sphinx_confidence import Decoder, transcribe
-from sphinx_confidence.batch import journal, transcribing
+from sphinx_confidence.batch import ledger, transcribing
 from sphinx_confidence.batch.names import ctm_ids, relative_folders
 from sphinx_confidence.cli.main import main
 from sphinx_confidence.errors import InputError
@@ -198,7 +199,7 @@ def test_a_batch_spans_windows_drives(tmp_path, decoded, monkeypatch):
 
 def test_a_rerun_notices_an_upgrade_of_any_shipped_model(tmp_path, decoded, monkeypatch):
     (tmp_path / "models").mkdir()
-    monkeypatch.setattr(journal, "default_model_path", lambda: tmp_path / "models" / "en-us.npz")
+    monkeypatch.setattr(ledger, "default_model_path", lambda: tmp_path / "models" / "en-us.npz")
     for weights in ("old", None, "newer"):
         if weights:
             (tmp_path / "models" / "other.npz").write_text(weights)
@@ -217,8 +218,8 @@ def test_a_rerun_does_only_what_is_missing_or_stale(tmp_path, decoded):
     assert sorted(rows(text)[0]["file"] for text in first.values()) == ["a/x.wav", "b/x.flac", "b/x.wav"]
     assert redone() == 0
     (tmp_path / "out/a/x.jsonl").unlink()
-    with (tmp_path / "out/.sphinx-confidence-ledger").open("a") as ledger:
-        ledger.write('\n{"source": "cut sh')
+    with (tmp_path / "out/.sphinx-confidence-ledger").open("a") as record:
+        record.write('\n{"source": "cut sh')
     assert redone() == 1
     assert outputs(tmp_path / "out") == first
     soundfile.write("b/x.wav", SAMPLES, RATE)
@@ -233,6 +234,68 @@ def test_a_folder_never_loses_another_recordings_output_or_the_users_file(tmp_pa
         run(audio, "-o", "a", "--format", "text")
     assert (tmp_path / "a/x.txt").read_text() == "my notes"
     assert len(list(tmp_path.glob("a/x-*.txt"))) == 2
+
+
+def test_an_edited_output_is_left_and_named_until_it_is_forced(tmp_path, decoded):
+    run("a", "-o", "out/", "--format", "text")
+    mine = tmp_path / "out/x.txt"
+    written, times = mine.read_text(), mine.stat()
+    mine.write_text(written.upper())
+    os.utime(mine, ns=(times.st_atime_ns, times.st_mtime_ns))  # neither its size nor its time gives it away
+    for options in ((), ("--accept", 0.99)):
+        done = run("a", "-o", "out/", "--format", "text", *options)
+        assert f"{Path('out/x.txt')}: it has been edited" in done.stderr and "--overwrite" in done.stderr
+    assert outputs(tmp_path / "out") == {"x.txt": written.upper()} and len(decoded) == 1
+    for _ in range(2):
+        run("a", "-o", "out/", "--format", "text", "--overwrite")
+    assert outputs(tmp_path / "out") == {"x.txt": written} and len(decoded) == 2
+
+
+def test_a_file_that_appears_during_the_run_is_left(tmp_path, decoded, monkeypatch):
+    def meanwhile(*job):
+        (tmp_path / "out/x.jsonl").write_text("mine")
+        return real(*job)
+
+    real = transcribing.decode
+    monkeypatch.setattr(transcribing, "decode", meanwhile)
+    assert "x.jsonl: it was not written by" in run("a", "-o", "out/").stderr
+    assert outputs(tmp_path / "out") == {"x.jsonl": "mine"}
+
+
+def test_overwrite_takes_the_name_of_a_users_file_but_not_of_an_input(tmp_path, decoded):
+    (tmp_path / "a/x.csv").write_text(listing := "path\nx.wav\n")
+    assert "x.csv: it was not written by" in run("a", "-o", "a", "--format", "csv").stderr
+    assert "x.csv: it is an input" in run("a/x.csv", "-o", "a", "--format", "csv", "--overwrite").stderr
+    assert (tmp_path / "a/x.csv").read_text() == listing
+    run("a", "-o", "a", "--format", "csv", "--overwrite")
+    assert [path.read_text()[:10] for path in tmp_path.glob("a/*.csv")] == ["file,start"]
+
+
+def test_a_corrected_list_of_unknown_words_survives_a_rerun(tmp_path, decoded):
+    run("a", "-o", "out/", "--oov-list", "new.dict")
+    (tmp_path / "new.dict").write_text(mine := "gofer G OW F ER\n")
+    assert "new.dict: it has been edited" in run("a", "-o", "out/", "--oov-list", "new.dict").stderr
+    assert (tmp_path / "new.dict").read_text() == mine
+
+
+def test_a_folder_in_use_is_refused(tmp_path, decoded):
+    with ledger.locked_ledger(tmp_path / "out", [], overwrite=False):
+        assert "out: another run" in run("a", "-o", "out/", "--overwrite", status=1).stderr
+    assert not decoded
+    run("a", "-o", "out/")
+
+
+@pytest.mark.parametrize(("output", "named"), [("all.jsonl", "all.jsonl"), ("out/", "x.jsonl")])
+def test_a_full_disk_names_the_path(output, named, tmp_path, decoded, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", full)
+        assert f"{named}: cannot be written (No space" in run("a", "-o", output, status=1).stderr
+    assert not [*tmp_path.rglob("*.part"), *tmp_path.rglob(named)]
+    run("a", "-o", output)
+    assert len(list(tmp_path.rglob(named))) == 1
 
 
 def test_a_recording_that_fails_halfway_leaves_nothing(tmp_path, decoded, monkeypatch):
@@ -328,6 +391,8 @@ def test_settings_reach_the_decoder_with_their_types(decoded):
         ("a b --keyphrase go --format html", "Add -o FOLDER/"),
         ("--keyphrase go --format json -o a/x.wav b/x.wav", "named like an audio file"),
         ("list.csv --keyphrase go -o b/../list.csv", "is an input"),
+        ("a --keyphrase go -o o.txt --oov-list b/../O.txt", "two outputs"),
+        ("a --keyphrase go -o out/ --oov-list out/x.jsonl", "two outputs"),
     ],
 )
 def test_bad_input_names_its_cause(arguments, message, tmp_path):

@@ -73,6 +73,55 @@ def test_untidy_tables_read_like_clean_ones(tmp_path, text):
     assert rows(save(tmp_path, {"untidy.csv": text})) == rows(save(tmp_path, {"clean.csv": CSV}))
 
 
+@pytest.mark.parametrize(
+    ("names", "cells"),
+    [
+        *[(names, "61.5,63") for names in ("start,stop", "begin,end", "onset,offset", "start_sec,end_sec", "from,to")],
+        ("Begin Time (s),End Time (s)", "61.5,63"),
+        ("offset,length", "61.5,1.5"),
+        ("start_ms,duration[ms]", "61500,1500"),
+        ("start,end", "0:01:01.5,01:03"),
+        ("start_sample,start,end_sample,end", "984000,61.5,1008000,63"),
+    ],
+)
+def test_times_go_by_their_usual_names(tmp_path, names, cells):
+    fields = dict(zip(names.replace("offset,length", "start,length").split(","), cells.split(","), strict=True))
+    line = json.dumps({"audio_filepath": "a.wav", "text": "go", **fields})
+    for files in {"m.csv": f"path,{names},text\na.wav,{cells},go\n"}, {"m.jsonl": line}:
+        assert rows(save(tmp_path, files)) == [Recording(tmp_path / "a.wav", "go", None, 61.5, 1.5)]
+
+
+def test_a_nemo_clip_may_note_where_it_was_cut_from(tmp_path):
+    line = '{"audio_filepath": "a.wav", "text": "go", "duration": 2, "start": 60}\n'
+    assert [row.offset for row in rows(save(tmp_path, {"m.jsonl": line}))] == [0]
+    assert [row.offset for row in rows(save(tmp_path, {"m.jsonl": line + line.replace("60", "70")}))] == [60, 70]
+
+
+def test_nemo_paths_lead_from_the_manifest_or_else_the_working_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    lines = "\n".join(json.dumps({"audio_filepath": name, "text": ""}) for name in ("data/a.wav", "b.wav"))
+    path = save(tmp_path, {"data/m.json": lines, "data/a.wav": "", "data/b.wav": "", "b.wav": ""})
+    assert [row.path.resolve() for row in rows(path)] == [tmp_path / "data/a.wav", tmp_path / "data/b.wav"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "speaker"),
+    [
+        ('a|"A path, file, or 2|{}', None),
+        ("a|{}", None),
+        ("a|{}|", None),
+        ("wavs/a.wav|{}", None),
+        ("id|text|normalized\na|{0}|{0}\n||", None),
+        ("a|ann|{}", "ann"),
+        ("a|{}|7", "7"),
+    ],
+)
+def test_ljspeech_and_the_lists_that_copy_it(tmp_path, lines, speaker):
+    text = '"A path, file, or two'
+    path = save(tmp_path, {"metadata.csv": lines.format(text), "wavs/a.wav": ""})
+    assert rows(path) == [Recording(tmp_path / "wavs/a.wav", text, speaker)]
+
+
 def test_common_voice_has_clips_and_unbalanced_quotes(tmp_path):
     text = 'client_id\tpath\tsentence\tage\nc1\ta.mp3\t"Come, he said\t\nc2\tb.mp3\tand left."\t\n'
     assert rows(save(tmp_path, {"test.tsv": text, "clips/a.mp3": ""})) == [
@@ -164,6 +213,11 @@ def test_text_is_needed_unless_the_caller_says_not(tmp_path, files):
         ({"m.csv": "path,text\n,one\n"}, "m.csv:2: the audio path"),
         ({"m.csv": "path,text,Text\na.wav,one,two\n"}, "m.csv:1: two columns"),
         ({"m.csv": "a.wav,one\n"}, "no header"),
+        ({"m.csv": "a|one|ann|en\n"}, "m.csv:1: 4 cells"),
+        ({"m.csv": "path,text,start,offset\na.wav,one,1,2\n"}, 'm.csv:1: both "start" and "offset"'),
+        ({"m.csv": "path,text,t0,end\na.wav,one,1,2\n"}, '"end" has no start'),
+        ({"m.csv": "path,text,start_frame,end_frame\na.wav,one,1,2\n"}, '"start_frame" is not in seconds'),
+        ({"m.csv": "path,text,channel\na.wav,one,BBC\n"}, "m.csv:2: the channel"),
         ({"m.csv": "path,text\n"}, "no recordings"),
         ({"m.csv": "path,text\na.wav,café\n".encode("cp1252")}, "m.csv:2: not UTF-8"),
         ({"m.tsv": "path\ttext\toffset\na.wav\tone\t1,250\n"}, "m.tsv:2: .*two ways"),
@@ -210,7 +264,16 @@ PIECES = [b"", b"\n", b'"', b",", b"\t", b" ", b"\0", b"\xff", b"-", b"1e999", b
 
 
 @pytest.mark.parametrize(
-    "files", [{"m.csv": CSV}, {"m.tsv": TSV}, {"m.jsonl": JSONL}, KALDI, SPHINX, {"1-2.trans.txt": "1-2-3 GO ON\n"}]
+    "files",
+    [
+        {"m.csv": CSV},
+        {"m.tsv": TSV},
+        {"m.jsonl": JSONL},
+        KALDI,
+        SPHINX,
+        {"1-2.trans.txt": "1-2-3 GO ON\n"},
+        {"m.csv": "a|2|two\n"},
+    ],
 )
 @QUICK
 @given(data=st.data())

@@ -1,5 +1,6 @@
 """Whether each row of a data set says its text, and if not, why."""
 
+import math
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
@@ -9,12 +10,14 @@ from itertools import groupby
 from typing import Any
 
 from sphinx_confidence.batch.aligning import align_recording, for_worker
+from sphinx_confidence.formats.outputs.values import sounds_label
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.parallel.pool import run_jobs
 from sphinx_confidence.records import Result, Verdict, Word
 
 FAULTS_SHOWN = 5
 WORDS_SHOWN = 8  # of one run of words
+EDGE = 0.03  # seconds; a word this near to an end of the audio may be cut off
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ def finding_of(result: Result) -> Finding:
     if result.verdict == Verdict.ACCEPT:
         return Finding(verdict, result.confidence, seconds)
     faults = sorted(_faults(result), key=lambda fault: -fault.doubt)
-    reasons = [fault.description for fault in faults[:FAULTS_SHOWN]] or [_weakest(result.words)]
+    reasons = [fault.description for fault in faults[:FAULTS_SHOWN]] or [_overall_doubt(result)]
     if len(faults) > FAULTS_SHOWN:
         reasons.append(f"and {len(faults) - FAULTS_SHOWN} more")
     return Finding(verdict, result.confidence, seconds, "; ".join(reasons))
@@ -98,20 +101,35 @@ def _faults(result: Result) -> Iterator[Fault]:
             continue
         for word in words:
             if word.verdict != Verdict.ACCEPT:
-                yield Fault(1 - (word.confidence or 0.0), f"doubtful word: {_described(word)}")
+                yield Fault(1 - (word.confidence or 0.0), f"doubtful word: {_described(word, result)}")
 
 
-def _weakest(words: Sequence[Word]) -> str:
-    """Many words that each pass can still be unlikely to be all right."""
-    weakest = min(words, key=lambda word: word.confidence or 0.0, default=None)
-    return f"doubtful as a whole, weakest word: {_described(weakest)}" if weakest else "the text has no words"
+def _overall_doubt(result: Result) -> str:
+    """Returns what to listen for in a row whose every word passes, and how to keep rows like it."""
+    if not result.words:
+        return "the text has no words"
+    odd = [_described(word, result) for word in result.words if sounds_label(word) or _is_at_edge(word, result)]
+    advice = f"listen to {' and '.join(odd[:2])}, and" if odd else "listen"
+    reason = f"each word passes, but the whole does not: {advice} for a short word that the text lacks"
+    if threshold := math.floor(100 * (result.confidence or 0.0)) / 100:
+        reason += f" (if the row is right, --accept {threshold:g} keeps it)"
+    return reason
 
 
-def _described(word: Word) -> str:
-    notes = [] if word.confidence is None else [f"{word.confidence:.2f}"]
+def _described(word: Word, result: Result) -> str:
+    """Returns the word and its time, with what may be wrong there."""
+    notes = [] if word.confidence is None or word.verdict == Verdict.ACCEPT else [f"{word.confidence:.2f}"]
     if word.mark == "unknown":
         notes.append("not in the dictionary")
+    if sounds := sounds_label(word):
+        notes.append(f"heard {sounds}")
+    if _is_at_edge(word, result):
+        notes.append("may be cut off")
     return f"{_quoted([word])} at {word.start:.2f} s ({', '.join(notes) or 'no confidence'})"
+
+
+def _is_at_edge(word: Word, result: Result) -> bool:
+    return min(word.start - result.start, result.end - word.end) < EDGE
 
 
 def _quoted(words: Sequence[Word]) -> str:

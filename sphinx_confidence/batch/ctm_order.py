@@ -1,11 +1,10 @@
 """The order that sclite needs in one CTM file: by id, then channel, then time. It misreads any other in silence."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
 from sphinx_confidence.batch.destinations import Save
-from sphinx_confidence.batch.unknown_words import Sighting
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.formats.transcript import Transcript
 from sphinx_confidence.records import Result, Word
@@ -25,10 +24,10 @@ def merging_parts(destination: AbstractContextManager[Save], ids: Mapping[Record
     def flush() -> None:
         if first:
             recording, transcript = first
-            write(recording, replace(transcript, results=[Result(tuple(held))]), ())
+            write(recording, replace(transcript, results=[Result(tuple(held))]))
         held.clear()
 
-    def save(recording: Recording, transcript: Transcript, _: Sequence[Sighting]) -> None:
+    def save(recording: Recording, transcript: Transcript) -> None:
         nonlocal first
         if first is None or _track(first[0], ids) != _track(recording, ids):
             flush()

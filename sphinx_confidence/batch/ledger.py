@@ -1,109 +1,185 @@
-"""An output folder's record of what each file was made from, so that a rerun can resume and spoils nothing."""
+"""An output folder's record of what was done and written there, so that a rerun resumes and spoils nobody's work."""
 
+import hashlib
+import io
+import json
 import os
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass
+import shutil
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, fields, replace
+from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
-from sphinx_confidence.batch.journal import Journal, audio_stamp, digest
-from sphinx_confidence.batch.names import folders_of, plain_path
-from sphinx_confidence.batch.unknown_words import Sighting
-from sphinx_confidence.formats.recording import Recording
+from sphinx_confidence.decoding.cache import file_stamp, fingerprint
+from sphinx_confidence.errors import InputError
+from sphinx_confidence.formats.atomic import atomic_write, naming_full_disk
+from sphinx_confidence.fusion.modelfile import default_model_path
 
 NAME = ".sphinx-confidence-ledger"
-LONGEST_STEM = 200  # bytes; file systems allow a name of 255
+LOCK = ".sphinx-confidence-lock"
+
+# Why a file is not replaced.
+INPUT = "is an input"
+FOREIGN = "was not written by sphinx-confidence"
+EDITED = "has been edited since it was written"
 
 
 @dataclass(frozen=True)
 class Receipt:
-    """One line of the ledger."""
+    """One line of the ledger: a job that is done, and the file that it wrote."""
 
-    source: str  # a digest of the recording's place and the output's suffix
-    output: str  # relative to the folder
-    stamp: str | None  # a digest of the settings and the state of the audio; None until the output is whole
-    sightings: Sequence[Sighting] = ()
+    source: str  # names the job
+    output: str | None = None  # relative to the folder
+    stamp: str | None = None  # a digest of the settings and the state of the audio
+    found: Any = None  # what a rerun needs to know of the result, in JSON's types
+    content: str | None = None  # a digest of the output
 
 
 class Ledger:
-    """Names each recording's output, and knows if it is up to date. A source's last receipt counts.
+    """A folder's receipts, and the only way to write there. Get one from `locked_ledger`.
 
-    `settings` holds, for each recording, a text that changes whenever its output would, for the same audio.
+    Its file is only ever added to, and a receipt goes in before its output, so a kill at any moment is harmless.
     """
 
-    def __init__(self, folder: Path, suffix: str, settings: Mapping[Recording, str]) -> None:
+    def __init__(self, folder: Path, inputs: Iterable[Path], overwrite: bool) -> None:
+        self.folder = folder
+        self.overwrite = overwrite
+        self.receipts: dict[str, Receipt] = {}  # each source's last
+        self.left: dict[str, str] = {}  # the files that stood in this run's way, each with the reason
+        self._inputs = set(filter(None, map(_identity, inputs)))
+        self._contents: dict[str, set[str | None]] = defaultdict(set)  # all that each output has held
+        for receipt in _read(folder / NAME):
+            self._remember(receipt)
+
+    def note(self, receipt: Receipt) -> None:
+        path = self.folder / NAME
+        with naming_full_disk(path), path.open("a", encoding="ascii") as file:
+            file.write("\n" + json.dumps(asdict(receipt)))  # a line that a kill cut short does not spoil this one
+        self._remember(receipt)
+
+    def obstacle(self, output: str) -> str | None:
+        """Returns why the file of this name must stay as it is, or None if it may be written."""
+        path = self.folder / output
+        if _identity(path) in self._inputs:
+            return INPUT
+        if self.overwrite or not os.path.lexists(path) or self._is_untouched(output):
+            return None
+        return EDITED if output in self._contents else FOREIGN
+
+    def holds(self, receipt: Receipt) -> bool:
+        """Returns whether the receipt's output is there, just as it was written."""
+        return _content(self.folder / (receipt.output or "")) == receipt.content
+
+    def write(self, receipt: Receipt, data: Any) -> None:
+        """Copies a binary file to the receipt's output, unless something has come in the way during the run."""
+        assert receipt.output
+        if reason := self.obstacle(receipt.output):
+            self.left[receipt.output] = reason
+            return
+        data.seek(0)
+        self.note(replace(receipt, content=hashlib.file_digest(data, "sha256").hexdigest()))
+        data.seek(0)
+        with atomic_write(self.folder / receipt.output, "wb") as file:
+            shutil.copyfileobj(data, file)
+
+    def discard(self, output: str) -> None:
+        """Removes an outdated output, unless it is somebody's work by now."""
+        if self._is_untouched(output) and not self.obstacle(output):
+            (self.folder / output).unlink()
+
+    def outputs_of(self, command: str) -> list[str]:
+        """Returns the files that the command has published here, and that are still there."""
+        outputs = [one.output for one in self.receipts.values() if one.source == f"{command} {one.output}"]
+        return [output for output in outputs if output and os.path.lexists(self.folder / output)]
+
+    def require_free(self, outputs: Iterable[str]) -> None:
+        for output in outputs:
+            if reason := self.obstacle(output):
+                force = "" if reason == INPUT else ", or add --overwrite"
+                raise InputError(f"{self.folder / output}: {reason}, so it is left. Choose another folder{force}.")
+
+    def publish(self, command: str, files: Mapping[str, bytes]) -> None:
+        """Writes files that belong together in place of the command's earlier ones, or none if one is in the way."""
+        self.require_free(files)
+        for output, data in files.items():
+            self.write(Receipt(f"{command} {output}", output), io.BytesIO(data))
+        for output in set(self.outputs_of(command)) - files.keys():
+            self.discard(output)
+
+    def _is_untouched(self, output: str) -> bool:
+        return output in self._contents and _content(self.folder / output) in self._contents[output]
+
+    def _remember(self, receipt: Receipt) -> None:
+        output = Path(receipt.output or "")
+        if receipt.output:
+            self._contents[receipt.output].add(receipt.content)
+        if not output.anchor and ".." not in output.parts:  # a folder from elsewhere must not direct writes outside it
+            self.receipts[receipt.source] = receipt
+
+
+@contextmanager
+def locked_ledger(folder: Path, inputs: Collection[Path], overwrite: bool) -> Iterator[Ledger]:
+    """Yields the folder's ledger, and refuses other runs meanwhile. The system frees the lock of a killed run."""
+    import filelock  # it loads asyncio
+
+    lock = filelock.FileLock(folder / LOCK, timeout=0)
+    try:
         folder.mkdir(parents=True, exist_ok=True)
-        self._folder = folder.resolve()
-        self._journal = Journal(self._folder / NAME)
-        self._receipts = self._read()
-        self._sources = self._identify(list(settings), suffix)
-        # Taken before any audio is read, so that a file that changes during the run is done again.
-        self._stamps = {recording: audio_stamp(recording.path, text) for recording, text in settings.items()}
-        self._outputs = self._name_outputs(list(settings), suffix)
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"{folder}: another run is writing here. Wait for it, or choose another folder.") from None
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be written ({error.strerror}). Choose another place.") from None
+    try:
+        yield Ledger(folder, inputs, overwrite)
+    finally:
+        lock.release()
 
-    def is_done(self, recording: Recording) -> bool:
-        receipt = self._receipts.get(self._sources[recording])
-        if receipt is None or receipt.stamp is None:
-            return False
-        return receipt.stamp == self._stamps[recording] and self.path(recording).is_file()
 
-    def sightings(self, recording: Recording) -> list[Sighting]:
-        return [(tuple(phones), words) for phones, words in self._receipts[self._sources[recording]].sightings]
+def settings_stamp(command: str, options: Mapping[str, Any]) -> str:
+    """Changes with anything but the input that bears on a result: options, the files they name, and upgrades."""
+    shipped = [file_stamp(file) for file in sorted(default_model_path().parent.rglob("*")) if file.is_file()]
+    return digest(command, fingerprint(options), shipped, version("sphinx-confidence"), version("pocketsphinx"))
 
-    def path(self, recording: Recording) -> Path:
-        return self._folder / self._outputs[recording]
 
-    def claim(self, recording: Recording) -> None:
-        """Call before writing, so that after a kill the file is known to be ours and is not taken as done."""
-        self._journal.add(asdict(Receipt(self._sources[recording], self._outputs[recording], None)))
+def audio_stamp(path: Path, *context: object) -> str | None:
+    """Changes with the file's size or time, or the context. None for a missing file, which is reported when read."""
+    try:
+        _, size, changed = file_stamp(path)
+    except OSError:
+        return None
+    return digest(size, changed, *context)
 
-    def finish(self, recording: Recording, sightings: Sequence[Sighting]) -> None:
-        receipt = Receipt(self._sources[recording], self._outputs[recording], self._stamps[recording], sightings)
-        self._journal.add(asdict(receipt))
 
-    def _read(self) -> dict[str, Receipt]:
-        receipts = {}
-        for fields in self._journal:
-            with suppress(TypeError):
-                receipt = Receipt(**fields)
-                output = Path(receipt.output)
-                if not output.anchor and ".." not in output.parts:
-                    receipts[receipt.source] = receipt
-        return receipts
+def digest(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:24]
 
-    def _identify(self, recordings: Sequence[Recording], suffix: str) -> dict[Recording, str]:
-        """A manifest can list the same audio with several texts, so repeats are numbered."""
-        sources = {}
-        uses: Counter[str] = Counter()
-        for recording in recordings:
-            channel = [] if recording.channel is None else [recording.channel]
-            source = digest(self._place(recording), recording.offset, recording.duration, suffix, *channel)
-            sources[recording] = digest(source, uses[source]) if uses[source] else source
-            uses[source] += 1
-        return sources
 
-    def _place(self, recording: Recording) -> str:
-        """Relative, so that the audio and the folder can move together."""
-        try:
-            return os.path.relpath(plain_path(recording), self._folder)
-        except ValueError:  # on another Windows drive
-            return str(plain_path(recording))
+def _read(path: Path) -> Iterator[Receipt]:
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        for line in file:
+            with suppress(ValueError, AttributeError):
+                values = json.loads(line)
+                receipt = Receipt(*(values.get(field.name) for field in fields(Receipt)))
+                if isinstance(receipt.source, str) and isinstance(receipt.output, str | None):
+                    yield receipt
 
-    def _name_outputs(self, recordings: Sequence[Recording], suffix: str) -> dict[Recording, str]:
-        """A recording keeps the file that it has. A name that another wants or owns, or a user's file, is avoided."""
-        outputs = {}
-        wanted = {}
-        for recording, folder in folders_of(recordings).items():
-            if receipt := self._receipts.get(self._sources[recording]):
-                outputs[recording] = receipt.output
-            else:
-                stem = os.fsencode(recording.path.stem)[:LONGEST_STEM].decode(errors="ignore")
-                wanted[recording] = (folder / stem).as_posix() + recording.name.removeprefix(recording.path.name)
-        uses = Counter(receipt.output.casefold() for receipt in self._receipts.values())
-        uses.update((stem + suffix).casefold() for stem in wanted.values())
-        for recording, stem in wanted.items():
-            free = uses[(stem + suffix).casefold()] == 1 and not os.path.lexists(self._folder / (stem + suffix))
-            tag = "" if free else f"-{self._sources[recording][:8]}"
-            outputs[recording] = stem + tag + suffix
-        return outputs
+
+def _content(path: Path) -> str:
+    """Returns a digest of the file's bytes, which survives copying as times do not. It is empty for no plain file."""
+    if not path.is_file():
+        return ""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """Returns what all the names of one file share, or None if there is no such file."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino

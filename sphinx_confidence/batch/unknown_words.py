@@ -1,7 +1,7 @@
 """Unknown regions that recur, grouped by sound: candidates for the dictionary."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,12 +30,13 @@ class UnknownWord:
     written: str  # what the decoder wrote most often
 
 
-def sightings(result: Result) -> list[Sighting]:
-    """One for each unknown region of the result."""
-    return [
-        (region.phones, " ".join(word.word for word in result.words[region.first : region.last + 1]))
-        for region in result.oov_regions
-    ]
+def noting_sightings(results: Iterable[Result], seen: list[Sighting]) -> Iterator[Result]:
+    """Yields the results, and adds a sighting to `seen` for each of their unknown regions."""
+    for result in results:
+        for region in result.oov_regions:
+            words = result.words[region.first : region.last + 1]
+            seen.append((region.phones, " ".join(word.word for word in words)))
+        yield result
 
 
 def recurring(seen: Iterable[Sighting]) -> list[UnknownWord]:

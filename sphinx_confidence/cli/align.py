@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,20 +10,21 @@ import click
 
 from sphinx_confidence.batch.aligning import align_all, align_recording
 from sphinx_confidence.batch.inputs import gather_with_texts, on_channel
-from sphinx_confidence.batch.journal import settings_stamp
+from sphinx_confidence.batch.ledger import settings_stamp
 from sphinx_confidence.batch.transcribing import Work
 from sphinx_confidence.cli.batches import (
     choose_output,
+    claim,
     explain_option,
     format_option,
     model_rate,
     output_option,
+    overwrite_option,
     print_error,
-    refuse_input,
     refuse_search,
     run_batch,
 )
-from sphinx_confidence.cli.options import channel_option, decoder_options, pool_options, words_or_file
+from sphinx_confidence.cli.options import NOT_FOR_ALIGNING, channel_option, decoder_options, pool_options, words_or_file
 from sphinx_confidence.decoding.cache import model_files
 from sphinx_confidence.formats.recording import Recording, files_of
 
@@ -32,15 +34,17 @@ from sphinx_confidence.formats.recording import Recording, files_of
 @click.argument("text", required=False)
 @format_option
 @output_option
+@overwrite_option
 @explain_option
 @channel_option
-@decoder_options
+@partial(decoder_options, without=NOT_FOR_ALIGNING)
 @pool_options
 def command(
     audio: Path,
     text: str | None,
     form: str | None,
     output: str | None,
+    overwrite: bool,
     explain: bool,
     channel: int | None,
     options: dict[str, Any],
@@ -59,7 +63,7 @@ def command(
     if not rows:
         sys.exit(1)
     recordings = on_channel(rows, channel)
-    refuse_input(chosen.file, [audio, *files_of(recordings), *model_files(options)])
+    chosen = claim(chosen, [audio, *files_of(recordings), *model_files(options)], overwrite)
 
     rate = model_rate(options)
     if explain or chosen.form == "html":

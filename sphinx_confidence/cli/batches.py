@@ -2,9 +2,9 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,11 @@ import click
 import pocketsphinx
 
 from sphinx_confidence.batch.ctm_order import in_ctm_order, merging_parts
-from sphinx_confidence.batch.destinations import Save, to_file, to_folder, to_stdout
-from sphinx_confidence.batch.journal import digest
-from sphinx_confidence.batch.ledger import Ledger
+from sphinx_confidence.batch.destinations import ResultFolder, Save, to_file, to_stdout
+from sphinx_confidence.batch.ledger import INPUT, LOCK, NAME, Ledger, digest, locked_ledger
 from sphinx_confidence.batch.names import ctm_ids
 from sphinx_confidence.batch.transcribing import RecordingFailed, Work
-from sphinx_confidence.batch.unknown_words import Sighting, sightings
+from sphinx_confidence.batch.unknown_words import Sighting, noting_sightings
 from sphinx_confidence.cli.options import SEARCHES
 from sphinx_confidence.decoding.cache import decoder_for
 from sphinx_confidence.errors import InputError
@@ -32,12 +31,16 @@ from sphinx_confidence.parallel.progress import Report, progress
 from sphinx_confidence.records import Result
 
 STDIN = Recording(Path("stdin"), "")
+LEFT_SHOWN = 20
 
 format_option = click.option(
     "--format", "form", type=click.Choice(list(WRITERS), case_sensitive=False), help="Default: table, or by -o."
 )
 output_option = click.option(
     "-o", "--output", metavar="PATH", help="A file, or a folder (as in out/) for a batch that can resume."
+)
+overwrite_option = click.option(
+    "--overwrite", is_flag=True, help="In the output folder, replace files that were edited or come from elsewhere."
 )
 explain_option = click.option("--explain", is_flag=True, help="Give the rules and measures behind each confidence.")
 
@@ -49,6 +52,8 @@ class Output:
     form: str
     file: Path | None = None
     folder: Path | None = None
+    ledger: Ledger | None = None  # the folder's, from `claim`
+    word_list: Path | None = None  # for the unknown words
 
 
 @dataclass
@@ -71,12 +76,22 @@ def choose_output(output: str | None, form: str | None, is_batch: bool = True) -
     return Output(form or format_for(path), file=path)
 
 
-def refuse_input(target: Path | None, inputs: Iterable[Path]) -> None:
-    """An output must not replace an input."""
-    if target:
+def claim(output: Output, inputs: Collection[Path], overwrite: bool) -> Output:
+    """Returns the output with its folder's ledger. It refuses a file that is an input."""
+    for target in filter(None, (output.file, output.word_list)):
         _refuse_audio_name(target)
         if target.is_file():
             check_output(target, inputs)
+    _refuse_one_name(output.word_list, filter(None, (output.file, output.folder)))
+    return replace(output, ledger=open_folder(output.folder, inputs, overwrite)) if output.folder else output
+
+
+def open_folder(folder: Path, inputs: Collection[Path], overwrite: bool) -> Ledger:
+    """Returns the folder's ledger. The folder is locked until the command ends, which then says what it left."""
+    context = click.get_current_context()
+    ledger = context.with_resource(locked_ledger(folder, inputs, overwrite))
+    context.call_on_close(partial(_report_left, ledger))
+    return ledger
 
 
 def refuse_search(options: dict[str, Any]) -> None:
@@ -112,12 +127,14 @@ def run_batch(
     ids = ctm_ids(recordings) if output.form == "ctm" else {}
     tally = Tally()
     pending = recordings
+    destination: AbstractContextManager[Save]
     destination = to_file(writer, output.file) if output.file else to_stdout(writer)
-    if output.folder:
+    if output.ledger:
         stamps = {row: digest(settings, row.text, ids.get(row)) for row in recordings}
-        ledger = Ledger(output.folder, writer.suffix, stamps)
-        destination = to_folder(writer, ledger)
-        pending = _resume(ledger, recordings, tally)
+        folder = ResultFolder(output.ledger, writer, stamps)
+        _refuse_one_name(output.word_list, map(output.ledger.folder.joinpath, [NAME, LOCK, *folder.outputs.values()]))
+        destination = nullcontext(folder.save)
+        pending = _resume(folder, output.ledger, tally)
     elif len(ids) > 1:
         destination = merging_parts(destination, ids)
         pending = in_ctm_order(ids)
@@ -133,17 +150,34 @@ def _refuse_audio_name(target: Path) -> None:
         raise InputError(f"{target}: named like an audio file, so it is not written. Choose another output.")
 
 
-def _resume(ledger: Ledger, recordings: Sequence[Recording], tally: Tally) -> list[Recording]:
-    """The recordings still to do."""
-    pending = []
-    for recording in recordings:
-        if ledger.is_done(recording):
-            tally.sightings += ledger.sightings(recording)
-        else:
-            pending.append(recording)
-    if done := len(recordings) - len(pending):
-        click.echo(f"{done} of {len(recordings)} recordings are done already.", err=True)
+def _refuse_one_name(target: Path | None, others: Iterable[Path]) -> None:
+    """Letter case does not count, as on macOS and Windows. A device such as /dev/null can take any number."""
+    if target is None or (target.exists() and not target.is_file()):
+        return
+    name = os.path.realpath(target).casefold()
+    if any(os.path.realpath(other).casefold() == name for other in others):
+        raise InputError(f"{target}: two outputs would have this name. Choose another for one of them.")
+
+
+def _resume(folder: ResultFolder, ledger: Ledger, tally: Tally) -> list[Recording]:
+    """Returns the recordings still to do."""
+    pending = folder.pending()
+    skipped = folder.outputs.keys() - set(pending)
+    for recording in skipped:
+        tally.sightings += folder.sightings(recording)
+    if done := sum(folder.outputs[recording] not in ledger.left for recording in skipped):
+        click.echo(f"{done} of {len(folder.outputs)} recordings are done already.", err=True)
     return pending
+
+
+def _report_left(ledger: Ledger) -> None:
+    lines = [f"Left {ledger.folder / name}: it {reason}." for name, reason in ledger.left.items()]
+    if len(lines) > LEFT_SHOWN:
+        lines[LEFT_SHOWN:] = [f"Left {len(lines) - LEFT_SHOWN} more files."]
+    if not all(reason.startswith(INPUT) for reason in ledger.left.values()):
+        lines.append("--overwrite replaces such files, but never an input.")
+    for line in lines:
+        click.echo(printable(line), err=True)
 
 
 def _progress(description: str, pending: Sequence[Recording], output: Output) -> AbstractContextManager[Report]:
@@ -160,13 +194,13 @@ def _save_all(work: Work, ids: dict[Recording, str], save: Save, report: Report,
         transcript = Transcript(
             path=None if recording is STDIN else recording.path,
             name=_name(recording, ids),
-            results=_watch(results, found, partial(report, done)),
+            results=_watch(noting_sightings(results, found), partial(report, done)),
             offset=recording.offset,
             duration=recording.duration,
             channel=recording.channel,
         )
         try:
-            save(recording, transcript, found)
+            save(recording, transcript)
         except RecordingFailed as error:
             print_error(str(error))
             tally.failed += 1
@@ -175,9 +209,8 @@ def _save_all(work: Work, ids: dict[Recording, str], save: Save, report: Report,
         report(done + 1, "")
 
 
-def _watch(results: Iterator[Result], found: list[Sighting], remark: Callable[[str], None]) -> Iterator[Result]:
+def _watch(results: Iterator[Result], remark: Callable[[str], None]) -> Iterator[Result]:
     for result in results:
-        found += sightings(result)
         remark(f"at minute {result.end // 60:.0f}" if result.end >= 60 else "")
         yield result
 

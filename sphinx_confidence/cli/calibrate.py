@@ -1,6 +1,7 @@
 """`sphinx-confidence calibrate`"""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ from sphinx_confidence.trials.decodes import Runner, scorer_for
     help="The share of wrong inputs that may be accepted.",
 )
 @chunk_option
-@decoder_options
+@partial(decoder_options, without=("fusion", "accept", "reject", "flag_oov"))
 @runner_options
 def command(
     manifests: tuple[Path, ...], output: Path, false_accept: float, chunk: int, options: dict[str, Any], runner: Runner
@@ -38,8 +39,8 @@ def command(
 
     The recordings must hold both what should be accepted and what should not.
     """
-    if options.get("fusion") == "paper" or options.keys() & {"accept", "reject", "allphone"}:
-        raise click.UsageError("calibrate sets the thresholds of the learned fusion, for words. Leave out that option.")
+    if "allphone" in options:
+        raise click.UsageError("calibrate sets the thresholds for words. Leave out allphone.")
     recordings, model = read_manifests(manifests), scorer_for(options).model
     # The confidence model may be recalibrated in place.
     decoder_files = model_files({**options, "confidence_model": None})

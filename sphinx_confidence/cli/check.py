@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,12 @@ import click
 from sphinx_confidence.batch.check_folder import REASONS, CheckFolder
 from sphinx_confidence.batch.checking import check_all, summary_of
 from sphinx_confidence.batch.inputs import on_channel
-from sphinx_confidence.batch.journal import settings_stamp
-from sphinx_confidence.cli.batches import model_rate, print_error, refuse_search
-from sphinx_confidence.cli.options import channel_option, decoder_options, pool_options
-from sphinx_confidence.formats.manifest import read_manifest
+from sphinx_confidence.batch.ledger import settings_stamp
+from sphinx_confidence.cli.batches import model_rate, open_folder, overwrite_option, print_error, refuse_search
+from sphinx_confidence.cli.options import NOT_FOR_ALIGNING, channel_option, decoder_options, pool_options
+from sphinx_confidence.decoding.cache import model_files
+from sphinx_confidence.formats.manifest import load_manifest
+from sphinx_confidence.formats.recording import files_of
 
 
 @click.command("check")
@@ -26,12 +29,14 @@ from sphinx_confidence.formats.manifest import read_manifest
     type=click.Path(file_okay=False, path_type=Path),
     help="For the kept rows, the dropped rows, the reasons and a summary. A rerun resumes.",
 )
+@overwrite_option
 @channel_option
-@decoder_options
+@partial(decoder_options, without=NOT_FOR_ALIGNING)
 @pool_options
 def command(
     manifest: Path,
     output: Path,
+    overwrite: bool,
     channel: int | None,
     options: dict[str, Any],
     workers: int | None,
@@ -39,8 +44,10 @@ def command(
 ) -> None:
     """Align each row of a manifest, and keep those whose audio says their text."""
     refuse_search(options)
-    rows = on_channel(read_manifest(manifest), channel)
-    folder = CheckFolder(output, manifest, rows, settings_stamp("check", options))
+    listed = load_manifest(manifest)
+    rows = on_channel(listed.rows, channel)
+    ledger = open_folder(output, [manifest, *files_of(rows), *model_files(options)], overwrite)
+    folder = CheckFolder(ledger, rows, listed.subset, settings_stamp("check", options))
     pending = folder.pending()
     if done := len(rows) - len(pending):
         click.echo(f"{done} of {len(rows)} rows are done already.", err=True)

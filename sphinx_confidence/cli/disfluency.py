@@ -55,4 +55,4 @@ def command(
         audio, str(audio), [result], events=found.events, summary=asdict(found.summary), channel=channel
     )
     with to_file(WRITERS[form], output) if output else to_stdout(WRITERS[form]) as save:
-        save(Recording(audio, text or ""), transcript, ())
+        save(Recording(audio, text or ""), transcript)

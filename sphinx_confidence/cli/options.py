@@ -23,6 +23,8 @@ FOLDER = click.Path(exists=True, file_okay=False)
 PROBABILITY = click.FloatRange(0, 1)
 PATHS = MODEL_PATHS | {"logfn", "mfclogdir", "rawlogdir", "senlogdir"}
 SEARCHES = ("lm", "jsgf", "fsg", "keyphrase", "kws", "allphone", "lmctl")
+# The options that mean nothing where a text is aligned.
+NOT_FOR_ALIGNING = (*SEARCHES, "correct", "flag_oov", "generic_oov")
 
 # By the keyword argument of `Decoder` that each one sets.
 DECODER_OPTIONS = {

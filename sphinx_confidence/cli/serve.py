@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any
 
 import click
@@ -17,7 +18,7 @@ from sphinx_confidence.integrations.wyoming import MOST_CLIENTS, Server
 @click.option("--wake", multiple=True, metavar="PHRASE", help="A wake word to offer. May be repeated.")
 @click.option("--language", default="en", help="The language to announce, for another acoustic model.")
 @click.option("--max-clients", type=click.IntRange(min=1), default=MOST_CLIENTS, help="Connections at one time.")
-@decoder_options
+@partial(decoder_options, without=("flag_oov",))  # the protocol has no place for flags
 def command(
     host: str, port: int, wake: tuple[str, ...], language: str, max_clients: int, options: dict[str, Any]
 ) -> None:

@@ -1,24 +1,28 @@
 """`sphinx-confidence transcribe`: files, folders, manifests or standard input, to any output format."""
 
+import io
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
 from sphinx_confidence.batch.inputs import gather
-from sphinx_confidence.batch.journal import settings_stamp
+from sphinx_confidence.batch.ledger import Receipt, settings_stamp
 from sphinx_confidence.batch.listening import listen_to_all, listen_to_stdin
 from sphinx_confidence.batch.transcribing import Work, transcribe_all
 from sphinx_confidence.batch.unknown_words import Sighting, dictionary_lines, recurring
 from sphinx_confidence.cli.batches import (
     STDIN,
+    Output,
     choose_output,
+    claim,
     explain_option,
     format_option,
     model_rate,
     output_option,
-    refuse_input,
+    overwrite_option,
     run_batch,
 )
 from sphinx_confidence.cli.options import channel_option, decoder_options, pool_options
@@ -33,6 +37,7 @@ UNKNOWN_WORDS_SHOWN = 20
 @click.argument("audio", nargs=-1, required=True)
 @format_option
 @output_option
+@overwrite_option
 @explain_option
 @click.option("--split", is_flag=True, help="A result for each stretch of speech, however short the recording.")
 @click.option("--rate", type=click.IntRange(4000, 384000), help="Sample rate of standard input (default: the model's).")
@@ -44,6 +49,7 @@ def command(
     audio: tuple[str, ...],
     form: str | None,
     output: str | None,
+    overwrite: bool,
     explain: bool,
     split: bool,
     rate: int | None,
@@ -68,8 +74,8 @@ def command(
     if split and (scheduler or (workers or 1) > 1):
         raise click.UsageError("--split runs in one process. Leave out --workers and --scheduler.")
     recordings = [STDIN] if live else gather(map(Path, audio), channel)
-    for target in (chosen.file, oov_list):
-        refuse_input(target, [*map(Path, audio), *files_of(recordings), *model_files(options)])
+    inputs = [*map(Path, audio), *files_of(recordings), *model_files(options)]
+    chosen = claim(replace(chosen, word_list=oov_list), inputs, overwrite)
 
     decoder_rate = model_rate(options)
     if explain or chosen.form == "html":
@@ -86,17 +92,24 @@ def command(
 
     stamp = settings_stamp("transcribe --split" if split else "transcribe", options)
     tally = run_batch(recordings, start, chosen, stamp, "Transcribing")
-    _report_unknown_words(tally.sightings, oov_list, Path(options["dict"]) if options.get("dict") else None)
+    _report_unknown_words(tally.sightings, chosen, Path(options["dict"]) if options.get("dict") else None)
     if tally.failed:
         raise click.ClickException(f"{tally.failed} of {len(recordings)} recordings failed.")
 
 
-def _report_unknown_words(seen: list[Sighting], path: Path | None, dictionary: Path | None) -> None:
+def _report_unknown_words(seen: list[Sighting], output: Output, dictionary: Path | None) -> None:
     words = recurring(seen)
     if words:
         shown = words[:UNKNOWN_WORDS_SHOWN]
         rest = f" (the first {len(shown)} of {len(words)}; --oov-list saves all)" if shown != words else ""
         click.echo("\n".join([f"## Recurring unknown words{rest}", *dictionary_lines(shown, dictionary)]), err=True)
-    if path:
-        with atomic_write(path) as file:
-            file.writelines(f"{line}\n" for line in dictionary_lines(words, dictionary))
+    if not output.word_list:
+        return
+    data = "".join(f"{line}\n" for line in dictionary_lines(words, dictionary)).encode()
+    is_device = output.word_list.exists() and not output.word_list.is_file()
+    if output.ledger and not is_device:  # people correct this list too
+        name = str(output.word_list.resolve())
+        output.ledger.write(Receipt(name, name), io.BytesIO(data))
+    else:
+        with atomic_write(output.word_list, "wb") as file:
+            file.write(data)

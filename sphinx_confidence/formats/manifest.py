@@ -1,13 +1,14 @@
 """Lists of recordings with their text, in any of the formats under `corpora`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.corpora import delimited, kaldi, librispeech, nemo, sphinxtrain
+from sphinx_confidence.formats.corpora.fields import Manifest
 from sphinx_confidence.formats.recording import Recording
 
-Reader = Callable[[Path, bool], Iterator[Recording]]
+Reader = Callable[[Path, bool], Manifest]
 
 # By how the file's name ends; the first match counts.
 FILE_READERS: tuple[tuple[tuple[str, ...], Reader], ...] = (
@@ -21,26 +22,31 @@ FILE_READERS: tuple[tuple[tuple[str, ...], Reader], ...] = (
 
 def read_manifest(path: Path, require_text: bool = True) -> list[Recording]:
     """The rows in order. Audio is not opened, so that a missing file need not stop the others."""
+    return load_manifest(path, require_text).rows
+
+
+def load_manifest(path: Path, require_text: bool = True) -> Manifest:
+    """Returns the rows with the means to write some of them again."""
     if not path.exists():
         raise InputError(f"{path}: No such file or directory. Check the path.")
-    reader = reader_for(path)
+    reader = _reader_for(path)
     if reader is None:
         raise InputError(
             f"{path}: not a manifest. Give a .jsonl, .csv, .tsv or .fileids file, "
-            "a Kaldi data directory or a LibriSpeech folder."
+            "LJSpeech's metadata.csv, a Kaldi data directory or a LibriSpeech folder."
         )
-    recordings = list(reader(path, require_text))
-    if not recordings:
+    manifest = reader(path, require_text)
+    if not manifest.rows:
         raise InputError(f"{path}: lists no recordings. Add a row for each audio file.")
-    return recordings
+    return manifest
 
 
 def is_manifest(path: Path) -> bool:
     """Judged by names alone. False for an audio file or a plain folder of them."""
-    return reader_for(path) is not None
+    return _reader_for(path) is not None
 
 
-def reader_for(path: Path) -> Reader | None:
+def _reader_for(path: Path) -> Reader | None:
     if not path.is_dir():
         return next((reader for endings, reader in FILE_READERS if path.name.lower().endswith(endings)), None)
     if (path / kaldi.AUDIO_LIST).is_file():

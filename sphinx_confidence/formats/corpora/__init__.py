@@ -1,1 +1,1 @@
-"""One reader for each kind of manifest. `formats.manifest` chooses among them."""
+"""A module for each kind of manifest, which reads it and writes subsets. `formats.manifest` chooses among them."""

@@ -1,17 +1,42 @@
-"""What the manifest formats have in common: audio paths, parts of files, marked-up text."""
+"""What the manifest formats have in common: audio paths, parts of files, channels, marked-up text."""
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from sphinx_confidence.errors import InputError
-from sphinx_confidence.formats.textfile import parse_seconds
+from sphinx_confidence.formats.recording import Recording
+from sphinx_confidence.formats.textfile import THOUSANDS_OR_DECIMAL, parse_number, parse_seconds
 from sphinx_confidence.lexicon.text import base_word
 
 NOT_IN_A_PATH = re.compile("[\x00-\x1f\ud800-\udfff]")
 CHANNEL = re.compile("[0-9]{1,3}")
 NOT_A_WORD = re.compile(r"<.*>|\[.*\]|\+\+.*\+\+|!SIL")
+
+# The names of time columns, as `plain_name` leaves them.
+TIME_NAME = re.compile(
+    "(?:segment|seg|utterance|utt|clip|audio|speech|time|t)?"
+    "(?:(?P<start>start|begin|beg|onset|from|[tx]min)|(?P<offset>offset)|(?P<end>end|stop|finish|until|to|[tx]max)"
+    "|(?P<duration>duration|dur|length))(?:time|timestamp|at)?(?:in)?"
+    "(?:(?:s|secs?|seconds?|ssmsec|hhmmssms)?|(?P<milli>ms|msecs?|millis|milliseconds?)"
+    "|(?P<other>samples?|frames?|index|idx|mins?|minutes?))"
+)
+CLOCK = re.compile(r"(?:(\d{1,3}):)?(\d{1,3}):([0-5]\d(?:[.,]\d{1,9})?)")
+
+Rows = Mapping[int, Recording]  # some of a manifest's, by their places in it; they may have been given a channel
+# From a name such as "kept", rows, and the folder that they go to, to the text of each file by its path in there.
+Subset = Callable[[str, Rows, Path], dict[str, str]]
+TimeColumns = dict[str, tuple[int, bool]]  # for "start", "duration" and "end": the place, and if it is in milliseconds
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """A manifest's rows, and a writer of some of them in the same format and with all their fields."""
+
+    rows: list[Recording]
+    subset: Subset
 
 
 def audio_path(name: str, folders: Iterable[Path], source: str, suffixes: Iterable[str] = ("",)) -> Path:
@@ -24,6 +49,65 @@ def audio_path(name: str, folders: Iterable[Path], source: str, suffixes: Iterab
     if len(places) == 1:
         return places[0]
     return next(filter(os.path.isfile, places), places[0])  # unlike Path.is_file, never raises on a long name
+
+
+def absolute(file: Path) -> str:
+    """Returns a path that leads to the file from anywhere. A link to a file keeps its own name."""
+    return str(file.parent.resolve() / file.name)
+
+
+def path_from(folder: Path, written: str, file: Path) -> str:
+    """Returns the path as it was written if that leads to the file from the folder too, or else an absolute one."""
+    return written if os.path.realpath(folder / written) == os.path.realpath(file) else absolute(file)
+
+
+def plain_name(name: str) -> str:
+    """Returns a column's name in lower case, without spaces and punctuation."""
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def time_columns(names: Sequence[str], source: str) -> TimeColumns:
+    """Returns the columns that choose a part of the audio. Names that can be read in two ways are refused."""
+    matches = {i: match for i, name in enumerate(names) if (match := TIME_NAME.fullmatch(plain_name(name)))}
+    if not {"from", "to"} <= {match[0] for match in matches.values()}:  # either alone is hardly a time
+        matches = {i: match for i, match in matches.items() if match[0] not in ("from", "to")}
+    roles = {role: [i for i in matches if matches[i][role]] for role in ("start", "offset", "end", "duration")}
+    follows_onset = any(matches[i]["start"] == "onset" for i in roles["start"])  # as phoneticians use the words
+    roles["end" if follows_onset else "start"] += roles.pop("offset")
+    if not roles["start"]:
+        if roles["end"]:
+            name = names[roles["end"][0]]
+            raise InputError(f'{source}: "{name}" has no start beside it. Name the times "start" and "end".')
+        return {}
+    if roles["end"]:
+        del roles["duration"]
+    columns = {}
+    for role, places in roles.items():
+        in_seconds = [i for i in places if not matches[i]["milli"] and not matches[i]["other"]]
+        usable = in_seconds or [i for i in places if matches[i]["milli"]]
+        if len(usable) > 1:
+            first, second = (names[i] for i in sorted(usable)[:2])
+            raise InputError(f'{source}: both "{first}" and "{second}" may be the {role}. Rename one.')
+        if usable:
+            columns[role] = usable[0], not in_seconds
+        elif places:
+            raise InputError(f'{source}: "{names[places[0]]}" is not in seconds. Convert it, and name it "{role}".')
+    return columns
+
+
+def part_in(cells: Sequence[str], columns: TimeColumns, source: str) -> tuple[float, float | None]:
+    """Returns the offset and duration that a row's cells give."""
+    times = {role: _in_seconds(cells[i], is_milli) for role, (i, is_milli) in columns.items()}
+    return parse_part(times.get("start", ""), times.get("duration", ""), times.get("end", ""), source)
+
+
+def _in_seconds(cell: str, is_milli: bool) -> str:
+    """What is no time, or no clear one, stays as it is for the error's sake."""
+    if clock := CLOCK.fullmatch(cell):
+        hours, minutes, seconds = (float(part.replace(",", ".")) for part in clock.groups("0"))
+        return f"{3600 * hours + 60 * minutes + seconds:.6f}"
+    number = parse_number(cell)
+    return str(number / 1000) if is_milli and number and not THOUSANDS_OR_DECIMAL.fullmatch(cell) else cell
 
 
 def parse_part(offset: str, duration: str, end: str, source: str) -> tuple[float, float | None]:
@@ -40,6 +124,12 @@ def parse_part(offset: str, duration: str, end: str, source: str) -> tuple[float
     if length <= 0:
         raise InputError(f"{source}: the part from {start:g} s to {start + length:g} s is empty. Correct its times.")
     return start, length
+
+
+def refuse_channel(rows: Rows, form: str) -> None:
+    """Without its channel, a row would be the mix, which was never checked."""
+    if any(row.channel is not None for row in rows.values()):
+        raise InputError(f"{form} cannot name a channel. Leave out --channel, or list the rows in a CSV file.")
 
 
 def spoken_words(text: str) -> str:

@@ -1,10 +1,11 @@
 """LibriSpeech folders: SPEAKER/CHAPTER/SPEAKER-CHAPTER.trans.txt beside the chapter's audio."""
 
+import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from sphinx_confidence.formats.corpora.fields import audio_path, split_id
+from sphinx_confidence.formats.corpora.fields import Manifest, Rows, absolute, audio_path, split_id
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.formats.suffixes import AUDIO_SUFFIXES
 from sphinx_confidence.formats.textfile import read_lines
@@ -23,14 +24,26 @@ def is_corpus(folder: Path) -> bool:
     return found
 
 
-def read(path: Path, require_text: bool) -> Iterator[Recording]:
+def read(path: Path, require_text: bool) -> Manifest:
     """Every line has its text, so `require_text` is always met."""
     chapters = sorted(folder / name for folder, names in _walk(path) for name in names if name.endswith(SUFFIX))
+    rows = []
     for chapter in chapters or [path]:
         for source, line in read_lines(chapter):
             key, text = split_id(line)
             audio = audio_path(key, [chapter.parent], source, (".flac", *AUDIO_SUFFIXES))
-            yield Recording(audio, text, key.partition("-")[0] or None, source=source)
+            rows.append(Recording(audio, text, key.partition("-")[0] or None, source=source))
+    return Manifest(rows, _subset)
+
+
+def _subset(name: str, chosen: Rows, _: Path) -> dict[str, str]:
+    """LibriSpeech's transcripts must lie beside the audio, so a subset is a NeMo manifest."""
+    lines = []
+    for row in chosen.values():
+        fields = {"id": row.path.stem, "audio_filepath": absolute(row.path), "text": row.text, "speaker": row.speaker}
+        channel = {} if row.channel is None else {"channel_selector": row.channel}
+        lines.append(json.dumps(fields | channel, ensure_ascii=False) + "\n")
+    return {f"{name}.jsonl": "".join(lines)}
 
 
 def _walk(root: Path) -> Iterator[tuple[Path, list[str]]]:

@@ -1,12 +1,20 @@
 """NeMo manifests: a JSON object on each line."""
 
 import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from sphinx_confidence.errors import InputError
-from sphinx_confidence.formats.corpora.fields import CHANNEL, audio_path, parse_part
+from sphinx_confidence.formats.corpora.fields import (
+    CHANNEL,
+    Manifest,
+    Rows,
+    audio_path,
+    parse_part,
+    part_in,
+    path_from,
+    time_columns,
+)
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.formats.textfile import read_lines, read_text
 
@@ -15,32 +23,72 @@ AUDIO_KEYS = ("audio_filepath", "audio_filename", "audio_file")
 TEXT_KEYS = ("text", "text_filepath", "normalized_text")  # in NeMo's order of preference
 
 
-def read(path: Path, require_text: bool) -> Iterator[Recording]:
-    for source, line in read_lines(path):
-        yield _recording(_parse(line, source), path.parent, require_text, source)
+def read(path: Path, require_text: bool) -> Manifest:
+    lines = list(read_lines(path))
+    # Clips that were cut already can note their place in the original, which NeMo ignores. Each is listed once.
+    files = [_audio_name(_parse(line, source), source) for source, line in lines]
+    shares_files = len(set(files)) < len(files)
+    folders = [path.parent, Path()]  # NeMo also looks in the working directory
+    rows = [_recording(_parse(line, source), folders, require_text, shares_files, source) for source, line in lines]
+
+    def subset(name: str, chosen: Rows, folder: Path) -> dict[str, str]:
+        moved = (_moved(lines[i][1], row, row.channel != rows[i].channel, folder) for i, row in chosen.items())
+        return {name + path.suffix: "".join(line + "\n" for line in moved)}
+
+    return Manifest(rows, subset)
 
 
-def _recording(row: dict[str, Any], folder: Path, require_text: bool, source: str) -> Recording:
+def _moved(line: str, row: Recording, has_new_channel: bool, folder: Path) -> str:
+    """Returns the line as it must read in the folder."""
+    fields = json.loads(line)
+    keys = {key.strip().lower(): key for key, value in fields.items() if value is not None}
+    files = {next(keys[key] for key in AUDIO_KEYS if key in keys): row.path}
+    if row.tables:
+        files[keys["text_filepath"]] = row.tables[0]
+    moved = fields | {key: path_from(folder, str(fields[key]), file) for key, file in files.items()}
+    if has_new_channel:
+        moved[keys.get("channel_selector", "channel_selector")] = row.channel
+    return line if moved == fields else json.dumps(moved, ensure_ascii=False)
+
+
+def _audio_name(row: dict[str, Any], source: str) -> str:
     audio_key = _first_present(row, AUDIO_KEYS)
-    text_key = _first_present(row, TEXT_KEYS)
     if audio_key is None:
         raise InputError(f'{source}: no "audio_filepath". Write each line like {EXAMPLE}.')
+    return _field(row, audio_key, source)
+
+
+def _recording(
+    row: dict[str, Any], folders: list[Path], require_text: bool, shares_files: bool, source: str
+) -> Recording:
+    text_key = _first_present(row, TEXT_KEYS)
     if text_key is None and require_text:
         raise InputError(f'{source}: no "text". Write each line like {EXAMPLE}.')
-    audio = audio_path(_field(row, audio_key, source), [folder], source)
+    audio = audio_path(_audio_name(row, source), folders, source)
     text = _field(row, text_key, source) if text_key else ""
     tables: tuple[Path, ...] = ()
     if text_key == "text_filepath":
-        tables = (audio_path(text, [folder], source),)
+        tables = (audio_path(text, folders, source),)
         text = _text_in(tables[0], source) if require_text else ""
     speaker = _field(row, "speaker", source) or None
-    offset, duration = parse_part(_field(row, "offset", source), _field(row, "duration", source), "", source)
+    offset, duration = _part(row, shares_files, source)
     return Recording(audio, text, speaker, offset, duration, source, tables, _channel(row))
 
 
+def _part(row: dict[str, Any], shares_files: bool, source: str) -> tuple[float, float | None]:
+    """Returns the offset and duration: by NeMo's own keys, or else by those that a table's columns may have."""
+    is_nemos = "onset" not in row and ("offset" in row or ("duration" in row and not shares_files))
+    if is_nemos:
+        return parse_part(_field(row, "offset", source), _field(row, "duration", source), "", source)
+    texts = {key: value.strip() for key, value in row.items() if isinstance(value, str)}
+    return part_in(list(texts.values()), time_columns(list(texts), source), source)
+
+
 def _channel(row: dict[str, Any]) -> int | None:
-    """NeMo also takes "average" and lists here, which leave a mix."""
+    """NeMo also takes "average" and lists of several here, which leave a mix."""
     selector = row.get("channel_selector")
+    if isinstance(selector, list) and len(selector) == 1:
+        selector = selector[0]
     return int(selector) if isinstance(selector, str) and CHANNEL.fullmatch(selector) else None
 
 
