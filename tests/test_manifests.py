@@ -112,6 +112,8 @@ def test_nemo_paths_lead_from_the_manifest_or_else_the_working_directory(tmp_pat
         ("a|{}|", None),
         ("wavs/a.wav|{}", None),
         ("id|text|normalized\na|{0}|{0}\n||", None),
+        ("My voice||\nsep=|\na|{}", None),
+        ('"a"|""{}"', None),
         ("a|ann|{}", "ann"),
         ("a|{}|7", "7"),
     ],

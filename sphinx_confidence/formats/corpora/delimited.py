@@ -103,8 +103,8 @@ def _recordings(table: dict[int, list[str]], header: Header, path: Path) -> Iter
 
 
 def _channel(cell: str, source: str) -> int | None:
-    if CHANNEL.fullmatch(cell):
-        return int(cell)
+    if CHANNEL.fullmatch(number := cell.removesuffix(".0")):  # as pandas writes a column with gaps
+        return int(number)
     if cell.lower() not in SIDES:
         raise InputError(
             f"{source}: the channel is {cell[:40]!r}. Give 0 for the left and 1 for the right, "
