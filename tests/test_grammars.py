@@ -260,3 +260,9 @@ def test_the_part_around_a_sentence(said):
     if said == "call bat cod":
         assert log_prob(part, said.split()) == log_prob(whole, said.split())
         assert log_prob(part, ["call", "bad", "cot"]) is not None
+
+
+def test_the_signs_of_a_word_are_no_repeats():
+    grammar = rule("to +5 | (+.5|-5) | c++ | go+ 5")
+    assert set(grammar.words) == {"to", "+5", "+.5", "-5", "c++", "go", "5"}
+    assert grammar.parse(["to", "5"]) is None and grammar.parse(["go", "go", "5"]) == ()

@@ -9,7 +9,7 @@ from robot_task import DICT
 from sphinx_confidence.lexicon.expansions import expand
 from sphinx_confidence.lexicon.guessing import PHONES
 from sphinx_confidence.lexicon.readings import read_text_items
-from sphinx_confidence.lexicon.text import split_words
+from sphinx_confidence.lexicon.text import comparable, split_words
 
 QUICK = settings(derandomize=True, deadline=None, max_examples=150)
 PIECES = [*"0123456789$€%.,:/-'’ \n&#°½(aIX)[]<>\u00ad\u0301é²٣ﬁ", "st", "s", "May ", "000", "m", "Dr.", "Ж"]
@@ -64,6 +64,24 @@ def sounds(item):
         ("St.", "saint", ["street"]),
         ("e.g.", "e g", ["for example"]),
         ("１２", "twelve", []),
+        ('"-.5"', "minus point five", ["negative point five"]),
+        ("$-5", "minus five dollars", []),
+        ("x=-5", "x equals minus five", []),
+        ("2+2=4", "two plus two equals four", []),
+        ("±3", "plus or minus three", []),
+        ("<5", "less than five", []),
+        ("C++", "c plus plus", []),
+        ("F#", "f sharp", []),
+        ("A+", "a plus", []),
+        ("#fun", "hashtag fun", []),
+        ("notes.txt", "notes txt", ["notes dot txt"]),
+        ("<jo_b2@my-site.org>,", "jo underscore b two at my dash site dot org", []),
+        ("example.com.", "example dot com", []),
+        (
+            "https://www.example.org/news/",
+            "w w w dot example dot org slash news",
+            ["example dot org slash news", "h t t p s colon slash slash w w w dot example dot org slash news"],
+        ),
     ],
 )
 def test_one_word_with_its_likely_phrases(text, first, others):
@@ -83,10 +101,18 @@ def test_one_word_with_its_likely_phrases(text, first, others):
         ("№ 9 at 20 ℃", "number nine at twenty degrees"),
         ("3 m & m", "three meters and m"),
         ("20€ 5%", "twenty euros five percent"),
+        ("covid-19 5%-10%", "covid nineteen five percent to ten percent"),
+        ("3 * 4 > 11\n> 2 said.It\n==== +--+", "three times four greater than eleven two said it"),
     ],
 )
 def test_neighbours_decide(text, likeliest):
     assert " ".join(expansion.phrases[0] for expansion in expand(text)) == likeliest
+
+
+@pytest.mark.parametrize(("signed", "bare"), [("-5", "5"), ("−5", "5"), (".5", "5"), ("+5", "5"), ("C++", "C")])
+def test_a_sign_cannot_be_left_out(signed, bare):
+    assert not set(expand(signed)[0].phrases) & set(expand(bare)[0].phrases)
+    assert comparable(f"say {signed}") != comparable(f"say {bare}")
 
 
 @pytest.mark.parametrize(
@@ -180,6 +206,6 @@ def test_any_text_gives_usable_items(robot_lookup, text):
         assert all(phones and set(phones) <= PHONES for word in spoken for phones in word.pronunciations)
 
 
-@pytest.mark.parametrize("unit", ["9", "9.", ",999", "a", "a1", "a.", "1%", "[a"])
+@pytest.mark.parametrize("unit", ["9", "9.", ",999", "a", "a1", "a.", "1%", "[a", "a@", "a+", "(a", "A: "])
 def test_an_endless_word_does_no_harm(unit, robot_lookup):
     assert read_text_items(unit * 5000 + " go", robot_lookup)[-1].word == "go"

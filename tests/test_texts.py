@@ -1,9 +1,12 @@
 """The second search through a text, on made-up frame scores whose true alignment is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from made_up import LETTERS, MDEF, PHONE_FRAMES, ids, posteriors_of, spelt
 
+from sphinx_confidence.lexicon.asides import Aside
 from sphinx_confidence.lexicon.readings import SpokenWord, TextItem
 from sphinx_confidence.search import texts
 from sphinx_confidence.search.anchors import SEED, anchors, free_phones
@@ -148,6 +151,18 @@ def test_the_audio_chooses_among_readings(reading):
     items = [item("in"), item("1210", "twelve ten", "one two one zero"), item("or")]
     path = follow(items, ["in", reading, "or"])
     assert " ".join("".join(placed.step.chain.phones) for placed in path if placed.item == 1) == reading
+
+
+@pytest.mark.parametrize("said", [[1, 5], [0, 1, 5, 6], [1, 2, 3, 5], [1, 4, 5], [*range(7)]], ids=str)
+def test_any_of_the_asides_may_be_read(said):
+    asides = {0: Aside(0, 1), 2: Aside(2, 4), 3: Aside(2, 4), 4: Aside(4, 5), 6: Aside(6, 7)}
+    items = [replace(item(word), aside=asides.get(i)) for i, word in enumerate(TEXT[:7])]
+    assert [placed.item for placed in follow(items, [TEXT[i] for i in said])] == said
+
+
+def test_an_aside_does_not_take_the_place_of_the_same_word_beside_it():
+    aside = replace(item("anna"), aside=Aside(0, 1))
+    assert [placed.item for placed in follow([aside, item("anna"), aside, item("is")], ["anna", "is"])] == [1, 3]
 
 
 def test_a_word_without_phones_takes_the_speech_in_its_place():

@@ -1,6 +1,7 @@
 """Align a text with a recording, and mark where they differ."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from sphinx_confidence.lexicon.filenames import looks_like_file_name
 from sphinx_confidence.lexicon.readings import read_text_items
 from sphinx_confidence.options import split_options
 from sphinx_confidence.records import Mode, Result
-from sphinx_confidence.scoring.aligned import Reading, aligned_result
+from sphinx_confidence.scoring.aligned import Reading, aligned_result, heard_asides
 from sphinx_confidence.scoring.scorer import Scorer
 from sphinx_confidence.search.scores import gaussian_posteriors
 from sphinx_confidence.snapshot import Snapshot
@@ -31,7 +32,8 @@ def align(
 ) -> Result:
     """A word for each word of the text. Its `mark` tells if it was "skipped", or is "unknown" to the dictionary.
 
-    Speech that the text lacks goes into the result's `extra_speech`.
+    Speech that the text lacks goes into the result's `extra_speech`. The text may be SRT or WebVTT. Its speaker
+    labels, timestamps and stage directions are in the result only if they were spoken.
     """
     if clashes := [key for key in (*SEARCH_KEYS, "generic_oov") if options.get(key)]:
         raise InputError(f"align searches for the text alone. Leave out {clashes[0]}.")
@@ -39,10 +41,14 @@ def align(
         raise InputError(f"{text}: the text looks like a file's name. Give the words, or end them with a full stop.")
     decoder = decoder_for({**options, "lm": None})
     scorer = Scorer(decoder.config, split_options(options)[0])
-    items = read_text_items(text, decoder.lookup_word, scorer.acoustic.mdef.names)
+    read = partial(read_text_items, text, decoder.lookup_word, scorer.acoustic.mdef.names)
+    items = read(lambda _: True)
     if not items:
         raise InputError("the text has no words. Give what is said in the recording.")
     reading = _hear(decoder.config, scorer, _samples(audio, int(scorer.bank.samprate), sample_rate, channel))
+    if any(item.aside for item in items):
+        heard = heard_asides(scorer, reading, items)
+        items = read(heard.__contains__) or items  # a text of nothing but asides has to be said
     return aligned_result(scorer, reading, items)
 
 

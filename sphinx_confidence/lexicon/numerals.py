@@ -25,6 +25,7 @@ CURRENCIES = {
     "₹": Currency(("rupee", "rupees"), ("paisa", "paise")),
     "¢": Currency(("cent", "cents")),
 }
+MINUS_NAMES = ("minus", "negative")
 SCALES = {"k": "thousand", "m": "million", "b": "billion", "bn": "billion"}
 SIGN = f"[{''.join(CURRENCIES)}]"
 WHOLE = r"(?:[0-9]{1,3}(?:,[0-9]{3}){1,6}(?![0-9])|[0-9]++)"
@@ -123,6 +124,7 @@ def _number(typed: str) -> list[str]:
 # The first pattern that fits is taken. Its function is called with its groups.
 KINDS: dict[str, Callable[..., list[str]]] = {
     rf"({SIGN}) ?({AMOUNT})({SCALE})?": _money,
+    rf"({SIGN})-({AMOUNT})({SCALE})?": lambda *groups: in_turn(MINUS_NAMES, _money(*groups)),
     rf"({AMOUNT})(?: (?!. ?[0-9]))?({SIGN})": lambda typed, sign: _money(sign, typed),
     rf"({AMOUNT}) ?%": lambda typed: in_turn(numbers.amount(typed), ["percent", "per cent"]),
     r"([0-9]{4})-([0-9]{2})-([0-9]{2})(?![0-9])": _iso_date,

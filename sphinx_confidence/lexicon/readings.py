@@ -4,10 +4,12 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cache
 
+from sphinx_confidence.lexicon.asides import Aside
 from sphinx_confidence.lexicon.expansions import Expansion, expand
 from sphinx_confidence.lexicon.guessing import PHONES
 from sphinx_confidence.lexicon.numbers import MOST_READINGS
 from sphinx_confidence.lexicon.pronouncing import guessed, listed
+from sphinx_confidence.lexicon.terms import IsSaid, is_likely
 from sphinx_confidence.lexicon.text import Lookup, Pronunciation
 
 COMMON_WORDS = ("the", "a", "one", "two", "yes", "no", "go")  # they show a dictionary's phones if the text cannot
@@ -32,11 +34,14 @@ class TextItem:
     written: str  # as the text has it; "brand-new" is written "brand-" and "new"
     unknown: bool  # the dictionary lacks it, so its phones are guessed or it has no readings
     readings: tuple[Reading, ...]  # likeliest first; none if its phones cannot be guessed
+    aside: Aside | None = None  # that it lies in
 
 
-def read_text_items(text: str, lookup: Lookup, phones: Collection[str] = PHONES) -> list[TextItem]:
+def read_text_items(
+    text: str, lookup: Lookup, phones: Collection[str] = PHONES, is_said: IsSaid = is_likely
+) -> list[TextItem]:
     """`phones` are the acoustic model's. No guess has any other."""
-    expansions = expand(text)
+    expansions = expand(text, is_said)
     reader = _Reader(lookup, phones, (expansion.word for expansion in expansions))
     return [reader.item(expansion) for expansion in expansions]
 
@@ -57,7 +62,8 @@ class _Reader:
         if not own or expansion.term.variant is None:
             readings += [self._reading(phrase, expansion) for phrase in phrases]
         unknown = not own and not all(map(self._listed, expansion.phrases[0].split()))
-        return TextItem(expansion.word, expansion.written, unknown, _distinct(readings)[:MOST_READINGS])
+        distinct = _distinct(readings)[:MOST_READINGS]
+        return TextItem(expansion.word, expansion.written, unknown, distinct, expansion.term.aside)
 
     def _own_pronunciations(self, expansion: Expansion) -> tuple[Pronunciation, ...]:
         """Those that the dictionary lists for the word as it stands, or with its apostrophe, as in "'em"."""

@@ -8,6 +8,7 @@ Pronunciation = tuple[str, ...]  # phones
 Lookup = Callable[[str], str | None]  # PocketSphinx's `lookup_word`: a word's phones, with spaces between them
 
 VARIANT = re.compile(r"\(\d+\)(?= |$)")  # a keyphrase has several words
+SPOKEN_SIGN = re.compile(r"((?<!\S)(?:[-−+]\.?|\.)(?=\d)|(?<=\w)(?:\+\+?|#)(?![\w+]))")  # in "-5", ".5" and "c++"
 SHORT_FORMS = {"mister": "mr", "missus": "mrs", "doctor": "dr", "saint": "st", "okay": "ok"}
 # Latin letters that Unicode does not take apart into a plain letter and an accent.
 PLAIN_LETTERS = str.maketrans(
@@ -37,8 +38,11 @@ def split_words(text: str) -> list[str]:
 
 
 def comparable(text: str) -> list[str]:
-    """The words with one spelling for each short form, so that "Mr." equals "mister"."""
-    return [SHORT_FORMS.get(word, word) for word in split_words(text)]
+    """The words with one spelling for each short form, so that "Mr." equals "mister". Spoken signs are kept."""
+    words: list[str] = []
+    for i, piece in enumerate(SPOKEN_SIGN.split(text)):
+        words += [piece.replace("−", "-")] if i % 2 else split_words(piece)
+    return [SHORT_FORMS.get(word, word) for word in words]
 
 
 def dictionary_form(lookup: Lookup, word: str) -> str | None:

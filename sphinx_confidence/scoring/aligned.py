@@ -10,6 +10,7 @@ import numpy as np
 from sphinx_confidence.acoustics.networks.posteriors import Posteriors
 from sphinx_confidence.arrays import Floats
 from sphinx_confidence.fusion.model import ModeModel
+from sphinx_confidence.lexicon.asides import Aside
 from sphinx_confidence.lexicon.readings import TextItem
 from sphinx_confidence.records import Mode, Result, Verdict, Word
 from sphinx_confidence.scoring.fusing import Scored
@@ -50,9 +51,25 @@ def follow(scorer: Scorer, reading: Reading, items: Sequence[TextItem]) -> list[
     return TextSearch(items, scores, mdef)(reading.phones) if len(reading.phones) else []
 
 
+def heard_asides(scorer: Scorer, reading: Reading, items: Sequence[TextItem]) -> set[Aside]:
+    """Returns the asides of which half the words or more were said. A cough in the place of "[cough]" is not."""
+    path = follow(scorer, reading, items)
+    if not any(placed.item is not None and items[placed.item].aside for placed in path):
+        return set()
+    balance: dict[Aside, int] = defaultdict(int)
+    for item, word in zip(items, _result(scorer, reading, items, path).words, strict=True):
+        if item.aside:
+            balance[item.aside] += 1 if word.verdict in (Verdict.ACCEPT, Verdict.CONFIRM) else -1
+    return {aside for aside, lead in balance.items() if lead >= 0}
+
+
 def aligned_result(scorer: Scorer, reading: Reading, items: Sequence[TextItem]) -> Result:
+    return _result(scorer, reading, items, follow(scorer, reading, items))
+
+
+def _result(scorer: Scorer, reading: Reading, items: Sequence[TextItem], path: Sequence[Placed]) -> Result:
     fitted = scorer.corrected.get(Mode.ALIGN) or scorer.modes[Mode.ALIGN]
-    path, rate = follow(scorer, reading, items), scorer.bank.frate
+    rate = scorer.bank.frate
     passages = [reading.examine(scorer, one).score(one, fitted) for one in passages_of(path, reading.snapshot)]
     words = tuple(_words(items, path, passages, fitted, rate))
     spans = np.array([(placed.step.start, placed.step.end) for placed in path], dtype=np.intp).reshape(-1, 2)

@@ -22,6 +22,8 @@ FORCING = replace(PENALTIES, other_speech=-1e5)
 SKIP = -40.0  # nats, for leaving out any number of words
 SKIP_EACH = -0.3
 CLEAR_SPEECH = -7.0  # the score of a pause there
+ASIDE = -8.0  # for reading one. To leave it out costs nothing
+MOST_ASIDES = 4  # in a row, among which a reader may pick
 LATER_READING = -2.0  # for each place that it comes after the likeliest
 
 PART_FRAMES = 1000  # between two cuts, where anchors allow
@@ -163,7 +165,12 @@ def _graph(items: Sequence[TextItem], forced: bool) -> tuple[WordGraph, Ints]:
     arcs: list[Arc] = []
     stops = [0]
     names: dict[SpokenWord, str] = {}  # one spelling can have other phones in another place, as "a(2)" has
-    for item in items:
+    passed: list[int] = []  # the nodes from which only asides lead to the last one
+    for i, item in enumerate(items):
+        goes_on = i > 0 and item.aside is not None and item.aside == items[i - 1].aside
+        entries = [stops[-1]] if goes_on else [*passed, stops[-1]]
+        if not goes_on:
+            passed = [*entries[:1], *entries[1:][-MOST_ASIDES:]] if item.aside else []
         readings = item.readings or ((SpokenWord(item.word, ()),),)
         inner = stops[-1] + 1
         end = inner + sum(len(reading) - 1 for reading in readings)
@@ -172,8 +179,10 @@ def _graph(items: Sequence[TextItem], forced: bool) -> tuple[WordGraph, Ints]:
             inner += len(reading) - 1
             for (source, target), word in zip(pairwise(nodes), reading, strict=True):
                 name = names.setdefault(word, f"{word.spelling}({len(names)})")
-                arcs.append(Arc(source, target, name, LATER_READING * rank * (target == end)))
+                log_prob = (LATER_READING * rank + ASIDE * bool(item.aside and not goes_on)) * (target == end)
+                arcs += [Arc(node, target, name, log_prob) for node in (entries if source == stops[-1] else [source])]
         stops.append(end)
     finals = {} if forced else {node: SKIP + SKIP_EACH * (len(items) - i) for i, node in enumerate(stops)}
     pronunciations = {name: word.pronunciations for word, name in names.items()}
-    return WordGraph(stops[-1] + 1, tuple(arcs), finals | {stops[-1]: 0.0}, pronunciations), np.array(stops)
+    finals |= dict.fromkeys([*passed, stops[-1]], 0.0)
+    return WordGraph(stops[-1] + 1, tuple(arcs), finals, pronunciations), np.array(stops)
