@@ -1,6 +1,7 @@
 """`align` with texts that differ from the audio, which is synthetic."""
 
 import json
+import subprocess
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ from robot_task import CLIP, SAID, SAMPLES, decode, hush
 from voice_task import needs_flite, scene
 
 from sphinx_confidence import Decoder, InputError, align
+from sphinx_confidence.batch.aligning import align_recording
+from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.search import texts
 
 DIARY = [
@@ -57,6 +60,15 @@ def test_long_audio_follows_the_text_across_pauses():
 def test_nothing_said_is_rejected(audio):
     result = align(audio, "go forward")
     assert (result.text, result.verdict) == ("go forward", "reject")
+
+
+@pytest.mark.parametrize("offset", [0.0, 0.05])
+def test_the_chosen_sound_track_is_aligned(offset, tmp_path):
+    path = tmp_path / "two.mka"
+    tracks = ["-f", "lavfi", "-i", "anullsrc=d=4", "-i", CLIP, "-map", "0", "-map", "1", "-c:a", "flac"]
+    subprocess.run(["ffmpeg", "-v", "error", *tracks, path], check=True)
+    results = [align_recording({}, 16000, Recording(path, SAID, offset=offset, track=track)) for track in (0, 1)]
+    assert [len(marks(result)) for result in results] == [12, 0]
 
 
 def test_a_text_without_words_is_an_error():

@@ -28,7 +28,13 @@ MARGIN = 60  # frames of context on each side of them
 
 
 def align(
-    audio: Audio, text: str, *, sample_rate: int | None = None, channel: int | None = None, **options: Any
+    audio: Audio,
+    text: str,
+    *,
+    sample_rate: int | None = None,
+    channel: int | None = None,
+    track: int | None = None,
+    **options: Any,
 ) -> Result:
     """A word for each word of the text. Its `mark` tells if it was "skipped", or is "unknown" to the dictionary.
 
@@ -45,16 +51,17 @@ def align(
     items = read(lambda _: True)
     if not items:
         raise InputError("the text has no words. Give what is said in the recording.")
-    reading = _hear(decoder.config, scorer, _samples(audio, int(scorer.bank.samprate), sample_rate, channel))
+    samples = _samples(audio, int(scorer.bank.samprate), sample_rate, channel, track)
+    reading = _hear(decoder.config, scorer, samples)
     if any(item.aside for item in items):
         heard = heard_asides(scorer, reading, items)
         items = read(heard.__contains__) or items  # a text of nothing but asides has to be said
     return aligned_result(scorer, reading, items)
 
 
-def _samples(audio: Audio, rate: int, sample_rate: int | None, channel: int | None) -> Samples:
+def _samples(audio: Audio, rate: int, sample_rate: int | None, channel: int | None, track: int | None) -> Samples:
     data = bytearray()
-    for block in stream_audio(audio, rate, sample_rate=sample_rate, channel=channel):
+    for block in stream_audio(audio, rate, sample_rate=sample_rate, channel=channel, track=track):
         data += block.tobytes()
         if len(data) > 2 * rate * 3600 * LONGEST_HOURS:
             raise InputError(f"the recording lasts over {LONGEST_HOURS} hours. Align it chapter by chapter.")

@@ -31,9 +31,10 @@ def for_worker(recording: Recording) -> Recording:
 
 def align_recording(options: dict[str, Any], rate: int, recording: Recording) -> Result:
     """Times count from the start of the file. `rate` is the acoustic model's."""
+    channel, track = recording.channel, recording.track
     if not recording.offset and recording.duration is None:
-        return align(recording.path, recording.text, channel=recording.channel, **options)
-    samples = read_audio(recording.path, rate, recording.offset, recording.duration, channel=recording.channel)
+        return align(recording.path, recording.text, channel=channel, track=track, **options)
+    samples = read_audio(recording.path, rate, recording.offset, recording.duration, channel=channel, track=track)
     return align(samples, recording.text, **options).shifted(recording.offset)
 
 
