@@ -1,4 +1,6 @@
 import json
+import shutil
+import subprocess
 from dataclasses import replace
 from itertools import islice, pairwise, repeat
 
@@ -15,6 +17,9 @@ from voice_task import DOOR, HOUSE, LIGHT, needs_flite, say, scene
 from sphinx_confidence import InputError, transcribe
 from sphinx_confidence.api.stretches import Progress, Splitter, split_at_pauses, stretches
 from sphinx_confidence.api.transcription import join
+from sphinx_confidence.batch.listening import listen_to_all
+from sphinx_confidence.batch.transcribing import transcribe_all
+from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.records import Mode, OovRegion, Result, Verdict, Word
 
 LOUD = np.flatnonzero(np.abs(SAMPLES) > 500)
@@ -94,6 +99,19 @@ def test_a_grammar_is_for_the_whole_file_whatever_its_length(tmp_path, parts, is
     assert (line["t"], line["verdict"]) == (result.text, result.verdict)
     if not is_sentence:
         assert [json.loads(line)["t"] for line in command(*arguments, "--split").stdout.splitlines()] == [LIGHT, DOOR]
+
+
+@needs_flite
+@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs ffmpeg")
+@pytest.mark.usefixtures("no_workers")
+def test_the_chosen_sound_track_is_the_one_that_is_cut_and_decoded(tmp_path):
+    for number, text in enumerate((LIGHT, DOOR)):
+        soundfile.write(tmp_path / f"{number}.wav", scene(0.3, text, 0.3), RATE)
+    subprocess.run("ffmpeg -i 0.wav -i 1.wav -map 0 -map 1 -c flac a.mka", shell=True, cwd=tmp_path, check=True)
+    assert transcribe(tmp_path / "a.mka", track=1, **HOUSE).text == DOOR
+    recordings = [Recording(tmp_path / "a.mka", "", track=1)]
+    for work in (transcribe_all(recordings, HOUSE, RATE, 1, None), listen_to_all(recordings, HOUSE, RATE)):
+        assert [result.text for _, results in work for result in results] == [DOOR]
 
 
 def test_endless_audio_is_no_sentence_of_a_grammar():

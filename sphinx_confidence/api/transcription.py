@@ -16,17 +16,24 @@ if TYPE_CHECKING:
     from sphinx_confidence import Decoder
 
 
-def transcribe(audio: Audio, *, sample_rate: int | None = None, channel: int | None = None, **options: Any) -> Result:
+def transcribe(
+    audio: Audio,
+    *,
+    sample_rate: int | None = None,
+    channel: int | None = None,
+    track: int | None = None,
+    **options: Any,
+) -> Result:
     """The words of a file or an array, with times and confidences.
 
     `sample_rate` is an array's own rate, if it is not the decoder's. `options` are the keyword arguments of `Decoder`.
-    `channel` picks one channel, counted from 0, in place of their mix.
+    `channel` picks one channel, counted from 0, in place of their mix, and `track` one of a file's sound tracks.
     Audio of more than 30 seconds is split at pauses, and the results are joined. Under a grammar it is one
     sentence, of up to ten minutes.
     """
     decoder = decoder_for(options)
     rate = int(decoder.config["samprate"])
-    blocks = stream_audio(audio, rate, sample_rate=sample_rate, channel=channel)
+    blocks = stream_audio(audio, rate, sample_rate=sample_rate, channel=channel, track=track)
     name = os.fspath(audio) if isinstance(audio, str | os.PathLike) else "the array"
     return join([decode(decoder, stretch) for stretch in stretches(blocks, rate, decoder.search_mode(), name)])
 

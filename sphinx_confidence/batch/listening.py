@@ -37,7 +37,7 @@ def _results(listener: Listener, recording: Recording, rate: int) -> Iterator[Re
     listener.reset()  # the recording before may have failed halfway
     try:
         for block in stream_audio(
-            recording.path, rate, recording.offset, recording.duration, channel=recording.channel
+            recording.path, rate, recording.offset, recording.duration, channel=recording.channel, track=recording.track
         ):
             yield from listener.feed(block)
     except InputError as error:

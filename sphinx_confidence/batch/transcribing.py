@@ -45,7 +45,9 @@ def transcribe_all(
 def _jobs(recording: Recording, rate: int, mode: Mode) -> Iterator[Job]:
     held: Stretch | str | None = None
     try:
-        blocks = stream_audio(recording.path, rate, recording.offset, recording.duration, channel=recording.channel)
+        blocks = stream_audio(
+            recording.path, rate, recording.offset, recording.duration, channel=recording.channel, track=recording.track
+        )
         for stretch in stretches(blocks, rate, mode, str(recording.path)):
             if held:
                 yield Job(held, last=False)
