@@ -1,7 +1,9 @@
 """Users' grammars, keyphrases and words on their way to the decoder. Speech made here is synthetic, from flite."""
 
+import gzip
 import logging
 import math
+import re
 import subprocess
 from pathlib import Path
 
@@ -230,3 +232,30 @@ def test_the_drop_in_falls_back_on_what_stock_made_of_a_faulty_grammar(caplog):
     decoder = Decoder(jsgf=write("g.gram", f"{HEADER}# mine\npublic <c> = go {{t}};"), dict=DICT, loglevel="FATAL")
     assert decoder.active_grammar().parse(["go"]) == ()
     assert "no tags" in caplog.text and "g.gram:3" in caplog.text
+
+
+def recased(case):
+    return re.sub(r"(?<= )[a-z]+\b(?![-=])", lambda word: case(word[0]), Path(LM).read_text())
+
+
+@pytest.mark.parametrize("case", [str.upper, str.capitalize, lambda word: word.replace("house", "House")])
+@pytest.mark.parametrize("name", ["a.lm", "a.lm.gz"])
+def test_a_language_model_in_another_letter_case_hears_the_same(name, case):
+    text = recased(case).encode()
+    Path(name).write_bytes(gzip.compress(text) if name.endswith(".gz") else text)
+    result, plain = (transcribe(CLIP, dict=DICT, lm=lm) for lm in (name, LM))
+    assert result.text.split() == [case(word) for word in SAID.split()]
+    assert result.confidence == pytest.approx(plain.confidence, abs=0.01)
+
+
+def test_a_dictionary_in_capitals_serves_a_language_model_in_lower_case():
+    assert transcribe(CLIP, dict=write("a.dict", Path(DICT).read_text().upper()), lm=LM).text == SAID
+
+
+def test_a_language_model_that_cannot_be_matched_fails_with_the_cause(monkeypatch):
+    pocketsphinx.NGramModel.readfile(write("a.lm", recased(str.upper))).write("a.lm.bin")
+    with pytest.raises(InputError, match=r"a\.lm\.bin: none .* in the dictionary.*letter case"):
+        hook(lm="a.lm.bin")
+    monkeypatch.setattr("sphinx_confidence.decoding.vocabulary.MOST_WORDS", 5)
+    with pytest.raises(InputError, match=r"a\.lm: .* letter case, as 'AND' from 'and'"):
+        hook(lm="a.lm")

@@ -84,8 +84,14 @@ def _start(kind: Callable[..., AnyHook], options: dict[str, Any]) -> AnyHook:
     listed = read_words(words) if words else []
     decoder = _construct(kind, options | {key: None for key in SEARCH_DEFAULTS if key in options})
     vocabulary = Vocabulary(decoder)
+    if path := options.get("lm"):
+        vocabulary.add_cased(path)
     if listed:
         vocabulary.add_listed(listed)
+    if listed or vocabulary.variants:
+        vocabulary.rebuild_dictation()
+    if (path := options.get("lm") or options.get("lmctl")) and decoder.get_lm():
+        vocabulary.require_shared_word(path)
     if isinstance(search, Grammar):
         decoder.use_grammar(DEFAULT_SEARCH, _spelled_grammar(search, vocabulary))
     elif search:

@@ -10,8 +10,10 @@ from pocketsphinx import Decoder as Stock
 
 from sphinx_confidence.acoustics.model import load_acoustic_model
 from sphinx_confidence.decoding.generic_oov import PROBE
+from sphinx_confidence.decoding.searches import arpa_words, dictionary_words, in_nats, word_test
 from sphinx_confidence.decoding.word_list import MOST_PHONES, MOST_WORDS, ListedWord
 from sphinx_confidence.errors import InputError
+from sphinx_confidence.lexicon.pronouncing import variants
 from sphinx_confidence.lexicon.readings import TextItem, read_text_items
 from sphinx_confidence.lexicon.text import base_word, dictionary_form
 from sphinx_confidence.snapshot import Pronunciation
@@ -40,16 +42,45 @@ class Vocabulary:
         """To the dictionary and, in dictation, to the language model."""
         phones = {each: self._checked_phones(each) for each in listed if each.phones}
         names = {each: self._name_of(base_word(each.word)) for each in listed}
-        language_model = self.decoder.get_lm()
-        if language_model:  # first, or stock would add each word with a probability of its own choosing
+        if self.decoder.get_lm():  # first, or stock would add each word with a probability of its own choosing
             self._add_to_language_model(dict.fromkeys(names.values()))
         for each, own in phones.items():
             self._add(names[each], own)
         for each in listed:
             self.spelling(base_word(each.word), each.place)
-        if language_model:  # stock rebuilds its search only along with a new word
+
+    def add_cased(self, path: str) -> None:
+        """The words of this language model that the dictionary has only in another letter case."""
+        lookup = self.decoder.lookup_word
+        words = dict.fromkeys(arpa_words(path))
+        forms = {word: dictionary_form(lookup, word.lower()) for word in words if not lookup(word)}
+        lost = {word: form for word, form in forms.items() if form and form not in words}
+        if len(lost) > MOST_WORDS:  # stock takes longer over each word that it adds
+            word, form = next(iter(lost.items()))
+            raise InputError(
+                f"{path}: over {MOST_WORDS:,} of its words differ from the dictionary's in letter case, "
+                f"as {word!r} from {form!r}. Convert the language model or the dictionary to the other's case."
+            )
+        for word, form in lost.items():
+            for phones in variants(lookup, form):
+                self._add(word, phones)
+
+    def rebuild_dictation(self) -> None:
+        """So that it hears the added words. Stock rebuilds its search only along with a new word."""
+        if language_model := self.decoder.get_lm():
             language_model.add_word(NEVER_SPOKEN, 1e-30)
             self.decoder.add_word(NEVER_SPOKEN, "SIL", update=True)
+
+    def require_shared_word(self, path: str) -> None:
+        """Stock starts with a language model of which it can pronounce nothing, and then hears nothing."""
+        config = self.decoder.config
+        in_model = word_test(in_nats(self.decoder.get_lm().prob, config["logbase"]))
+        words, _ = dictionary_words(config)
+        if not any(map(in_model, itertools.chain(self.variants, words))):
+            raise InputError(
+                f"{path}: none of the language model's words is in the dictionary, {config['dict']}. "
+                "Give a dictionary of the same language and letter case."
+            )
 
     def spelling(self, written: str, place: str) -> str:
         """The dictionary's word for a written one. If it has none, it gets one."""
