@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from material import command, feed
-from robot_task import DICT, GRAMMAR, LM, ROOT, SAMPLES
+from robot_task import DICT, GRAMMAR, LM, ROOT, SAID, SAMPLES
 from skfuzzy import gaussmf
 from tiny_models import saved
 
-from sphinx_confidence import Decoder, InputError, Result, Word
+from sphinx_confidence import Decoder, InputError, Result, Word, align, transcribe
 from sphinx_confidence.fusion.model import Target
 from sphinx_confidence.fusion.modelfile import default_model_path, read_model
 from sphinx_confidence.fusion.paper import PaperFis
@@ -57,9 +57,31 @@ def test_an_explanation_adds_up_to_the_confidence(fusion):
 
 def test_shipped_rules_take_the_papers_inputs_and_can_be_read():
     assert all({"lsr", "hybrid_cm"} <= set(mode.fusions[Target.WORD][0].inputs) for mode in SHIPPED.modes.values())
-    assert command("rules").stdout.count("IF ") == len(SHIPPED.modes["dictation"].fusions["word"][0].offsets) > 1
+    stock_rules = SHIPPED.modes["dictation"].fusions["word"][0].offsets
+    assert command("rules", "--no-correct").stdout.count("IF ") == len(stock_rules) > 1
     assert "IF LSR is High and HCM is MidLow THEN 0.80" in command("rules", "--fusion", "paper").stdout
     assert sum(path.stat().st_size for path in (ROOT / "models").iterdir()) <= 16e6
+
+
+@pytest.mark.parametrize(
+    ("mode", "options"),
+    [
+        ("dictation", {}),
+        ("dictation", {"correct": False}),
+        ("grammar", {"dict": DICT, "jsgf": GRAMMAR}),
+        ("grammar", {"dict": DICT, "jsgf": GRAMMAR, "correct": False}),
+        ("keyword", {"dict": DICT, "keyphrase": "turn left"}),
+        ("align", {"dict": DICT}),
+    ],
+)
+def test_rules_prints_those_that_fire(mode, options):
+    if mode == "align":
+        result = align(SAMPLES, SAID, explain=True, **options)
+    else:
+        result = transcribe(SAMPLES[: 24000 if mode == "dictation" else None], explain=True, **options)
+    printed = command("rules", "--mode", mode, *["--no-correct"] * ("correct" in options)).stdout.splitlines()
+    fired = {f"IF {rule.condition}" for word in result.words for rule in word.explanation.rules}
+    assert fired and fired <= set(printed)
 
 
 @pytest.mark.parametrize("lost", [{Group.LATTICE}, {Group.LANGUAGE}, {Group.LATTICE, Group.LANGUAGE}])
