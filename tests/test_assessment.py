@@ -1,5 +1,7 @@
 """What `evaluate` makes of results, on examples small enough to count by hand."""
 
+import io
+import json
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +9,9 @@ import pytest
 
 from sphinx_confidence.evaluation.assessment import assess
 from sphinx_confidence.evaluation.judging import judge
+from sphinx_confidence.evaluation.plots import roc_plot
+from sphinx_confidence.evaluation.report import to_json
+from sphinx_confidence.evaluation.text import print_report
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.fusion.modelfile import default_model_path, read_model
 from sphinx_confidence.records import Mode, Result, Thresholds, Word
@@ -18,7 +23,7 @@ def model():
     return read_model(default_model_path())
 
 
-def row(said, words, mode=Mode.DICTATION, stock=None, confidence=0.5):
+def row(said, words, mode=Mode.DICTATION, stock=None, confidence=0.5, speaker=None):
     """`words` maps each word to its confidence, and `stock` each of stock's to its `prob`."""
     probs = stock or words
     ours = tuple(Word(word, 0, 1, probs.get(word), value, oov_score=1 - value) for word, value in words.items())
@@ -26,7 +31,7 @@ def row(said, words, mode=Mode.DICTATION, stock=None, confidence=0.5):
     measures = {name: np.full(len(words), 0.5) for name in ("lsr", "acoustic_cm", "duration_cm", "hybrid_cm")}
     stock_words = tuple(Word(word, 0, 1, prob) for word, prob in probs.items())
     scored = ScoredTrial(result, [measures] if words else [], stock_words)
-    return judge(Recording(Path("a.wav"), said), scored, lambda word: word != "ten")
+    return judge(Recording(Path("a.wav"), said, speaker), scored, lambda word: word != "ten")
 
 
 def accepted(report):
@@ -38,6 +43,7 @@ def test_correction_is_reported_and_prob_is_measured_on_stocks_own_words(model):
     stock = {"go": 0.5, "for": 0.9, "tin": 0.2, "meters": 0.8}
     report = assess("", [row("Go forward ten meters.", corrected, stock=stock)], model, oov=True)
     assert report.result == (
+        "Confidence tells right words from wrong ones better than PocketSphinx's prob: ROC area 1.000 against 0.500. "
         "Word error is 25.0% (50.0% before correction), and at a threshold of 0.75 "
         "the verdict accepts 66.7% of the right words and 0.0% of the wrong words."
     )
@@ -70,7 +76,7 @@ def test_under_a_grammar_thresholds_go_by_whole_commands(model):
         row("hello", {}),
     ]
     report = assess("", rows, model, oov=False)
-    assert report.result.startswith("Of the commands heard, 2 in 3 are right")
+    assert ". Of the commands heard, 2 in 3 are right" in report.result
     assert (accepted(report)[0.75], accepted(report)[0.9]) == ((1, 1), (1, 0))
     assert report.facts["Recordings with nothing heard"] == 1
 
@@ -85,3 +91,36 @@ def test_nothing_heard_is_said_plainly(model):
     report = assess("", [row("hello", {})], model, oov=True)
     assert report.result.startswith("Nothing was heard")
     assert report.thresholds is None
+
+
+@pytest.mark.parametrize(
+    ("said", "words", "expected"),
+    [
+        ("go on", {"go": 0.1, "in": 0.9}, "worse than PocketSphinx's prob: ROC area 0.000 against 1.000"),
+        ("go on", {"go": 0.9, "in": 0.1}, "about as well as PocketSphinx's prob"),
+        ("go in", {"go": 0.9, "in": 0.1}, "cannot be compared"),
+    ],
+)
+def test_the_first_sentence_compares_confidence_with_prob(model, said, words, expected):
+    report = assess("", [row(said, words, stock={"go": 0.9, "in": 0.1})], model, oov=False)
+    assert expected in report.result.split(". ")[0]
+
+
+@pytest.mark.parametrize(
+    ("speakers", "name", "count"),
+    [([None], "files", 1), (["ann", "bo"], "speakers", 2), (["ann", None], "speakers or files", 2)],
+)
+def test_files_are_not_called_speakers(model, speakers, name, count):
+    report = assess("", [row("go", {"go": 0.9}, speaker=speaker) for speaker in speakers], model, oov=False)
+    assert f"{name.capitalize()}: {count}." in report.tables[0].summary
+    assert json.loads(to_json(report))["tables"][0][name.replace(" ", "_")] == count
+    assert ("speakers" in (report.tables[0].summary + to_json(report)).lower()) == any(speakers)
+
+
+def test_oov_words_are_not_called_right(model):
+    report = assess("", [row("go ten", {"go": 0.9, "tin": 0.2}, stock={"no": 0.5, "tin": 0.4})], model, oov=True)
+    print_report(report, out := io.StringIO())
+    text = out.getvalue().split("OOV words against all others")[1]
+    assert "50.0% are OOV" in text
+    assert "right" not in text + roc_plot(report.tables[2]).axes[0].get_ylabel()
+    assert json.loads(to_json(report))["tables"][2]["oov"] == 1

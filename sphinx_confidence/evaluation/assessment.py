@@ -17,6 +17,7 @@ from sphinx_confidence.snapshot import GENERIC_OOV
 PAPER_MEASURES = {"acoustic_cm": "acoustic CM", "duration_cm": "duration CM", "hybrid_cm": "HCM"}
 WORD_ERROR = "Word error"
 STOCK_WORD_ERROR = "Word error before correction"
+LEVEL = 0.01  # ROC areas that differ by less are called alike
 
 Facts = dict[str, str | float]
 
@@ -50,12 +51,32 @@ def assess(title: str, rows: Sequence[Judged], model: ConfidenceModel, oov: bool
     if oov:
         tables += [_right_against_oov(ours, stock, baselines), _oov_against_rest(ours, stock)]
         facts |= _oov_facts(rows)
-    return Report(title, _result(facts, thresholds), thresholds, facts, tables)
+    tables = [replace(table, grouped_by=_grouped_by(heard)) for table in tables]
+    result = "Nothing was heard, so there is nothing to measure."
+    if thresholds and thresholds.right + thresholds.wrong:
+        result = f"{_comparison(tables[0])} {_outcome(facts, thresholds)}"
+    return Report(title, result, thresholds, facts, tables)
 
 
-def _result(facts: Facts, table: ThresholdTable | None) -> str:
-    if table is None or not table.right + table.wrong:
-        return "Nothing was heard, so there is nothing to measure."
+def _grouped_by(rows: Sequence[Judged]) -> str:
+    kinds = {"speakers" if row.recording.speaker else "files" for row in rows}
+    return " or ".join(sorted(kinds, reverse=True)) or "files"
+
+
+def _comparison(table: Table) -> str:
+    """Of the table's first two rows, which are `confidence` and `prob`."""
+    ours, stock = (row.metrics["roc_area"] for row in table.rows[:2])
+    if not (ours and stock):
+        return f"Confidence and PocketSphinx's prob cannot be compared without both right and wrong {table.unit}."
+    lead = ours.value - stock.value
+    how = "about as well as" if abs(lead) < LEVEL else "better than" if lead > 0 else "worse than"
+    return (
+        f"Confidence tells right {table.unit} from wrong ones {how} PocketSphinx's prob: "
+        f"ROC area {ours.value:.3f} against {stock.value:.3f}."
+    )
+
+
+def _outcome(facts: Facts, table: ThresholdTable) -> str:
     total = table.right + table.wrong
     if table.unit == "words" and WORD_ERROR in facts:
         before = f" ({facts[STOCK_WORD_ERROR]} before correction)" if STOCK_WORD_ERROR in facts else ""
@@ -124,7 +145,7 @@ def _right_against_oov(ours: PooledWords, stock: PooledWords, baselines: Sequenc
         Scores("stock prob", stock.field("prob")[stock_kept], is_probability=False, truth=own_truth),
         *(replace(score, values=score.values[kept], is_probability=False) for score in baselines),
     ]
-    return build_table("Right against OOV words", ours.truth(ours.right, kept), scores)
+    return build_table("Right against OOV words", ours.truth(ours.right, kept), scores, kinds=("right", "OOV"))
 
 
 def _oov_against_rest(ours: PooledWords, stock: PooledWords) -> Table:
@@ -133,7 +154,7 @@ def _oov_against_rest(ours: PooledWords, stock: PooledWords) -> Table:
         Scores("oov_score", ours.field("oov_score")),
         Scores("-prob", -stock.field("prob"), is_probability=False, truth=own_truth),
     ]
-    return build_table("OOV words (counted as right) against all others", Truth(ours.oov, ours.speakers), scores)
+    return build_table("OOV words against all others", Truth(ours.oov, ours.speakers), scores, kinds=("OOV", "other"))
 
 
 def _oov_facts(rows: Sequence[Judged]) -> Facts:

@@ -1,12 +1,12 @@
 """A table's figures in blocks of a few columns, as the terminal and the page both show them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sphinx_confidence.evaluation.metrics import FALSE_ACCEPTANCE_PERCENTS
 from sphinx_confidence.evaluation.report import Estimate, Table
 
-INTERVAL_NOTE = "In brackets: 95% intervals, from resampling the speakers."
+INTERVAL_NOTE = "In brackets: 95% intervals, from resampling the speakers, or the files where none is named."
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Block:
     """Columns that belong together, few enough to fit a terminal."""
 
     title: str
-    note: str
+    note: str  # {0} and {1} are the table's two kinds of words
     columns: tuple[Column, ...]
 
 
@@ -42,17 +42,17 @@ BLOCKS = (
     ),
     Block(
         "Detection",
-        "The share of the right ones accepted, when this share of the wrong ones is accepted too.",
+        "The share of the {0} ones that pass a threshold, when this share of the {1} ones passes too.",
         tuple(Column(f"detection_at_{percent}", f"at {percent}%", ".1%") for percent in FALSE_ACCEPTANCE_PERCENTS),
     ),
     Block(
         "Calibration",
-        "NCE is 0 for the priors and 1 at best. ECE is the mean gap between confidence and accuracy.",
+        "NCE is 0 for the priors and 1 at best. ECE is the mean gap between the score and the true share.",
         (Column("nce", "NCE"), Column("ece", "ECE")),
     ),
     Block(
         "Error",
-        "Mean squared error, and the share misjudged by accepting from 0.5 up.",
+        "Mean squared error, and the share misjudged by a threshold of 0.5.",
         (Column("mse", "MSE", ".4f"), Column("classification_error", "Classification error", ".1%")),
     ),
 )
@@ -67,7 +67,7 @@ def filled_blocks(table: Table) -> Iterator[tuple[Block, list[tuple[str, list[tu
             if any(row.metrics.get(column.metric) for column in block.columns)
         ]
         if lines:
-            yield block, lines
+            yield replace(block, note=block.note.format(*table.kinds)), lines
 
 
 def format_fact(value: str | float) -> str:

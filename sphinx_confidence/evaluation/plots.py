@@ -21,8 +21,8 @@ def roc_plot(table: Table) -> Figure | None:
     curves = [(index, row.name, row.roc) for index, row in enumerate(table.rows) if row.roc]
     if not curves:
         return None
-    x_label = f"False acceptance: share of wrong {table.unit} accepted"
-    axes = _square(table, x_label, f"Detection: share of right {table.unit} accepted")
+    x_label = f"False acceptance: share of {table.kinds[1]} {table.unit} that pass"
+    axes = _square(table, x_label, f"Detection: share of {table.kinds[0]} {table.unit} that pass")
     lines = []
     for index, name, roc in curves:
         stagger = MARKER_SPACING * (index + 1) / len(table.rows)  # close curves must not hide each other's markers
@@ -35,8 +35,8 @@ def reliability_plot(table: Table) -> Figure | None:
     curves = [(index, row.name, row.reliability) for index, row in enumerate(table.rows) if row.reliability]
     if not any(bins.words.max() >= FEW_WORDS for _, _, bins in curves):
         return None
-    x_label = f"Mean confidence, in bins of {FEW_WORDS} {table.unit} or more"
-    axes = _square(table, x_label, f"Share of {table.unit} that are right")
+    x_label = f"Mean score, in bins of {FEW_WORDS} {table.unit} or more"
+    axes = _square(table, x_label, f"Share of {table.unit} that are {table.kinds[0]}")
     lines = []
     for index, name, bins in curves:
         shown = bins.words >= FEW_WORDS

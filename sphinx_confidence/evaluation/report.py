@@ -13,11 +13,12 @@ from sphinx_confidence.evaluation.metrics import Reliability, Roc, ScoredWords, 
 from sphinx_confidence.evaluation.thresholds import ThresholdTable
 
 PRIOR_METRICS = ("mse", "classification_error")
+RIGHT_AND_WRONG = ("right", "wrong")
 
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    """For each word, whether it is right and who spoke."""
+    """For each word, whether it is right and who spoke. A file stands for a speaker who is not named."""
 
     right: Bools
     speakers: Sequence[str]
@@ -58,25 +59,27 @@ class Table:
     title: str
     words: int
     right: int
-    speakers: int
+    speakers: int  # that are resampled; `grouped_by` says whether they are files instead
     prior: Row
     rows: tuple[Row, ...]
     unit: str = "words"  # what `words` counts
     notes: tuple[str, ...] = ()
+    kinds: tuple[str, str] = RIGHT_AND_WRONG  # of the words that `right` counts, and of the others
+    grouped_by: str = "speakers"
 
     @property
     def summary(self) -> str:
         if not self.words:
             return f"No {self.unit} to measure."
         sentences = [
-            f"{self.unit.capitalize()}: {self.words:,}, of which {self.right / self.words:.1%} are right.",
-            f"Speakers: {self.speakers:,}.",
+            f"{self.unit.capitalize()}: {self.words:,}, of which {self.right / self.words:.1%} are {self.kinds[0]}.",
+            f"{self.grouped_by.capitalize()}: {self.speakers:,}.",
             *self.notes,
         ]
         if self.right in (0, self.words):
-            sentences.append(f"ROC figures and NCE need both right and wrong {self.unit}.")
+            sentences.append(f"ROC figures and NCE need both {' and '.join(self.kinds)} {self.unit}.")
         if self.speakers < 2:
-            sentences.append("Intervals need two speakers or more.")
+            sentences.append(f"Intervals need two {self.grouped_by} or more.")
         return " ".join(sentences)
 
     @property
@@ -90,23 +93,26 @@ class Table:
 @dataclass(frozen=True)
 class Report:
     title: str
-    result: str  # in one sentence
+    result: str  # in two sentences
     thresholds: ThresholdTable | None  # None if nothing was heard
     facts: Mapping[str, str | float]
     tables: Sequence[Table]
 
 
-def build_table(title: str, truth: Truth, scores: Sequence[Scores], unit: str = "words") -> Table:
+def build_table(
+    title: str, truth: Truth, scores: Sequence[Scores], unit: str = "words", kinds: tuple[str, str] = RIGHT_AND_WRONG
+) -> Table:
     constant = _row(Scores("priors only", prior_scores(truth.right)), truth)
     prior = Row(constant.name, {name: constant.metrics[name] for name in PRIOR_METRICS})
     rows = tuple(_row(score, score.truth or truth) for score in scores)
     notes = tuple(
         f"The row “{score.name}” is measured on the {len(score.values):,} {unit} from before correction, "
-        f"of which {score.truth.right.mean():.1%} are right."
+        f"of which {score.truth.right.mean():.1%} are {kinds[0]}."
         for score in scores
         if score.truth and len(score.values)
     )
-    return Table(title, len(truth.right), int(truth.right.sum()), len(set(truth.speakers)), prior, rows, unit, notes)
+    speakers = len(set(truth.speakers))
+    return Table(title, len(truth.right), int(truth.right.sum()), speakers, prior, rows, unit, notes, kinds)
 
 
 def _row(score: Scores, truth: Truth) -> Row:
@@ -129,8 +135,8 @@ def to_json(report: Report) -> str:
         {
             "title": table.title,
             "words": table.words,
-            "right": table.right,
-            "speakers": table.speakers,
+            table.kinds[0].lower(): table.right,
+            table.grouped_by.replace(" ", "_"): table.speakers,
             "notes": table.notes,
             "prior": figures(table.prior),
             "scores": {row.name: figures(row) for row in table.rows},
