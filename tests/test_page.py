@@ -14,7 +14,7 @@ from browsing import Browser, chromium
 from selenium.webdriver import Keys
 
 from sphinx_confidence.formats.manifest import read_manifest
-from sphinx_confidence.formats.outputs.page.layout import lay_out
+from sphinx_confidence.formats.outputs.page import lay_out
 from sphinx_confidence.formats.transcript import Event, Transcript
 from sphinx_confidence.formats.writers import WRITERS
 from sphinx_confidence.records import (

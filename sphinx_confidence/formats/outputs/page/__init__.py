@@ -1,18 +1,235 @@
 """One self-contained HTML page: the transcript shaded by confidence, with its audio and the means to correct it."""
 
+import base64
 import hashlib
+import io
 import json
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict
+import logging
+import math
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from itertools import pairwise
+from pathlib import Path
 from typing import TextIO
 
-from sphinx_confidence.formats.outputs.page.clips import clips
-from sphinx_confidence.formats.outputs.page.items import Item
-from sphinx_confidence.formats.outputs.page.layout import lay_out
-from sphinx_confidence.formats.outputs.values import number, printable
+from sphinx_confidence.errors import InputError
+from sphinx_confidence.formats.outputs.page.items import (
+    Item,
+    as_one_word,
+    event_item,
+    extra_speech_item,
+    no_words_item,
+    region_item,
+    tag_item,
+    word_item,
+)
+from sphinx_confidence.formats.outputs.sentences import SENTENCE_END
+from sphinx_confidence.formats.outputs.values import number, printable, seconds, shown
 from sphinx_confidence.formats.templates import load_template
-from sphinx_confidence.formats.transcript import Transcript
+from sphinx_confidence.formats.transcript import Event, Transcript
+from sphinx_confidence.records import Mode, Result, Thresholds, Word
+
+# All in seconds. Only a result longer than any one stretch, such as an aligned chapter, is cut into paragraphs.
+LONGEST_UNCUT = 35.0
+SHORT_PARAGRAPH = 10.0  # from here on, the end of a sentence or a pause ends it
+LONG_PARAGRAPH = 30.0
+PAUSE = 0.4
+LONG_PAUSE = 3.0
+MARGIN = 0.5  # the most of a pause that a paragraph keeps at a cut
+
+EVEN_ODDS = Thresholds(accept=0.5, reject=0.5)  # for results that do not state their own
+
+Group = tuple[Item, ...]  # one item, or the items inside the box of an OOV region
+
+# The audio is in short MP3 clips. The browser decodes only those that it plays, so a long page opens at once.
+RATE = 16000
+BYTES_PER_SECOND = 2 * RATE
+CLIP_SECONDS = 20
+MP3_COMPRESSION = 0.9
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    start: float
+    end: float
+    groups: Sequence[Group]
+    note: str = ""
+
+    @property
+    def items(self) -> list[Item]:
+        return [item for group in self.groups for item in group]
+
+    @property
+    def clock(self) -> str:
+        minutes, second = divmod(int(self.start), 60)
+        return f"{minutes}:{second:02}"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the page needs of the results, which can be read only once and are far larger."""
+
+    paragraphs: Sequence[Paragraph]
+    thresholds: Thresholds
+    aligned: bool
+
+
+def lay_out(transcript: Transcript) -> Layout:
+    events = deque(sorted(transcript.events, key=lambda event: event.start))
+    paragraphs: list[Paragraph] = []
+    thresholds = EVEN_ODDS
+    aligned = False
+    for result in transcript.results:
+        thresholds = result.thresholds or thresholds
+        aligned = result.mode == Mode.ALIGN
+        groups = list(_with_events(_with_extra_speech(result), events, result))
+        if groups:
+            paragraphs += _paragraphs(result, groups)
+        elif result.end > result.start and not (transcript.events or transcript.summary):
+            paragraphs += _paragraphs(result, [(no_words_item(result),)])
+    if events:
+        rest = [(event_item(event),) for event in events]
+        paragraphs.append(Paragraph(seconds(events[0].start), seconds(events[-1].end), rest))
+    return Layout(paragraphs, thresholds, aligned)
+
+
+def _words(result: Result) -> Iterator[Group]:
+    """Each tag follows its last word."""
+    tags = defaultdict(list)
+    for tag in result.tags if result.words else ():
+        tags[max(tag.last, 0)].append(tag_item(tag, result))
+    inside = {index: region for region in result.oov_regions for index in range(region.first, region.last + 1)}
+    boxed: list[Item] = []
+    # A word with an empty `written` continues the one before it.
+    openings = [index for index, word in enumerate(result.words) if index == 0 or word.written != ""]
+    for first, end in pairwise([*openings, len(result.words)]):
+        items = [word_item(as_one_word(result.words[first:end]), result.mode == Mode.ALIGN)]
+        items += [tag for index in range(first, end) for tag in tags[index]]
+        if first not in inside:
+            yield from ((item,) for item in items)
+        elif end <= inside[first].last:
+            boxed += items
+        else:
+            yield (*boxed, *items, region_item(inside[first]))
+            boxed = []
+
+
+def _with_extra_speech(result: Result) -> Iterator[Group]:
+    """By their middles, since extra speech may overlap the words beside it."""
+    extras = deque(extra_speech_item(speech, result.mode == Mode.ALIGN) for speech in result.extra_speech)
+    for group in _words(result):
+        while extras and _middle(extras[0]) < _middle(group[0]):
+            yield (extras.popleft(),)
+        yield group
+    yield from ((extra,) for extra in extras)
+
+
+def _middle(item: Item | Word) -> float:
+    return (item.start + item.end) / 2
+
+
+def _with_events(groups: Iterator[Group], events: deque[Event], result: Result) -> Iterator[Group]:
+    """Yields the groups, and each event before its word. Takes the events of this result out of `events`."""
+    spoken = deque(word for word in result.words if word.mark != "skipped")
+    for group in groups:
+        while events and _start_of_word(events[0], spoken) < group[-1].end:
+            yield (event_item(events.popleft()),)
+        yield group
+    while events and events[0].start < result.end:
+        yield (event_item(events.popleft()),)
+
+
+def _start_of_word(event: Event, spoken: deque[Word]) -> float:
+    """Returns when the word starts that the event names, or else the next one. Takes earlier words out of `spoken`."""
+    while spoken:
+        word = spoken[0]
+        if (word.word == event.word and word.end > event.start) or _middle(word) > event.end:
+            return seconds(word.start)
+        spoken.popleft()
+    return math.inf
+
+
+def _paragraphs(result: Result, groups: Sequence[Group]) -> Iterator[Paragraph]:
+    start = result.start
+    first = 0
+    cuttable = groups if result.end - result.start > LONGEST_UNCUT else []
+    for index, (before, after) in enumerate(pairwise(cuttable), 1):
+        if _is_cut(before[-1], after[0], before[-1].end - start):
+            margin = min((after[0].start - before[-1].end) / 2, MARGIN)
+            yield Paragraph(seconds(start), seconds(before[-1].end + margin), groups[first:index])
+            start = after[0].start - margin
+            first = index
+    yield Paragraph(seconds(start), seconds(result.end), groups[first:], _verdict_note(result))
+
+
+def _is_cut(before: Item, after: Item, length: float) -> bool:
+    """A skipped word has no time of its own, so it stays with the word before it, as a tag does.
+
+    An event stays with the word after it.
+    """
+    if after.mark == "skipped" or after.kind == "tag":
+        return False
+    pause = after.start - before.end
+    if before.kind == "event" and after.kind == "word":
+        return pause >= LONG_PAUSE
+    if pause >= LONG_PAUSE or length >= LONG_PARAGRAPH:
+        return True
+    return length >= SHORT_PARAGRAPH and (pause >= PAUSE or bool(SENTENCE_END.search(before.label)))
+
+
+def _verdict_note(result: Result) -> str:
+    """A command is judged as a whole, which its words alone do not show."""
+    if result.mode != Mode.GRAMMAR or not result.words or result.verdict is None:
+        return ""
+    return f"Whole command: {result.verdict}, confidence {shown(result.confidence)}"
+
+
+@dataclass(frozen=True)
+class Clip:
+    start: float
+    end: float
+    mp3: str  # in base64
+
+
+def clips(transcript: Transcript) -> Iterator[Clip]:
+    """A page is still of use without its audio, so audio that cannot be read again is only a warning."""
+    if transcript.path is None or not transcript.path.is_file():  # a pipe cannot be read twice
+        return
+    try:
+        for index, pcm in enumerate(_pcm(transcript.path, transcript)):
+            start = transcript.offset + index * CLIP_SECONDS
+            yield Clip(seconds(start), seconds(start + len(pcm) / BYTES_PER_SECOND), _mp3(pcm))
+    except InputError as error:
+        logger.warning("The page lacks audio: %s", error)
+
+
+def _pcm(path: Path, transcript: Transcript) -> Iterator[bytearray]:
+    from sphinx_confidence.formats.audio import stream_audio
+
+    size = CLIP_SECONDS * BYTES_PER_SECOND
+    pending = bytearray()
+    for block in stream_audio(path, RATE, transcript.offset, transcript.duration, channel=transcript.channel):
+        pending += block.tobytes()
+        while len(pending) >= size:
+            yield pending[:size]
+            del pending[:size]
+    if pending:
+        yield pending
+
+
+def _mp3(pcm: bytearray) -> str:
+    """Every browser decodes MP3. At a variable bit rate it has the header that keeps times exact."""
+    import soundfile
+
+    mp3 = io.BytesIO()
+    with soundfile.SoundFile(
+        mp3, "w", RATE, 1, format="MP3", compression_level=MP3_COMPRESSION, bitrate_mode="VARIABLE"
+    ) as file:
+        file.buffer_write(pcm, "int16")
+    return base64.b64encode(mp3.getvalue()).decode()
 
 
 def write(transcript: Transcript, out: TextIO) -> None:

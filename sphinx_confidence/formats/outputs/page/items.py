@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from sphinx_confidence.formats.outputs.page.sounds import sound_changes
 from sphinx_confidence.formats.outputs.values import (
     effect_label,
     event_label,
@@ -25,6 +24,15 @@ REASONS_SHOWN = 5
 PHONES_SHOWN = 12  # of extra speech, which can last minutes
 
 PhoneBox = tuple[str, float | None, float, float]  # label, confidence, start, end
+
+# A word for each phone of the CMU dictionary. Other models' phones go without.
+EXAMPLES = {
+    **{"AA": "father", "AE": "cat", "AH": "cup", "AO": "law", "AW": "cow", "AY": "my", "EH": "bed", "ER": "her"},
+    **{"EY": "day", "IH": "sit", "IY": "see", "OW": "go", "OY": "boy", "UH": "book", "UW": "too"},
+    **{"B": "bee", "CH": "chew", "D": "do", "DH": "the", "F": "fee", "G": "guy", "HH": "he", "JH": "joy"},
+    **{"K": "key", "L": "low", "M": "me", "N": "no", "NG": "ring", "P": "pie", "R": "row", "S": "say"},
+    **{"SH": "she", "T": "tea", "TH": "thin", "V": "view", "W": "we", "Y": "you", "Z": "zoo", "ZH": "vision"},
+}
 
 
 class Difference(StrEnum):
@@ -191,3 +199,18 @@ def _reasons(word: Word) -> tuple[tuple[str, str, str], ...]:
         ("duration confidence measure", shown(word.duration_cm), ""),
         ("likelihood score ratio", shown(word.lsr), ""),
     )
+
+
+def sound_changes(word: Word) -> list[str]:
+    """A clause for each phone that was not said as the dictionary has it."""
+    changes = []
+    for phone in filter(is_mispronounced, word.phones):
+        if phone.heard:
+            changes.append(f"{_with_example(phone.heard)} was heard for {_with_example(phone.name)}")
+        else:
+            changes.append(f"{_with_example(phone.name)} was left out")
+    return changes
+
+
+def _with_example(phone: str) -> str:
+    return f"{phone} (as in {EXAMPLES[phone]})" if phone in EXAMPLES else phone
