@@ -15,7 +15,7 @@ SCRIPTS = [
     SRT.format('{{\\an8}}<font color="#fff">ANNA: {}</font>\n- [door slams]', "<i>{}</i>"),
     "WEBVTT\n\nNOTE a draft\n\nintro\n00:01.000 --> 00:02.000 align:start\n<v Anna B>{}\n\n00:03.000 --> 00:04.000\n{}",
     "HOST: {}\nGUEST 2: (laughs) {}",
-    "HOST: {} GUEST (softly): {}",
+    "HOST: {}\u00a0GUEST\u00a02 (softly): {}",
     "[00:01] Anna: {}\n[00:05] Dr. Bob Lee: (to Anna) {}",
     "Anna Lee  0:03\n{}\n\nspeaker_01  10:09\n{}",
     "0:03\n{}\n1:02:07 - {}",

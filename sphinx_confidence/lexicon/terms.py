@@ -118,9 +118,10 @@ def _without_unsaid(text: str, is_said: IsSaid) -> tuple[str, list[int], list[As
 
 
 def _visible(text: str) -> str:
-    """Without soft hyphens, byte order marks and the like, and with each accent on its letter."""
+    """Without soft hyphens, byte order marks and the like, with plain spaces and each accent on its letter."""
     unseen = {ord(char): None for char in set(text) if unicodedata.category(char) == "Cf" and char != BREAK}
-    return unicodedata.normalize("NFC", text.translate(unseen))
+    spaces = {ord(char): " " for char in set(text) if unicodedata.category(char) == "Zs"}
+    return unicodedata.normalize("NFC", text.translate(unseen).translate(spaces))
 
 
 def _plain(char: str) -> str:
