@@ -73,7 +73,7 @@ def _webvtt_cues(text: str) -> list[str]:
     import webvtt
 
     try:
-        cues = [html.unescape(STYLING.sub("", cue.text)) for cue in webvtt.from_string(text)]
+        cues = [html.unescape(STYLING.sub("", cue.text)) for cue in webvtt.from_string(text).captions]
     except (webvtt.errors.MalformedFileError, webvtt.errors.MalformedCaptionError) as error:
         raise InputError(f"the subtitles are damaged: {error}. Mend them, or give the words alone.") from None
     if "><c>" not in text:

@@ -55,6 +55,10 @@ def _money(sign: str, typed: str, scale: str | None = None) -> list[str]:
     return in_full + briefly + with_a + as_decimal
 
 
+def _debt(sign: str, typed: str, scale: str | None) -> list[str]:
+    return in_turn(MINUS_NAMES, _money(sign, typed, scale))
+
+
 def _counted(typed: str, names: tuple[str, str]) -> list[str]:
     """The singular serves many too, as in "a five dollar bill"."""
     one, many = names
@@ -124,7 +128,7 @@ def _number(typed: str) -> list[str]:
 # The first pattern that fits is taken. Its function is called with its groups.
 KINDS: dict[str, Callable[..., list[str]]] = {
     rf"({SIGN}) ?({AMOUNT})({SCALE})?": _money,
-    rf"({SIGN})-({AMOUNT})({SCALE})?": lambda *groups: in_turn(MINUS_NAMES, _money(*groups)),
+    rf"({SIGN})-({AMOUNT})({SCALE})?": _debt,
     rf"({AMOUNT})(?: (?!. ?[0-9]))?({SIGN})": lambda typed, sign: _money(sign, typed),
     rf"({AMOUNT}) ?%": lambda typed: in_turn(numbers.amount(typed), ["percent", "per cent"]),
     r"([0-9]{4})-([0-9]{2})-([0-9]{2})(?![0-9])": _iso_date,
