@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Literal, TypeVar
 
+Opening = Literal["line", "paragraph"]
+
 
 class Verdict(StrEnum):
     """What a program should do with a word or an utterance."""
@@ -99,6 +101,7 @@ class Word:
     explanation: Explanation | None = field(default=None, repr=False)
     alternatives: tuple[Alternative, ...] = field(default=(), repr=False)  # up to five, likeliest first
     written: str | None = None  # from `align`: as the text has it, with its capitals and punctuation
+    opens: Opening | None = field(default=None, repr=False)  # from `align`: a line of verse, or a paragraph or turn
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,16 @@
 """Texts that hold more than speech: subtitles, interviews, plays. The audio is synthetic."""
 
+import io
+
 import pytest
+import srt
 from robot_task import CLIP, SAID, hush
 from voice_task import needs_flite, scene
 
 from sphinx_confidence import InputError, align
-from sphinx_confidence.formats.outputs.sentences import text_of
+from sphinx_confidence.formats.outputs.sentences import sentences, text_of
+from sphinx_confidence.formats.outputs.subtitles import write_srt
+from sphinx_confidence.formats.transcript import Transcript
 from sphinx_confidence.lexicon.expansions import expand
 
 SRT = "1\n00:00:01,000 --> 00:00:02,000\n{}\n\n2\n00:00:03,000 --> 00:00:04,000\n{}\n"
@@ -90,3 +95,18 @@ def test_signs_and_addresses_are_checked_against_the_audio():
     assert (text_of(right.words), len(right.words), right.verdict) == (text, 5, "accept")
     for signed in ("-5", ".5", "5++"):
         assert align(audio, text.replace("5", signed)).verdict != "accept"
+
+
+@pytest.mark.parametrize("script", ["{}\r\n \r\n[hums] {}", "ANNA: {}\nBOB: {}", SRT])
+def test_no_sentence_runs_over_a_blank_line_or_a_turn(script):
+    parts = ["Go forward ten\nmeters and then", "turn left at the big house"]
+    for stop in ("", "."):
+        found = sentences(align(CLIP, script.format(parts[0], parts[1] + stop)).words)
+        assert list(map(text_of, found)) == ["Go forward ten meters and then", parts[1] + stop]
+
+
+def test_a_cue_keeps_the_lines_of_verse():
+    verse = "Go forward ten meters and then turn left\nAt the big house."
+    out = io.StringIO()
+    write_srt(Transcript(CLIP, "hello", [align(CLIP, verse)]), out)
+    assert [cue.content for cue in srt.parse(out.getvalue())] == [verse]

@@ -102,7 +102,9 @@ def test_only_comments_may_be_in_an_old_encoding():
         ("kws", "go /0/\n", "list:1: the threshold"),
         ("kws", "/1e-20/\n", "list:1: has no words"),
         ("kws", "# nothing\n", "lists no keyphrases"),
-        ("words", "go\nJohn Smith\n", "list:2: 'Smith', after 'John', is not a phone"),
+        ("words", "go\nJohn,Smith\n", "list:2: 'Smith', after 'John', is not a phone"),
+        ("words", "zorp Z AO RR P\n", "list:1: 'RR', after 'zorp', is not a phone"),
+        ("words", "Plan B\tP L AE N B IY\n", "list:1: 'Plan B' is a phrase"),
         ("words", "зорп\n", "list:1: .*cannot be guessed"),
     ],
 )
@@ -151,6 +153,30 @@ def test_a_grammar_may_have_numbers_and_joined_words():
     path = write("g.gram", f"{HEADER}public <c> = Go (10 | 2) meters | Turn-Left;")
     assert transcribe(say("go ten meters"), jsgf=path, dict=DICT).text == "go 10 meters"
     assert hook(jsgf=path).lookup_word("turn-left") == "T ER N L EH F T"
+
+
+def test_a_grammar_keeps_a_numbers_sign_and_point():
+    path = write("g.gram", f"{HEADER}public <c> = go (5 | -5 | .5, | ...6) meters;")
+    assert set(hook(jsgf=path).active_grammar().words) == {"go", "5", "-5", ".5", "6", "meters"}
+    for said, number in (("five", "5"), ("minus five", "-5"), ("point five", ".5")):
+        assert transcribe(say(f"go {said} meters"), jsgf=path).text == f"go {number} meters"
+
+
+@pytest.mark.parametrize(
+    ("phrase", "could_be_phones"),
+    [("Model S", True), ("Jay Z", True), ("Andrew Ng", True), ("John F Smith", False), ("J R R Tolkien", False)],
+)
+def test_a_phrase_among_the_words_adds_each_of_its_own(phrase, could_be_phones, caplog):
+    words = phrase.lower().split()
+    decoder = hook(lm=None, words=[phrase])
+    alone = hook(lm=None, words=words)
+    assert list(map(decoder.lookup_word, words)) == list(map(alone.lookup_word, words))
+    assert ("for a phrase" in caplog.text) == could_be_phones
+
+
+@pytest.mark.parametrize("words", [{"mm": "M"}, ["mm\tM"], ["mm,M"]])
+def test_phones_in_their_own_column_are_never_a_phrase(words):
+    assert hook(lm=None, words=words).lookup_word("mm") == "M"
 
 
 @pytest.mark.parametrize("words", [["Pellandry"], {"pellandry": "P EH L AH N D R IY"}, iter(["Pellandry"])])

@@ -3,6 +3,7 @@
 import itertools
 import logging
 import multiprocessing
+import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 
@@ -11,7 +12,7 @@ from pocketsphinx import Decoder as Stock
 from sphinx_confidence.acoustics.model import load_acoustic_model
 from sphinx_confidence.decoding.generic_oov import PROBE
 from sphinx_confidence.decoding.searches import arpa_words, dictionary_words, in_nats, word_test
-from sphinx_confidence.decoding.word_list import MOST_PHONES, MOST_WORDS, ListedWord
+from sphinx_confidence.decoding.word_list import MOST_PHONES, MOST_WORDS, ListedWord, model_phone, single_words
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.lexicon.pronouncing import variants
 from sphinx_confidence.lexicon.readings import TextItem, read_text_items
@@ -22,6 +23,7 @@ WORD_PROBABILITY = 1e-3  # of each added word in the language model, unless the 
 ADDED_SHARE = 0.05  # of all added words together, at most
 MOST_PRONUNCIATIONS = 6
 PUNCTUATION = ".,:;!?¡¿…\"'“”‘’«»"
+BARE_WORD = re.compile(rf"(?:(?<!\.)\.(?=\d)|[^{PUNCTUATION}])(?:.*[^{PUNCTUATION}])?")  # ".5" keeps its point
 NOT_IN_MODEL = -(1 << 28)  # a language model's score for an unknown word lies below this
 NEVER_SPOKEN = "<rebuild>"
 SHOWN_GUESSES = 20
@@ -40,6 +42,7 @@ class Vocabulary:
 
     def add_listed(self, listed: Sequence[ListedWord]) -> None:
         """To the dictionary and, in dictation, to the language model."""
+        listed = [word for line in listed for word in single_words(line, self._model_phones, _note_once)]
         phones = {each: self._checked_phones(each) for each in listed if each.phones}
         names = {each: self._name_of(base_word(each.word)) for each in listed}
         if self.decoder.get_lm():  # first, or stock would add each word with a probability of its own choosing
@@ -106,7 +109,7 @@ class Vocabulary:
         if lookup(written):
             return written
         lower = written.lower().replace("’", "'")
-        bare = lower.strip(PUNCTUATION) or lower
+        bare = match[0] if (match := BARE_WORD.search(lower)) else lower
         return dictionary_form(lookup, bare) or dictionary_form(lookup, lower) or base_word(bare) or bare
 
     def _adopt(self, name: str, written: str, place: str) -> None:
@@ -137,11 +140,9 @@ class Vocabulary:
         self.variants.setdefault(name, []).append(variant)
 
     def _checked_phones(self, listed: ListedWord) -> Pronunciation:
-        """In the model's own case, and without the stress digits that the CMU dictionary has and the model has not."""
         phones = []
         for written in listed.phones:
-            forms = (written, written.upper(), written.upper().rstrip("012"))
-            phone = next((form for form in forms if form in self._model_phones), None)
+            phone = model_phone(written, self._model_phones)
             if phone is None:
                 raise InputError(
                     f"{listed.place}: {written[:40]!r}, after {listed.word[:60]!r}, is not a phone. Give one word at "

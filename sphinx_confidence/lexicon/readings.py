@@ -1,5 +1,6 @@
 """A text, as people type it, to the readings that an alignment searches."""
 
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -9,9 +10,11 @@ from sphinx_confidence.lexicon.expansions import Expansion, expand
 from sphinx_confidence.lexicon.guessing import PHONES
 from sphinx_confidence.lexicon.numbers import MOST_READINGS
 from sphinx_confidence.lexicon.pronouncing import guessed, listed
-from sphinx_confidence.lexicon.terms import IsSaid, is_likely
+from sphinx_confidence.lexicon.terms import IsSaid, Term, is_likely
 from sphinx_confidence.lexicon.text import Lookup, Pronunciation
+from sphinx_confidence.records import Opening
 
+BLANK_LINE = re.compile(r"\n *+\n")
 COMMON_WORDS = ("the", "a", "one", "two", "yes", "no", "go")  # they show a dictionary's phones if the text cannot
 
 
@@ -35,6 +38,7 @@ class TextItem:
     unknown: bool  # the dictionary lacks it, so its phones are guessed or it has no readings
     readings: tuple[Reading, ...]  # likeliest first; none if its phones cannot be guessed
     aside: Aside | None = None  # that it lies in
+    opens: Opening | None = None
 
 
 def read_text_items(
@@ -63,7 +67,8 @@ class _Reader:
             readings += [self._reading(phrase, expansion) for phrase in phrases]
         unknown = not own and not all(map(self._listed, expansion.phrases[0].split()))
         distinct = _distinct(readings)[:MOST_READINGS]
-        return TextItem(expansion.word, expansion.written, unknown, distinct, expansion.term.aside)
+        term = expansion.term
+        return TextItem(expansion.word, expansion.written, unknown, distinct, term.aside, _opening(term))
 
     def _own_pronunciations(self, expansion: Expansion) -> tuple[Pronunciation, ...]:
         """Those that the dictionary lists for the word as it stands, or with its apostrophe, as in "'em"."""
@@ -86,6 +91,13 @@ class _Reader:
             return self._listed(word)
         guesses = self._guessed(word.upper() if in_capitals else word)
         return tuple(phones for phones in guesses if self._guessable.issuperset(phones))
+
+
+def _opening(term: Term) -> Opening | None:
+    """Lines of verse start with a capital. Other line ends only wrap the text."""
+    if BLANK_LINE.search(term.before):
+        return "paragraph"
+    return "line" if "\n" in term.before and term.typed[0].isupper() else None
 
 
 def _distinct(readings: Iterable[Reading]) -> tuple[Reading, ...]:

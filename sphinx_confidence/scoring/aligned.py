@@ -139,7 +139,7 @@ def _words(
             word = replace(_as_one(spoken[i], fitted), mark="unknown" if item.unknown else None)
         else:
             word = Word("", now, now, confidence=0.0, verdict=Verdict.REJECT, mark="skipped")
-        yield replace(word, word=item.word, written=item.written)
+        yield replace(word, word=item.word, written=item.written, opens=item.opens if i else None)
         now = word.end
 
 

@@ -9,7 +9,7 @@ from sphinx_confidence.records import Word
 Words = Sequence[Word]
 
 SENTENCE_PAUSE = 0.5  # seconds
-CLAUSE_WORTH = 0.5  # seconds of pause that a comma counts for, in choosing where to break
+CLAUSE_WORTH = 0.5  # seconds of pause that a comma or the end of a verse counts for, in choosing where to break
 BALANCE_WORTH = 0.2  # and that the middle of a run counts for, against its ends
 
 CLOSERS = r"""[\s"'”’»)\]_*]*$"""
@@ -24,10 +24,14 @@ JOINS_THE_NEXT = re.compile(r"\w[-‐‑–—/]+$")
 
 
 def sentences(words: Words) -> list[Words]:
-    """By the punctuation in `written`, or by pauses if no word has any that ends a sentence."""
+    """By the punctuation in `written`, or by pauses if no word has any that ends a sentence.
+
+    None runs over a blank line or a change of speaker.
+    """
+    paragraphs = [index for index, word in enumerate(words) if word.opens == "paragraph"]
     punctuated = any(SENTENCE_END.search(word.written or "") for word in words)
     if not punctuated:
-        return split_at_gaps(words, SENTENCE_PAUSE)
+        return [run for paragraph in _cut(words, paragraphs) for run in split_at_gaps(paragraph, SENTENCE_PAUSE)]
     has_capitals = any(_initial(word).isupper() for word in words)
     pauses = _pauses(words)
     starts = []
@@ -35,7 +39,7 @@ def sentences(words: Words) -> list[Words]:
         goes_on = has_capitals and _initial(words[after]).islower()
         if _ends_sentence(text_of(words[before:after]), goes_on, pauses[after]):
             starts.append(after)
-    return _cut(words, starts)
+    return _cut(words, sorted(starts + paragraphs))
 
 
 def split_at_gaps(words: Words, seconds: float) -> list[Words]:
@@ -55,7 +59,8 @@ def split_to_fit(words: Words, fits: Callable[[Words], bool]) -> Iterator[Words]
     def merit(index: int) -> float:
         ends_clause = bool(CLAUSE_END.search(_spelling(words[index - 1])))
         off_centre = abs(2 * index / len(words) - 1)
-        return pauses[index] + CLAUSE_WORTH * ends_clause - BALANCE_WORTH * off_centre
+        opens_line = words[index].opens == "line"
+        return pauses[index] + CLAUSE_WORTH * (ends_clause + opens_line) - BALANCE_WORTH * off_centre
 
     edge = len(places) // 5  # a break there would leave a scrap
     best = max(places[edge : len(places) - edge], key=merit)

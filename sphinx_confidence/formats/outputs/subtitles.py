@@ -61,7 +61,9 @@ def _cues(transcript: Transcript) -> Iterator[Cue]:
 def _runs(words: Words) -> Iterator[Words]:
     """The words of each cue. They keep their times alone, which spares the memory of their phones."""
     for sentence in sentences(words):
-        said = [Word(word.word, word.start, word.end, written=word.written) for word in spoken(sentence)]
+        said = [
+            Word(word.word, word.start, word.end, written=word.written, opens=word.opens) for word in spoken(sentence)
+        ]
         for phrase in split_at_gaps(said, LONGEST_PAUSE):
             yield from filter(text_of, split_to_fit(phrase, _fits))
 
@@ -73,10 +75,14 @@ def _fits(words: Words) -> bool:
 
 
 def _lines(words: Words) -> list[str]:
-    """One line, or two that are as even as they can be."""
+    """One line, or two: those of the verse, or else as even as they can be."""
     text = printable(text_of(words))
     spaces = [index for index, char in enumerate(text) if char == " "]
     if len(text) <= LINE_LENGTH or not spaces:
         return [text]
+    for index in (index for index, word in enumerate(words) if word.opens == "line"):
+        lines = [printable(text_of(part)) for part in (words[:index], words[index:])]
+        if max(map(len, lines)) <= LINE_LENGTH:
+            return lines
     middle = min(spaces, key=lambda index: abs(2 * index + 1 - len(text)))
     return [text[:middle], text[middle + 1 :]]
