@@ -259,7 +259,13 @@ def test_a_channel_is_refused_where_the_kept_rows_could_not_name_it(aligned):
 
 @pytest.mark.parametrize(
     ("name", "absent"),
-    [("align", "--jsgf"), ("check", "--keyphrase"), ("check", "--flag-oov"), ("calibrate", "--accept")],
+    [
+        ("align", "--jsgf"),
+        ("check", "--keyphrase"),
+        ("check", "--flag-oov"),
+        ("calibrate", "--accept"),
+        ("train", "--reject"),
+    ],
 )
 def test_help_lists_only_the_options_that_apply(name, absent):
     listed = command(name, "--help").stdout

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from dataclasses import fields
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -15,7 +16,7 @@ from sphinx_confidence.decoding.cache import model_files
 from sphinx_confidence.formats.atomic import atomic_write, check_output
 from sphinx_confidence.formats.recording import files_of
 from sphinx_confidence.fusion.modelfile import write_model
-from sphinx_confidence.options import split_options
+from sphinx_confidence.options import Options
 from sphinx_confidence.records import Mode
 from sphinx_confidence.training.comparison import compare
 from sphinx_confidence.training.fuzzy.method import CLUSTERINGS, SELECTIONS, VALIDATIONS, Method
@@ -45,7 +46,7 @@ COUNT = click.IntRange(min=1)
 @click.option("--validation", type=click.Choice(VALIDATIONS), default=Method.validation, help="Always by speaker.")
 @click.option("--compare", "comparing", is_flag=True, help="Also print tables of the methods and groups of inputs.")
 @DECODER_OPTIONS["network"]
-@partial(decoder_options, without={"network"})  # it may be yet to be trained
+@partial(decoder_options, without={field.name for field in fields(Options)})  # ours are for decoding
 @runner_options
 def command(
     manifests: tuple[Path, ...],
@@ -66,9 +67,6 @@ def command(
 ) -> None:
     """Fit a confidence model on transcribed recordings. Rows without text are noise. A rerun resumes."""
     logging.basicConfig(level=logging.INFO, format="%(message)s")
-    stock = split_options(options)[1]
-    if unused := sorted(options.keys() - stock.keys()):
-        raise click.UsageError(f"--{unused[0].replace('_', '-')} applies to decoding, not to training.")
     if network_epochs:
         import_module("torch")  # if it is missing, say so before the alignments
     corpus = Corpus(
@@ -82,7 +80,7 @@ def command(
     check_output(output, [*manifests, *foreign, *untranscribed, *learners, *audio, *models])
     method = Method(**settings)
     plan = Plan(minutes, network, network_epochs, network_hours or math.inf, start_from, teacher)
-    material = collect(corpus, stock, plan, runner)
+    material = collect(corpus, options, plan, runner)
     model = fit(material, method)
     with atomic_write(output, "wb") as file:
         write_model(model, file)
