@@ -251,6 +251,16 @@ def test_a_kept_row_names_the_channel_that_was_checked(files, kept, channels, al
     assert [row.channel for row in read_manifest(Path("out", kept))] == channels
 
 
+@pytest.mark.parametrize(
+    "files", [{"m.csv": "path,text\na.mkv,go"}, {"m.json": '{"audio_file": "a.mkv", "text": "go"}'}]
+)
+def test_a_kept_row_names_the_sound_track_that_was_checked(files, aligned):
+    write(files)
+    (name,) = files
+    command("check", name, "-o", "out", "--track", 1, "--channel", 0)
+    assert [(row.channel, row.track) for row in read_manifest(Path("out/kept").with_suffix(name[1:]))] == [(0, 1)]
+
+
 def test_a_channel_is_refused_where_the_kept_rows_could_not_name_it(aligned):
     write({"set/metadata.csv": "clips/a|go"})
     assert "cannot name a channel" in command("check", "set/metadata.csv", "-o", "out", "--channel", 1, code=1).stderr

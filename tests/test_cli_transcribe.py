@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
@@ -13,7 +14,7 @@ import pytest
 import soundfile
 import soxr
 from click.testing import CliRunner
-from material import write_manifest
+from material import command, write_manifest
 from robot_task import CLIP, DICT, GRAMMAR, LM, RATE, SAID, SAMPLES, decode, hush
 
 from sphinx_confidence import Decoder, transcribe
@@ -21,9 +22,12 @@ from sphinx_confidence.batch import ledger, transcribing
 from sphinx_confidence.batch.names import ctm_ids, relative_folders
 from sphinx_confidence.cli.main import main
 from sphinx_confidence.errors import InputError
+from sphinx_confidence.formats import audio
+from sphinx_confidence.formats.manifest import read_manifest
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.parallel.outcome import Outcome, attempt
 from sphinx_confidence.records import OovRegion
+from sphinx_confidence.trials.trial import Trial
 
 TASK = ("--dict", DICT, "--grammar", GRAMMAR)
 DICTATION = ("--dict", DICT, "--lm", LM)
@@ -178,6 +182,42 @@ def test_ctm_is_in_order_of_time_where_parts_overlap(tmp_path, decoded):
     assert len(starts) == 24 and starts == sorted(starts)
 
 
+def test_ctm_names_a_kaldi_recording_as_its_references_do(tmp_path, decoded):
+    soundfile.write("call.wav", np.stack([hush(len(SAMPLES) / RATE + 1)[: len(SAMPLES)], SAMPLES], axis=1), RATE)
+    (tmp_path / "wav.scp").write_text("z a/x.wav\nc-A call.wav\nc-B call.wav\n")
+    (tmp_path / "reco2file_and_channel").write_text("c-A sw1 A\nc-B sw1 B\nz sw2 B\n")
+    lines = [line.split() for line in run("wav.scp", "--format", "ctm").stdout.splitlines()]
+    assert lines == sorted(lines, key=lambda line: line[:2])
+    for name in ("sw1", "sw2"):
+        assert " ".join(line[4] for line in lines if line[:2] == [name, "B"]) == SAID
+    assert " ".join(line[4] for line in lines if line[1] == "A") != SAID
+
+
+@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs ffmpeg")
+def test_the_chosen_sound_track_reaches_every_reader(tmp_path, decoded, monkeypatch):
+    mux = "ffmpeg -v error -i b/x.wav -i a/x.wav -map 0 -map 1 -c:a flac film.mkv"
+    subprocess.run(mux.split(), check=True)
+    for track in (0, 1):  # a rerun with another track is not done already
+        run("film.mkv", "--track", track, "-o", "out/", "--format", "nemo")
+    (row,) = read_manifest(tmp_path / "out/film.manifest")
+    assert (row.text, row.track) == (SAID, 1)
+    whole = [Trial(Recording(row.path, "", track=track)) for track in (0, 1)]
+    assert [len(trial.samples(RATE)) for trial in whole] == [len(TURN), len(SAMPLES)]
+    assert whole[0].key() != whole[1].key()
+    assert "film.mkv: has no sound track 2" in run("film.mkv", "--track", 2, status=1).stderr
+    assert "no sound track 2" in command("disfluency", "film.mkv", "--track", 2, code=1).stderr
+    assert "no sound track 2" in command("align", "film.mkv", "go", "--dict", DICT, "--track", 2, code=1).stderr
+    heard = []
+    monkeypatch.setattr(audio, "read_blocks", partial(noting_track, heard, audio.read_blocks))
+    run("film.mkv", "--track", 1, "-o", "film.html")
+    assert heard == [1, 1]  # for the words, and for the page's audio
+
+
+def noting_track(heard, read_blocks, path, offset, track):
+    heard.append(track)
+    return read_blocks(path, offset, track)
+
+
 def test_a_channel_is_transcribed_alone(decoded):
     soundfile.write("call.wav", np.stack([SAMPLES[::-1], SAMPLES], axis=1), RATE)
     assert transcribe("call.wav", channel=1, **OPTIONS) == transcribe(CLIP, **OPTIONS)
@@ -230,8 +270,8 @@ def test_a_rerun_does_only_what_is_missing_or_stale(tmp_path, decoded):
 
 def test_a_folder_never_loses_another_recordings_output_or_the_users_file(tmp_path, decoded):
     (tmp_path / "a/x.txt").write_text("my notes")
-    for audio in ("a/x.wav", "b/x.flac", "a/x.wav"):
-        run(audio, "-o", "a", "--format", "text")
+    for path in ("a/x.wav", "b/x.flac", "a/x.wav"):
+        run(path, "-o", "a", "--format", "text")
     assert (tmp_path / "a/x.txt").read_text() == "my notes"
     assert len(list(tmp_path.glob("a/x-*.txt"))) == 2
 
@@ -318,8 +358,8 @@ def test_a_killed_batch_resumes(tmp_path, decoded):
     os.mkfifo("z.wav")  # nobody writes to it, so the batch cannot finish
     for number in range(3):
         shutil.copy(CLIP, f"b/y{number}.wav")
-    command = [sys.executable, "-m", "sphinx_confidence", "transcribe", *TASK, "a", "b", "z.wav", "-o", "out/"]
-    with subprocess.Popen([*command, "--workers", "1"]) as batch, open("z.wav", "wb"):  # noqa: PTH123
+    line = [sys.executable, "-m", "sphinx_confidence", "transcribe", *TASK, "a", "b", "z.wav", "-o", "out/"]
+    with subprocess.Popen([*line, "--workers", "1"]) as batch, open("z.wav", "wb"):  # noqa: PTH123
         batch.kill()
     survivors = outputs(tmp_path / "out")
     assert 0 < len(survivors) < 6
@@ -353,8 +393,8 @@ def test_split_gives_each_command_of_a_short_file_its_own_result(tmp_path, decod
 
 def test_standard_input_gives_results_before_it_ends():
     pcm = soxr.resample(np.concatenate([SAMPLES, hush(1.5)]), RATE, 48000).tobytes()
-    command = [sys.executable, "-m", "sphinx_confidence", "transcribe", *TASK, "-", "--rate=48000", "--format=json"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+    line = [sys.executable, "-m", "sphinx_confidence", "transcribe", *TASK, "-", "--rate=48000", "--format=json"]
+    with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdin.write(pcm + pcm[:1])
         process.stdin.flush()
         first = json.loads(process.stdout.readline())

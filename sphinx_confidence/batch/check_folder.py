@@ -62,7 +62,9 @@ class CheckFolder:
         return self._subset("kept", kept, folder) | self._subset("dropped", dropped, folder)
 
     def _refuse_clashes(self) -> None:
-        ledger, sample = self._ledger, {0: self._rows[0]}
+        ledger = self._ledger
+        # A row that names its channel can need a further file.
+        sample = dict([max(enumerate(self._rows), key=lambda numbered: numbered[1].channel is not None)])
         names = [*self._manifests(sample, sample), REASONS, SUMMARY]
         ledger.require_free(names)
         for name in ledger.outputs_of(COMMAND):
@@ -85,4 +87,5 @@ class CheckFolder:
 
 def _stamp(row: Recording, settings: str) -> str | None:
     """Without the row's line number, so that rows can be added or removed."""
-    return audio_stamp(row.path, settings, str(plain_path(row)), row.offset, row.duration, row.channel, row.text)
+    part = row.offset, row.duration, row.channel, row.track
+    return audio_stamp(row.path, settings, str(plain_path(row)), *part, row.text)

@@ -42,4 +42,5 @@ def merging_parts(destination: AbstractContextManager[Save], ids: Mapping[Record
 
 def _track(recording: Recording, ids: Mapping[Recording, str]) -> tuple[bytes, str]:
     """The first two fields of its lines."""
-    return ids[recording].encode(errors="backslashreplace"), str((recording.channel or 0) + 1)
+    channel = recording.ctm_name[1] if recording.ctm_name else str((recording.channel or 0) + 1)
+    return ids[recording].encode(errors="backslashreplace"), channel

@@ -17,7 +17,7 @@ TEXT_SUFFIXES = (".lab", ".LAB", ".txt", ".TXT")  # in order of preference
 TIMED_LABEL = re.compile(r"\s*[\d.]+\s+[\d.]+\s+\S")  # a line of HTK's or Audacity's
 
 
-def gather(paths: Iterable[Path], channel: int | None = None) -> list[Recording]:
+def gather(paths: Iterable[Path], channel: int | None = None, track: int | None = None) -> list[Recording]:
     """Files, folders and manifests, in the order given and without texts. A recording named twice counts once."""
     found: dict[tuple[object, ...], Recording] = {}
     for path in paths:
@@ -25,8 +25,8 @@ def gather(paths: Iterable[Path], channel: int | None = None) -> list[Recording]
             recordings = read_manifest(path, require_text=False)
         else:
             recordings = [Recording(file, "") for file in _files(path)]
-        for recording in on_channel(recordings, channel):
-            key = (plain_path(recording), recording.offset, recording.duration, recording.channel)
+        for recording in on_channel(recordings, channel, track):
+            key = (plain_path(recording), recording.offset, recording.duration, recording.channel, recording.track)
             found.setdefault(key, replace(recording, text=""))
     return list(found.values())
 
@@ -45,9 +45,10 @@ def gather_with_texts(path: Path) -> tuple[list[Recording], list[str]]:
     return recordings, failures
 
 
-def on_channel(recordings: Iterable[Recording], channel: int | None) -> list[Recording]:
-    """With this channel wherever a recording does not name its own."""
-    return [replace(row, channel=channel) if row.channel is None else row for row in recordings]
+def on_channel(recordings: Iterable[Recording], channel: int | None, track: int | None) -> list[Recording]:
+    """Returns the recordings with this channel and this sound track, wherever they do not name their own."""
+    rows = (replace(row, channel=channel) if row.channel is None else row for row in recordings)
+    return [replace(row, track=track) if row.track is None else row for row in rows]
 
 
 def _files(path: Path) -> list[Path]:

@@ -34,7 +34,10 @@ def folders_of(recordings: Sequence[Recording]) -> dict[Recording, PurePath]:
 
 
 def ctm_ids(recordings: Sequence[Recording]) -> dict[Recording, str]:
-    """The shortest id that tells a file from the others, even for sclite, which ignores case. Its parts share it."""
+    """The shortest id that tells a file from the others, even for sclite, which ignores case. Its parts share it.
+
+    A name that the corpus gives comes first.
+    """
     files = {recording: folder / recording.path.name for recording, folder in folders_of(recordings).items()}
     choices = {file.as_posix(): map(file_field, _ids(file)) for file in files.values()}
     ids = {file: next(choice) for file, choice in choices.items()}
@@ -42,7 +45,8 @@ def ctm_ids(recordings: Sequence[Recording]) -> dict[Recording, str]:
         uses = Counter(name.casefold() for name in ids.values())
         clashing = [file for file, name in ids.items() if uses[name.casefold()] > 1]
         if not clashing:
-            return {recording: ids[file.as_posix()] for recording, file in files.items()}
+            named = {recording: file_field(recording.ctm_name[0]) for recording in files if recording.ctm_name}
+            return {recording: ids[file.as_posix()] for recording, file in files.items()} | named
         ids |= {file: next(choices[file]) for file in clashing}
 
 

@@ -24,7 +24,14 @@ from sphinx_confidence.cli.batches import (
     refuse_search,
     run_batch,
 )
-from sphinx_confidence.cli.options import NOT_FOR_ALIGNING, channel_option, decoder_options, pool_options, words_or_file
+from sphinx_confidence.cli.options import (
+    NOT_FOR_ALIGNING,
+    channel_option,
+    decoder_options,
+    pool_options,
+    track_option,
+    words_or_file,
+)
 from sphinx_confidence.decoding.cache import model_files
 from sphinx_confidence.formats.recording import Recording, files_of
 
@@ -37,6 +44,7 @@ from sphinx_confidence.formats.recording import Recording, files_of
 @overwrite_option
 @explain_option
 @channel_option
+@track_option
 @partial(decoder_options, without=NOT_FOR_ALIGNING)
 @pool_options
 def command(
@@ -47,6 +55,7 @@ def command(
     overwrite: bool,
     explain: bool,
     channel: int | None,
+    track: int | None,
     options: dict[str, Any],
     workers: int | None,
     scheduler: str | None,
@@ -62,7 +71,7 @@ def command(
         print_error(failure)
     if not rows:
         sys.exit(1)
-    recordings = on_channel(rows, channel)
+    recordings = on_channel(rows, channel, track)
     chosen = claim(chosen, [audio, *files_of(recordings), *model_files(options)], overwrite)
 
     rate = model_rate(options)

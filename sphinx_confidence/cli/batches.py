@@ -130,7 +130,7 @@ def run_batch(
     destination: AbstractContextManager[Save]
     destination = to_file(writer, output.file) if output.file else to_stdout(writer)
     if output.ledger:
-        stamps = {row: digest(settings, row.text, ids.get(row)) for row in recordings}
+        stamps = {row: digest(settings, row.text, ids.get(row), row.ctm_name, row.track) for row in recordings}
         folder = ResultFolder(output.ledger, writer, stamps)
         _refuse_one_name(output.word_list, map(output.ledger.folder.joinpath, [NAME, LOCK, *folder.outputs.values()]))
         destination = nullcontext(folder.save)
@@ -198,6 +198,8 @@ def _save_all(work: Work, ids: dict[Recording, str], save: Save, report: Report,
             offset=recording.offset,
             duration=recording.duration,
             channel=recording.channel,
+            track=recording.track,
+            ctm_channel=recording.ctm_name[1] if recording.ctm_name else None,
         )
         try:
             save(recording, transcript)

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from sphinx_confidence.batch.inputs import on_channel
 from sphinx_confidence.cli.options import Command, pool_options
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.manifest import read_manifest
@@ -45,10 +46,10 @@ def runner_options(command: Command) -> Command:
     return cache(limit(pool_options(with_runner)))
 
 
-def read_manifests(paths: Iterable[Path], require_text: bool = True) -> list[Recording]:
+def read_manifests(paths: Iterable[Path], require_text: bool = True, track: int | None = None) -> list[Recording]:
     """Names a missing recording now, and not after hours of decoding."""
     recordings = [recording for path in paths for recording in read_manifest(path, require_text=require_text)]
     if missing := [recording for recording in recordings if not recording.path.is_file()]:
         others = f" {len(missing) - 1} more are missing too." if len(missing) > 1 else ""
         raise InputError(f"{missing[0].source}: there is no file {missing[0].path}. Mend or remove the row.{others}")
-    return recordings
+    return on_channel(recordings, None, track)

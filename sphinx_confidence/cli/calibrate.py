@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from sphinx_confidence.cli.caching import OUTPUT, chunk_option, manifests_argument, read_manifests, runner_options
-from sphinx_confidence.cli.options import decoder_options
+from sphinx_confidence.cli.options import decoder_options, track_option
 from sphinx_confidence.decoding.cache import model_files
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.atomic import atomic_write, check_output
@@ -29,11 +29,18 @@ from sphinx_confidence.trials.decodes import Runner, scorer_for
     default=0.02,
     help="The share of wrong inputs that may be accepted.",
 )
+@track_option
 @chunk_option
 @partial(decoder_options, without=("fusion", "accept", "reject", "flag_oov"))
 @runner_options
 def command(
-    manifests: tuple[Path, ...], output: Path, false_accept: float, chunk: int, options: dict[str, Any], runner: Runner
+    manifests: tuple[Path, ...],
+    output: Path,
+    false_accept: float,
+    track: int | None,
+    chunk: int,
+    options: dict[str, Any],
+    runner: Runner,
 ) -> None:
     """Adapt the confidences and the accept threshold to your own recordings and grammar, keyphrase or language model.
 
@@ -41,7 +48,7 @@ def command(
     """
     if "allphone" in options:
         raise click.UsageError("calibrate sets the thresholds for words. Leave out allphone.")
-    recordings, model = read_manifests(manifests), scorer_for(options).model
+    recordings, model = read_manifests(manifests, track=track), scorer_for(options).model
     # The confidence model may be recalibrated in place.
     decoder_files = model_files({**options, "confidence_model": None})
     check_output(output, [*manifests, *files_of(recordings), *decoder_files])

@@ -13,7 +13,7 @@ from sphinx_confidence.batch.checking import check_all, summary_of
 from sphinx_confidence.batch.inputs import on_channel
 from sphinx_confidence.batch.ledger import settings_stamp
 from sphinx_confidence.cli.batches import model_rate, open_folder, overwrite_option, print_error, refuse_search
-from sphinx_confidence.cli.options import NOT_FOR_ALIGNING, channel_option, decoder_options, pool_options
+from sphinx_confidence.cli.options import NOT_FOR_ALIGNING, channel_option, decoder_options, pool_options, track_option
 from sphinx_confidence.decoding.cache import model_files
 from sphinx_confidence.formats.manifest import load_manifest
 from sphinx_confidence.formats.recording import files_of
@@ -31,6 +31,7 @@ from sphinx_confidence.formats.recording import files_of
 )
 @overwrite_option
 @channel_option
+@track_option
 @partial(decoder_options, without=NOT_FOR_ALIGNING)
 @pool_options
 def command(
@@ -38,6 +39,7 @@ def command(
     output: Path,
     overwrite: bool,
     channel: int | None,
+    track: int | None,
     options: dict[str, Any],
     workers: int | None,
     scheduler: str | None,
@@ -45,7 +47,7 @@ def command(
     """Align each row of a manifest, and keep those whose audio says their text."""
     refuse_search(options)
     listed = load_manifest(manifest)
-    rows = on_channel(listed.rows, channel)
+    rows = on_channel(listed.rows, channel, track)
     ledger = open_folder(output, [manifest, *files_of(rows), *model_files(options)], overwrite)
     folder = CheckFolder(ledger, rows, listed.subset, settings_stamp("check", options))
     pending = folder.pending()

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from sphinx_confidence.batch.destinations import to_file, to_stdout
-from sphinx_confidence.cli.options import channel_option, words_or_file
+from sphinx_confidence.cli.options import channel_option, track_option, words_or_file
 from sphinx_confidence.disfluency import find_disfluencies
 from sphinx_confidence.disfluency.events import THRESHOLD
 from sphinx_confidence.formats.atomic import check_output
@@ -32,6 +32,7 @@ FORMATS = ("table", "json", "textgrid", "html")  # those that can hold events
 )
 @click.option("--disfluency-model", "model", type=click.Path(path_type=Path), help="A model of your own.")
 @channel_option
+@track_option
 def command(
     audio: Path,
     text: str | None,
@@ -40,6 +41,7 @@ def command(
     threshold: float,
     model: Path | None,
     channel: int | None,
+    track: int | None,
 ) -> None:
     """Find repetitions, prolongations and blocks. This is no diagnosis."""
     text, source = words_or_file(text) if text else (text, None)
@@ -48,11 +50,11 @@ def command(
         raise click.UsageError(f"a {form} file cannot hold events. Add --format with one of {', '.join(FORMATS)}.")
     if output:
         check_output(output, [audio, *filter(None, [source, model])])
-    found = find_disfluencies(audio, text, channel=channel, threshold=threshold, model=model)
+    found = find_disfluencies(audio, text, channel=channel, track=track, threshold=threshold, model=model)
     words = () if form == "table" else found.words  # they would bury the events, which name their own words
     result = Result(words, end=found.seconds, mode=Mode.ALIGN, confidence=None, expected_accuracy=None, verdict=None)
     transcript = Transcript(
-        audio, str(audio), [result], events=found.events, summary=asdict(found.summary), channel=channel
+        audio, str(audio), [result], events=found.events, summary=asdict(found.summary), channel=channel, track=track
     )
     with to_file(WRITERS[form], output) if output else to_stdout(WRITERS[form]) as save:
         save(Recording(audio, text or ""), transcript)

@@ -9,7 +9,7 @@ import click
 
 from sphinx_confidence.cli.batches import open_folder, overwrite_option
 from sphinx_confidence.cli.caching import chunk_option, manifests_argument, read_manifests, runner_options
-from sphinx_confidence.cli.options import decoder_options
+from sphinx_confidence.cli.options import decoder_options, track_option
 from sphinx_confidence.decoding.cache import model_files
 from sphinx_confidence.evaluation.assessment import assess
 from sphinx_confidence.evaluation.judging import judge
@@ -40,6 +40,7 @@ from sphinx_confidence.trials.vocabulary import removed_by_share, vocabulary, wi
 @click.option("--remove-share", type=click.FloatRange(0, 1), help="Or this share of its words of five letters or more.")
 @click.option("--condition", type=click.Choice(CONDITIONS), default="clean", help="Degrade the audio first.")
 @click.option("--every", type=click.IntRange(min=1), default=1, metavar="N", help="Use every Nth recording.")
+@track_option
 @chunk_option
 @decoder_options
 @runner_options
@@ -53,12 +54,13 @@ def command(
     remove_share: float | None,
     condition: str,
     every: int,
+    track: int | None,
     chunk: int,
     options: dict[str, Any],
     runner: Runner,
 ) -> None:
     """Measure each confidence, and PocketSphinx's own prob, against transcripts."""
-    recordings = read_manifests(manifests)[::every]
+    recordings = read_manifests(manifests, track=track)[::every]
     inputs = [*manifests, *files_of(recordings), *model_files(options), *filter(None, [remove_words])]
     if remove_words:
         options = without_words(options, set(split_words(read_text(remove_words))).__contains__, runner.cache)

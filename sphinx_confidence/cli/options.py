@@ -59,6 +59,9 @@ DECODER_OPTIONS = {
 channel_option = click.option(
     "--channel", type=click.IntRange(min=0), metavar="N", help="One channel, from 0 for the left (default: the mix)."
 )
+track_option = click.option(
+    "--track", type=click.IntRange(min=0), metavar="N", help="One of several sound tracks, from 0 (default: English)."
+)
 
 
 def decoder_options(command: Command, without: Collection[str] = ()) -> Command:

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from sphinx_confidence.cli.caching import OUTPUT, PATH, manifests_argument, read_manifests, runner_options
-from sphinx_confidence.cli.options import DECODER_OPTIONS, decoder_options
+from sphinx_confidence.cli.options import DECODER_OPTIONS, decoder_options, track_option
 from sphinx_confidence.decoding.cache import model_files
 from sphinx_confidence.formats.atomic import atomic_write, check_output
 from sphinx_confidence.formats.recording import files_of
@@ -45,6 +45,7 @@ COUNT = click.IntRange(min=1)
 @click.option("--inputs", type=COUNT, help="Stop at this many inputs, not when nothing gains.")
 @click.option("--validation", type=click.Choice(VALIDATIONS), default=Method.validation, help="Always by speaker.")
 @click.option("--compare", "comparing", is_flag=True, help="Also print tables of the methods and groups of inputs.")
+@track_option
 @DECODER_OPTIONS["network"]
 @partial(decoder_options, without={field.name for field in fields(Options)})  # ours are for decoding
 @runner_options
@@ -59,6 +60,7 @@ def command(
     start_from: Path | None,
     teacher: Path | None,
     untranscribed: tuple[Path, ...],
+    track: int | None,
     network: str | None,
     comparing: bool,
     options: dict[str, Any],
@@ -70,7 +72,7 @@ def command(
     if network_epochs:
         import_module("torch")  # if it is missing, say so before the alignments
     corpus = Corpus(
-        read_manifests(manifests),
+        read_manifests(manifests, track=track),
         read_manifests(foreign, require_text=False),
         read_manifests(untranscribed, require_text=False),
         read_manifests(learners),

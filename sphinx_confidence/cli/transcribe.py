@@ -25,7 +25,7 @@ from sphinx_confidence.cli.batches import (
     overwrite_option,
     run_batch,
 )
-from sphinx_confidence.cli.options import channel_option, decoder_options, pool_options
+from sphinx_confidence.cli.options import channel_option, decoder_options, pool_options, track_option
 from sphinx_confidence.decoding.cache import model_files
 from sphinx_confidence.formats.atomic import atomic_write
 from sphinx_confidence.formats.recording import Recording, files_of
@@ -43,6 +43,7 @@ UNKNOWN_WORDS_SHOWN = 20
 @click.option("--rate", type=click.IntRange(4000, 384000), help="Sample rate of standard input (default: the model's).")
 @click.option("--oov-list", type=click.Path(dir_okay=False, path_type=Path), help="Save all recurring unknown words.")
 @channel_option
+@track_option
 @decoder_options
 @pool_options
 def command(
@@ -55,6 +56,7 @@ def command(
     rate: int | None,
     oov_list: Path | None,
     channel: int | None,
+    track: int | None,
     options: dict[str, Any],
     workers: int | None,
     scheduler: str | None,
@@ -69,11 +71,11 @@ def command(
         raise click.UsageError("standard input (-) goes alone, and to one output.")
     if rate and not live:
         raise click.UsageError("--rate is for standard input (-). A file states its own rate.")
-    if live and channel:
-        raise click.UsageError("standard input (-) has one channel. Leave out --channel.")
+    if live and (channel or track):
+        raise click.UsageError("standard input (-) has one channel. Leave out --channel and --track.")
     if split and (scheduler or (workers or 1) > 1):
         raise click.UsageError("--split runs in one process. Leave out --workers and --scheduler.")
-    recordings = [STDIN] if live else gather(map(Path, audio), channel)
+    recordings = [STDIN] if live else gather(map(Path, audio), channel, track)
     inputs = [*map(Path, audio), *files_of(recordings), *model_files(options)]
     chosen = claim(replace(chosen, word_list=oov_list), inputs, overwrite)
 

@@ -35,6 +35,7 @@ def find_disfluencies(
     *,
     sample_rate: int | None = None,
     channel: int | None = None,
+    track: int | None = None,
     threshold: float = THRESHOLD,
     model: str | os.PathLike[str] | None = None,
 ) -> Disfluencies:
@@ -51,7 +52,7 @@ def find_disfluencies(
     lengths = []
 
     def blocks() -> Iterator[Samples]:
-        for block in stream_audio(audio, RATE, sample_rate=sample_rate, channel=channel):
+        for block in stream_audio(audio, RATE, sample_rate=sample_rate, channel=channel, track=track):
             lengths.append(len(block))
             yield block
 

@@ -18,6 +18,7 @@ class Recording:
     tables: tuple[Path, ...] = field(default=(), compare=False)  # the files of a corpus that spreads a row over several
     channel: int | None = None  # counted from 0; None: the mix of all
     track: int | None = None  # among the file's sound tracks, counted from 0; None: the English or main one
+    ctm_name: tuple[str, str] | None = None  # the file and channel that the corpus's references call it
 
     @property
     def name(self) -> str:

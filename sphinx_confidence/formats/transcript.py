@@ -30,3 +30,5 @@ class Transcript:
     events: Sequence[Event] = ()
     summary: Mapping[str, float | None] = field(default_factory=dict)
     channel: int | None = None  # counted from 0; None: the mix of all
+    track: int | None = None  # counted from 0; None: the English or main one
+    ctm_channel: str | None = None  # as references name it; None: `channel`, counted from 1

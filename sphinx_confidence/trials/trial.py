@@ -49,7 +49,8 @@ class Trial:
         """The part of the recording that is used."""
         recording = self.recording
         channel = [] if recording.channel is None else [recording.channel]
-        return [content_key(recording.path), recording.offset, recording.duration, self.pieces, *channel]
+        track = [] if recording.track is None else ["track", recording.track]
+        return [content_key(recording.path), recording.offset, recording.duration, self.pieces, *channel, *track]
 
     def key(self) -> list[Any]:
         key: list[Any] = [self.audio_key(), options_key(self.search_options), self.search, self.condition, self.chunk]
@@ -60,7 +61,9 @@ class Trial:
     def samples(self, rate: int) -> Samples:
         recording = self.recording
         duration = min(recording.duration or 1e9, LONGEST_SECONDS + 1)
-        samples = read_audio(recording.path, rate, recording.offset, duration, channel=recording.channel)
+        samples = read_audio(
+            recording.path, rate, recording.offset, duration, channel=recording.channel, track=recording.track
+        )
         if len(samples) > LONGEST_SECONDS * rate:
             raise InputError(f"{recording.path}: over {LONGEST_SECONDS} s. List its parts, with offset and duration.")
         if self.pieces:

@@ -15,6 +15,8 @@ from sphinx_confidence.formats.corpora.fields import (
     Manifest,
     Rows,
     audio_path,
+    new_choices,
+    parse_track,
     part_in,
     path_from,
     plain_name,
@@ -30,8 +32,10 @@ COLUMNS = {
     "text": ("text", "sentence", "transcript", "transcription"),
     "speaker": ("speaker", "speakerid", "spkid", "clientid"),
     "channel": ("channelselector", "channel"),
+    "track": ("soundtrack",),
 }  # fmt: skip
 SIDES = {"": None, "average": None, "a": 0, "b": 1, "l": 0, "r": 1, "left": 0, "right": 1}
+NEW_COLUMNS = {"channel": "channel", "track": "sound_track"}
 SEPARATORS = ",\t;|"
 HEADER_WITHIN_LINES = 30
 # A tab-separated cell that opens with a quote: either quoted as Excel does it, or plain text as in Common Voice.
@@ -64,16 +68,15 @@ def read(path: Path, require_text: bool) -> Manifest:
 
     def subset(name: str, chosen: Rows, folder: Path) -> dict[str, str]:
         lines = text.split("\n")
-        top = lines[header.line - 1]
-        channel = header.columns.get("channel", len(header.names))
-        if channel == len(header.names) and any(row.channel is not None for row in chosen.values()):
-            top = _changed(top, header.cells, {channel: "channel"}, header.separator)
-        written = [top]
+        choices = {i: new_choices(row, rows[i]) for i, row in chosen.items()}
+        added = sorted({key for keys in choices.values() for key in keys} - header.columns.keys())
+        columns = header.columns | {key: i for i, key in enumerate(added, len(header.names))}
+        titles = {columns[key]: NEW_COLUMNS[key] for key in added}
+        written = [_changed(lines[header.line - 1], header.cells, titles, header.separator)]
         for i, row in chosen.items():
             cells, audio = table[numbers[i]], header.columns["audio"]
             changes = {audio: path_from(folder, cells[audio], row.path)}
-            if row.channel != rows[i].channel:
-                changes[channel] = str(row.channel)
+            changes |= {columns[key]: str(number) for key, number in choices[i].items()}
             written.append(_changed(lines[numbers[i] - 1], cells, changes, header.separator))
         return {name + path.suffix: "".join(line + "\n" for line in written)}
 
@@ -99,7 +102,8 @@ def _recordings(table: dict[int, list[str]], header: Header, path: Path) -> Iter
         offset, duration = part_in(padded, times, source)
         audio = audio_path(row["audio"], folders, source)
         channel = _channel(row["channel"], source)
-        yield Recording(audio, row["text"], row["speaker"] or None, offset, duration, source, channel=channel)
+        track = parse_track(row["track"], source)
+        yield Recording(audio, row["text"], row["speaker"] or None, offset, duration, source, (), channel, track)
 
 
 def _channel(cell: str, source: str) -> int | None:
@@ -173,7 +177,7 @@ def _changed(line: str, cells: Sequence[str], changes: dict[int, str], separator
     written = line.split(separator)
     if len(written) != len(cells) or not all(map(_spells, written, cells)):
         written = [_quoted(cell, separator) for cell in cells]
-    written += [""] * (max(changes) + 1 - len(written))
+    written += [""] * (max(changes, default=0) + 1 - len(written))
     for i, cell in changes.items():
         written[i] = _quoted(cell, separator)
     return separator.join(written)

@@ -13,6 +13,8 @@ from sphinx_confidence.lexicon.text import base_word
 
 NOT_IN_A_PATH = re.compile("[\x00-\x1f\ud800-\udfff]")
 CHANNEL = re.compile("[0-9]{1,3}")
+# A row's choices among a file's sounds, with their keys in JSON lines. A plain "track" is more often an album's.
+CHOICES = {"channel": "channel_selector", "track": "sound_track"}
 NOT_A_WORD = re.compile(r"<.*>|\[.*\]|\+\+.*\+\+|!SIL")
 
 # The names of time columns, as `plain_name` leaves them.
@@ -25,7 +27,7 @@ TIME_NAME = re.compile(
 )
 CLOCK = re.compile(r"(?:(\d{1,3}):)?(\d{1,3}):([0-5]\d(?:[.,]\d{1,9})?)")
 
-Rows = Mapping[int, Recording]  # some of a manifest's, by their places in it; they may have been given a channel
+Rows = Mapping[int, Recording]  # some of a manifest's, by their places in it; perhaps with a new channel or track
 # From a name such as "kept", rows, and the folder that they go to, to the text of each file by its path in there.
 Subset = Callable[[str, Rows, Path], dict[str, str]]
 TimeColumns = dict[str, tuple[int, bool]]  # for "start", "duration" and "end": the place, and if it is in milliseconds
@@ -126,10 +128,22 @@ def parse_part(offset: str, duration: str, end: str, source: str) -> tuple[float
     return start, length
 
 
-def refuse_channel(rows: Rows, form: str) -> None:
-    """Without its channel, a row would be the mix, which was never checked."""
-    if any(row.channel is not None for row in rows.values()):
-        raise InputError(f"{form} cannot name a channel. Leave out --channel, or list the rows in a CSV file.")
+def parse_track(cell: str, source: str) -> int | None:
+    if cell and not CHANNEL.fullmatch(cell.removesuffix(".0")):
+        raise InputError(f"{source}: the sound track is {cell[:40]!r}. Give its number, counted from 0.")
+    return int(float(cell)) if cell else None
+
+
+def new_choices(row: Recording, listed: Recording) -> dict[str, int]:
+    """Returns the channel and the track, by those names, where the row has one that the manifest did not list."""
+    return {key: getattr(row, key) for key in CHOICES if getattr(row, key) != getattr(listed, key)}
+
+
+def refuse_choices(rows: Rows, form: str, keys: Iterable[str] = CHOICES) -> None:
+    """Without its channel or track, a row would stand for audio that was never checked."""
+    for key in keys:
+        if any(getattr(row, key) is not None for row in rows.values()):
+            raise InputError(f"{form} cannot name a {key}. Leave out --{key}, or list the rows in a CSV file.")
 
 
 def spoken_words(text: str) -> str:

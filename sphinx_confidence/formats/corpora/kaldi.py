@@ -1,4 +1,4 @@
-"""Kaldi data directories: wav.scp and text, with optional segments and utt2spk."""
+"""Kaldi data directories: wav.scp and text, with optional segments, utt2spk and reco2file_and_channel."""
 
 import re
 from collections import defaultdict
@@ -13,6 +13,7 @@ from sphinx_confidence.formats.corpora.fields import (
     absolute,
     audio_path,
     parse_part,
+    refuse_choices,
     split_id,
     spoken_words,
 )
@@ -20,12 +21,14 @@ from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.formats.textfile import parse_number, read_lines
 
 AUDIO_LIST = "wav.scp"
+CTM_NAMES = "reco2file_and_channel"
+SIDES = {"A": 0, "B": 1, "1": 0, "2": 1}
 NOT_A_FILE = re.compile(r"^\||\|$|^-$|\.ark:\d+$")  # a command, standard input, a place in an archive
 
 # Kaldi's tables, by what their ids name.
 BY_UTTERANCE = ("text", "segments", "utt2spk", "utt2dur", "utt2num_frames", "utt2lang", "utt2uniq", "feats.scp",
                 "vad.scp")  # fmt: skip
-BY_FILE = ("reco2file_and_channel", "reco2dur")
+BY_FILE = (CTM_NAMES, "reco2dur")
 BY_SPEAKER = ("spk2gender", "cmvn.scp")
 
 Table = dict[str, tuple[str, str]]  # from each line's id to its place and the rest of the line
@@ -55,6 +58,7 @@ def read(path: Path, require_text: bool) -> Manifest:
     ids = list(utterances)
 
     def subset(name: str, chosen: Rows, _: Path) -> dict[str, str]:
+        refuse_choices(chosen, f"{path}: a Kaldi directory", ["track"])
         written = _subset({ids[i]: row for i, row in chosen.items()}, tables)
         return {f"{name}/{table}": _text(values) for table, values in written.items()}
 
@@ -95,9 +99,27 @@ def _utterances(audio_list: Path, tables: dict[str, Table]) -> dict[str, Recordi
         key: Recording(_audio(rest, roots, source), "", source=source)
         for key, (source, rest) in _table(audio_list).items()
     }
+    files |= _named_for_ctm(files, tables.get(CTM_NAMES, {}))
     if "segments" not in tables:
         return files
     return {key: _segment(rest, files, source) for key, (source, rest) in tables["segments"].items()}
+
+
+def _named_for_ctm(files: dict[str, Recording], table: Table) -> dict[str, Recording]:
+    """Returns the table's files with their names. Where two sides of a call share one file, each gets its channel."""
+    names = {}
+    sides = defaultdict(set)
+    for key, (source, rest) in table.items():
+        if len(fields := rest.split()) != 2:
+            raise InputError(f"{source}: {len(fields) + 1} fields. Write: recording file channel.")
+        if key in files:
+            names[key] = fields[0], fields[1]
+            sides[files[key].path].add(fields[1])
+    named = {}
+    for key, name in names.items():
+        channel = SIDES.get(name[1].upper()) if len(sides[files[key].path]) > 1 else None
+        named[key] = replace(files[key], ctm_name=name, channel=channel)
+    return named
 
 
 def _table(path: Path) -> Table:
@@ -128,8 +150,8 @@ def _segment(line: str, files: dict[str, Recording], source: str) -> Recording:
         raise InputError(f"{source}: no audio for {file!r}. Add it to {AUDIO_LIST}.")
     to_the_end = parse_number(end) == -1
     offset, duration = parse_part(start, "", "" if to_the_end else end, source)
-    channel = _channel(fields[3], source) if len(fields) == 4 else None
-    return Recording(files[file].path, "", offset=offset, duration=duration, source=source, channel=channel)
+    channel = _channel(fields[3], source) if len(fields) == 4 else files[file].channel
+    return replace(files[file], offset=offset, duration=duration, source=source, channel=channel)
 
 
 def _channel(cell: str, source: str) -> int:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from sphinx_confidence.formats.corpora.fields import Manifest, Rows, absolute, audio_path, split_id
+from sphinx_confidence.formats.corpora.fields import CHOICES, Manifest, Rows, absolute, audio_path, split_id
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.formats.suffixes import AUDIO_SUFFIXES
 from sphinx_confidence.formats.textfile import read_lines
@@ -41,8 +41,8 @@ def _subset(name: str, chosen: Rows, _: Path) -> dict[str, str]:
     lines = []
     for row in chosen.values():
         fields = {"id": row.path.stem, "audio_filepath": absolute(row.path), "text": row.text, "speaker": row.speaker}
-        channel = {} if row.channel is None else {"channel_selector": row.channel}
-        lines.append(json.dumps(fields | channel, ensure_ascii=False) + "\n")
+        choices = {name: getattr(row, key) for key, name in CHOICES.items() if getattr(row, key) is not None}
+        lines.append(json.dumps(fields | choices, ensure_ascii=False) + "\n")
     return {f"{name}.jsonl": "".join(lines)}
 
 

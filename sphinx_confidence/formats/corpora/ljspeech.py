@@ -7,7 +7,7 @@ from itertools import dropwhile
 from pathlib import Path
 
 from sphinx_confidence.errors import InputError
-from sphinx_confidence.formats.corpora.fields import Manifest, Rows, audio_path, plain_name, refuse_channel
+from sphinx_confidence.formats.corpora.fields import Manifest, Rows, audio_path, plain_name, refuse_choices
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.formats.suffixes import AUDIO_SUFFIXES
 from sphinx_confidence.formats.textfile import read_lines
@@ -40,7 +40,7 @@ def read(path: Path, require_text: bool) -> Manifest:
 
     def subset(name: str, chosen: Rows, _: Path) -> dict[str, str]:
         """The ids stay as they are, since trainers find the audio by them."""
-        refuse_channel(chosen, f"{path}: LJSpeech's format")
+        refuse_choices(chosen, f"{path}: LJSpeech's format")
         return {name + path.suffix: "".join(lines[i][1] + "\n" for i in chosen)}
 
     return Manifest(rows, subset)

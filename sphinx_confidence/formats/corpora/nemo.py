@@ -7,10 +7,13 @@ from typing import Any
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.corpora.fields import (
     CHANNEL,
+    CHOICES,
     Manifest,
     Rows,
     audio_path,
+    new_choices,
     parse_part,
+    parse_track,
     part_in,
     path_from,
     time_columns,
@@ -32,13 +35,13 @@ def read(path: Path, require_text: bool) -> Manifest:
     rows = [_recording(_parse(line, source), folders, require_text, shares_files, source) for source, line in lines]
 
     def subset(name: str, chosen: Rows, folder: Path) -> dict[str, str]:
-        moved = (_moved(lines[i][1], row, row.channel != rows[i].channel, folder) for i, row in chosen.items())
+        moved = (_moved(lines[i][1], row, new_choices(row, rows[i]), folder) for i, row in chosen.items())
         return {name + path.suffix: "".join(line + "\n" for line in moved)}
 
     return Manifest(rows, subset)
 
 
-def _moved(line: str, row: Recording, has_new_channel: bool, folder: Path) -> str:
+def _moved(line: str, row: Recording, choices: dict[str, int], folder: Path) -> str:
     """Returns the line as it must read in the folder."""
     fields = json.loads(line)
     keys = {key.strip().lower(): key for key, value in fields.items() if value is not None}
@@ -46,8 +49,7 @@ def _moved(line: str, row: Recording, has_new_channel: bool, folder: Path) -> st
     if row.tables:
         files[keys["text_filepath"]] = row.tables[0]
     moved = fields | {key: path_from(folder, str(fields[key]), file) for key, file in files.items()}
-    if has_new_channel:
-        moved[keys.get("channel_selector", "channel_selector")] = row.channel
+    moved |= {keys.get(CHOICES[key], CHOICES[key]): number for key, number in choices.items()}
     return line if moved == fields else json.dumps(moved, ensure_ascii=False)
 
 
@@ -72,7 +74,8 @@ def _recording(
         text = _text_in(tables[0], source) if require_text else ""
     speaker = _field(row, "speaker", source) or None
     offset, duration = _part(row, shares_files, source)
-    return Recording(audio, text, speaker, offset, duration, source, tables, _channel(row))
+    track = parse_track(_field(row, CHOICES["track"], source), source)
+    return Recording(audio, text, speaker, offset, duration, source, tables, _channel(row), track)
 
 
 def _part(row: dict[str, Any], shares_files: bool, source: str) -> tuple[float, float | None]:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path, PurePosixPath
 
 from sphinx_confidence.errors import InputError
-from sphinx_confidence.formats.corpora.fields import Manifest, Rows, audio_path, refuse_channel, spoken_words
+from sphinx_confidence.formats.corpora.fields import Manifest, Rows, audio_path, refuse_choices, spoken_words
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.formats.suffixes import AUDIO_SUFFIXES
 from sphinx_confidence.formats.textfile import read_lines
@@ -46,7 +46,7 @@ def read(path: Path, require_text: bool) -> Manifest:
 
     def subset(name: str, chosen: Rows, _: Path) -> dict[str, str]:
         """The ids stay as they are, since SphinxTrain finds its audio by them."""
-        refuse_channel(chosen, f"{path}: SphinxTrain's files")
+        refuse_choices(chosen, f"{path}: SphinxTrain's files")
         files = {IDS: ids, TEXTS: texts}
         return {f"{name}.{suffix}": "".join(lines[i][1] + "\n" for i in chosen) for suffix, lines in files.items()}
 

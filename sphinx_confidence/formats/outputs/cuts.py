@@ -24,6 +24,8 @@ def write(transcript: Transcript, out: TextIO) -> None:
     audio: dict[str, Any] = {"audio_filepath": str(transcript.path.absolute())}
     if transcript.channel is not None:
         audio["channel_selector"] = transcript.channel
+    if transcript.track is not None:
+        audio["sound_track"] = transcript.track
     for result in transcript.results:
         for row in _rows(result, transcript.name):
             out.write(json.dumps(audio | row, ensure_ascii=False) + "\n")

@@ -9,7 +9,7 @@ from sphinx_confidence.formats.transcript import Transcript
 
 def write(transcript: Transcript, out: TextIO) -> None:
     file = _file_id(transcript)
-    channel = str((transcript.channel or 0) + 1)  # CTM counts from 1
+    channel = transcript.ctm_channel or str((transcript.channel or 0) + 1)  # CTM counts from 1
     for result in transcript.results:
         spoken = sorted((word for word in result.words if word.mark != "skipped"), key=lambda word: word.start)
         write_ctm((CtmWord(file, channel, w.start, w.end - w.start, w.word, number(w.confidence)) for w in spoken), out)

@@ -211,7 +211,8 @@ def _pcm(path: Path, transcript: Transcript) -> Iterator[bytearray]:
 
     size = CLIP_SECONDS * BYTES_PER_SECOND
     pending = bytearray()
-    for block in stream_audio(path, RATE, transcript.offset, transcript.duration, channel=transcript.channel):
+    sound = {"channel": transcript.channel, "track": transcript.track}
+    for block in stream_audio(path, RATE, transcript.offset, transcript.duration, **sound):
         pending += block.tobytes()
         while len(pending) >= size:
             yield pending[:size]
@@ -242,6 +243,7 @@ def write(transcript: Transcript, out: TextIO) -> None:
         "title": title,
         "audioFile": title if transcript.path and transcript.path.is_file() else "",
         "channel": transcript.channel,
+        "track": transcript.track,
         "thresholds": asdict(layout.thresholds),
         "items": [vars(item) for item in items],
     }

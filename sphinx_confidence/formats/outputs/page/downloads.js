@@ -58,6 +58,7 @@ function asManifest() {
   const rows = complete.map((paragraph) => ({
     audio_filepath: path,
     channel_selector: page.channel ?? undefined,
+    sound_track: page.track ?? undefined,
     offset: paragraph.start,
     duration: Number((paragraph.end - paragraph.start).toFixed(3)),
     text: joined(spokenItems(paragraph)),
