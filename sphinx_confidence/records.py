@@ -70,6 +70,7 @@ class Explanation:
 
     rules: tuple[FiredRule, ...]
     reasons: tuple[Reason, ...]
+    baseline: float | None = None  # log odds; with the reasons' effects, it adds up to those of the confidence
 
 
 @dataclass(frozen=True)

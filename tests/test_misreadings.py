@@ -1,11 +1,11 @@
 """Which of a learner's words the networks may learn from. The speech is synthetic."""
 
 import soundfile
+from sphinx_confidence.training.misreadings import without_misread_words
 from voice_task import needs_flite, scene
 
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.training.forced import UNLABELLED, force_align
-from sphinx_confidence.training.misreadings import without_misread_words
 from sphinx_confidence.trials.cache import Cache
 from sphinx_confidence.trials.trial import Trial
 

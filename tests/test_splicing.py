@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from sphinx_confidence.training.networks.splicing import Segments
 
 from sphinx_confidence.training.forced import UNLABELLED
-from sphinx_confidence.training.networks.splicing import Segments
 
 PAUSE = 0
 

@@ -19,7 +19,6 @@ from sphinx_confidence.options import split_options
 from sphinx_confidence.records import Mode, Result
 from sphinx_confidence.scoring.aligned import Reading, aligned_result, heard_asides
 from sphinx_confidence.scoring.scorer import Scorer
-from sphinx_confidence.search.scores import gaussian_posteriors
 from sphinx_confidence.snapshot import Snapshot
 
 LONGEST_HOURS = 12
@@ -77,16 +76,14 @@ def _hear(config: Mapping[str, Any], scorer: Scorer, samples: Samples) -> Readin
     )
     neighbours = len(mdef.names) if network else 0
     heads = [np.empty((frames, size), np.float16) for size in (len(mdef.base_senones), neighbours, neighbours)]
+    heads.append(np.empty(frames, np.float16))
     wholes: list[Floats] = [log_mel, cepstra, phones, *heads]
     edges = np.linspace(0, frames, -(-frames // BLOCK) + 1).astype(int).tolist()
     for start, end in zip(edges, edges[1:], strict=False):
         first = max(start - MARGIN, 0)
         audio = samples[bank.samples_under(slice(first, end + MARGIN + 1))]
         block = wordless_snapshot(config, bank, audio, Mode.ALIGN)
-        if network:
-            posteriors = network.posteriors(block.log_mel, audio)
-        else:
-            posteriors = gaussian_posteriors(scorer.acoustic, block.cepstra)
+        posteriors = scorer.posteriors(block)
         made = (block.log_mel, block.cepstra, posteriors.phones(mdef.states_per_phone), *vars(posteriors).values())
         for whole, part in zip(wholes, made, strict=True):
             whole[start:end] = part[start - first : end - first]

@@ -1,7 +1,6 @@
 """The drop-in decoder, and the stock convenience classes on top of it."""
 
 import logging
-from dataclasses import replace
 from typing import Any
 
 import pocketsphinx
@@ -164,8 +163,6 @@ class Assessor(Observer):
         if scorer:
             with without_confidences():
                 snapshot = self.snapshot(tokens)
-                if scorer.needs_samples and snapshot.samples is None:  # the caller fed cepstra
-                    scorer = Scorer(self.config, replace(self.options, network=None, confidence_model=None))
                 search = self.second_search(scorer.acoustic.mdef, scorer.model.instruments.common_words)
                 return scorer.examine(snapshot, search)
         return None

@@ -111,7 +111,7 @@ def fit(examples: Iterable[Analysed]) -> DisfluencyModel:
         raise InputError("too few recordings to fit on. Give ten minutes or more of transcribed speech.")
     unprompted = _shifted(_classifiers([case for case in cases if not case.reading]), UNPROMPTED_CAUTION)
     prompted = _shifted(_classifiers([case for case in cases if case.reading]), PROMPTED_CAUTION)
-    return DisfluencyModel(unprompted, prompted, words / syllables, default_analyser().network.layers.digest)
+    return DisfluencyModel(unprompted, prompted, words / syllables, default_analyser().network.digest)
 
 
 def cases_of(example: Analysed) -> list[Case]:

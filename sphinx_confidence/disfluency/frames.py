@@ -140,7 +140,9 @@ def analyse(blocks: Iterable[Samples], analyser: Analyser) -> Frames:
     start = 0
     for piece in pieces:
         first = max(start - MARGIN, 0)
-        states = analyser.network.posteriors(cleaned[first : start + len(piece) + MARGIN], None).states
+        states = analyser.network.posteriors(
+            cleaned[first : start + len(piece) + MARGIN], samples[first * HOP :]
+        ).states
         voice = track_pitch(samples[start * HOP : (start + len(piece) + 2) * HOP], RATE, len(piece))
         windows.append((*_window(piece, states[start - first :][: len(piece)], names), *voice))
         start += len(piece)

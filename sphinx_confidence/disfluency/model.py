@@ -82,7 +82,7 @@ def read_model(path: Path) -> DisfluencyModel:
 def read_model_for(network: PhoneNetwork, path: Path) -> DisfluencyModel:
     """A model that was fitted with another network still works, though less well."""
     model = read_model(path)
-    if model.fitted_with != network.layers.digest:
+    if model.fitted_with != network.digest:
         _warn_once(path)
     return model
 

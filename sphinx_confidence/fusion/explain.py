@@ -1,10 +1,12 @@
 """Fuzzy rules in words, and one word's confidence in terms of them."""
 
+import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from sphinx_confidence.arrays import Floats, sigmoid
+from sphinx_confidence.arrays import Floats, logit, sigmoid
 from sphinx_confidence.fusion.paper import CONDITIONS, OUTPUTS, PaperFis
 from sphinx_confidence.fusion.sugeno import Sugeno
 from sphinx_confidence.measures.catalogue import MEASURES
@@ -49,9 +51,23 @@ def explain(system: Sugeno | PaperFis, measures: Mapping[str, Floats]) -> list[E
         Explanation(
             _fired(names, strengths[i], outputs[i]),
             _reasons(measures, i, {system.inputs[j]: float(effects[j]) for j in np.argsort(-np.abs(effects))}),
+            baseline=float(strengths[i] @ system.offsets),
         )
         for i, effects in enumerate(strengths @ system.slopes * values)
     ]
+
+
+def with_limit(explanation: Explanation | None, confidence: float) -> Explanation | None:
+    """The explanation with one more reason, if the confidence is lower than the fuzzy system has made it."""
+    if not explanation or explanation.baseline is None:
+        return explanation
+    fused = explanation.baseline + sum(reason.effect or 0.0 for reason in explanation.reasons)
+    if math.isclose(confidence, sigmoid(np.array(fused)), abs_tol=1e-9):
+        return explanation
+    odds = float(logit(np.array(confidence), margin=1e-9))
+    limit = Reason("limit", MEASURES["limit"].meaning, odds, odds - fused)
+    reasons = sorted((*explanation.reasons, limit), key=lambda reason: -abs(reason.effect or 0.0))
+    return replace(explanation, reasons=tuple(reasons))
 
 
 def shown_value(reason: Reason) -> str:

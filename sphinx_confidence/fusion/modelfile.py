@@ -25,7 +25,7 @@ from sphinx_confidence.options import models_folder
 from sphinx_confidence.records import Mode, SpanModel
 from sphinx_confidence.search.weighing import SCORES
 
-FORMAT = 2
+FORMAT = 3
 MAX_BYTES = 256 << 20  # unpacked
 DAMAGE = (ValueError, KeyError, IndexError, TypeError, AttributeError, EOFError, MemoryError, OverflowError, OSError)
 DAMAGE_TO_ARCHIVE = (zipfile.BadZipFile, zlib.error, RuntimeError, SyntaxError, TokenError)
@@ -43,7 +43,7 @@ def write_model(model: ConfidenceModel, file: BinaryIO) -> None:
         "language_signature": instruments.language_signature,
         "network": instruments.network and describe_network(instruments.network),
         "paper": asdict(model.paper),
-        "fitted_with": instruments.network and instruments.network.layers.digest,
+        "fitted_with": instruments.network and instruments.network.digest,
         "modes": {mode: _describe_mode(fitted) for mode, fitted in model.modes.items()},
         "corrected": {mode: _describe_mode(fitted) for mode, fitted in model.corrected.items()},
         "baselines": {
@@ -108,7 +108,7 @@ def _model(description: dict[str, Any], archive: Any) -> ConfidenceModel:
         require(len(peaks) == len(terms) and (np.diff(peaks) > 0).all(), "bad breakpoints")
     network = parse_network(description["network"], archive) if description["network"] else None
     if network and "fitted_with" in description:
-        require(description["fitted_with"] == network.layers.digest, "its fusions belong to another network")
+        require(description["fitted_with"] == network.digest, "its fusions belong to another network")
     instruments = Instruments(
         likelihoods,
         durations,

@@ -12,6 +12,8 @@ LONGEST = 12  # phones
 FARTHEST = 2  # phones changed, added or dropped
 NO_PHONE = 255
 ALIKE_WORDS = 14000  # pronunciations
+SHORT_WORD = 3  # phones
+FUNCTION_WORDS = 40  # pronunciations
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,13 @@ def commonest(common: CommonWords) -> CommonWords:
     if len(common.words) <= ALIKE_WORDS:
         return common
     return common.only(common.log_probs >= np.partition(common.log_probs, -ALIKE_WORDS)[-ALIKE_WORDS])
+
+
+@lru_cache(maxsize=4)
+def function_words(common: CommonWords) -> CommonWords:
+    """The commonest short words, which a text most easily leaves out."""
+    log_probs = np.where(common.sizes <= SHORT_WORD, common.log_probs, -np.inf)
+    return common.only(log_probs > np.sort(log_probs)[-FUNCTION_WORDS - 1 :][0])
 
 
 @lru_cache(maxsize=4096)

@@ -62,8 +62,10 @@ OF_UTTERANCE = (
 )
 OF_WORST_WORD = (
     *("worst_slip_margin", "worst_addition_margin", "likely_alike_margin", "omission_margin"),
-    *("net_total_ratio", "worst_stretch"),
+    *("net_total_ratio", "worst_stretch", "insertion_margin", "ending_margin"),
 )
+OF_WORST_TAGGED = ("worst_slip_margin", "alike_margin", "likely_alike_margin", "net_total_ratio", "net_worst")
+OF_ANY_WORD = ("broken_off", "cut_start", "cut_end")
 OF_INSERTION = (
     *("log_phones", "log_frames", "net_speech", "run_words"),
     *("confidence", "previous_confidence", "next_confidence"),
@@ -148,7 +150,13 @@ MEASURES = {
         sound_outside=("sound outside the words", units.LOG1P_FIVE_FRAMES),
     ),
     **_group({Group.CONTEXT, Group.NETWORK}, False, net_outside=("speech outside the words", units.LOG1P_FIVE_FRAMES)),
-    **_group({Group.NETWORK}, False, worst_stretch=("network's worst 150 ms", units.SQUASHED)),
+    **_group(
+        {Group.NETWORK},
+        False,
+        worst_stretch=("network's worst 150 ms", units.SQUASHED),
+        cut_start=("loudness of the word where the recording starts", units.SHARE),
+        cut_end=("loudness of the word where the recording stops", units.SHARE),
+    ),
     **_group(
         {Group.CONTEXT, Group.NETWORK},
         False,
@@ -167,6 +175,9 @@ MEASURES = {
         alike_margin=("lead over a word that sounds alike", units.SQUASHED),
         likely_alike_margin=("lead over a frequent word that sounds alike", units.SQUASHED),
         omission_margin=("lead over no word at all", units.SQUASHED),
+        insertion_margin=("lead over one more short word", units.SQUASHED),
+        ending_margin=("lead over the word broken off", units.SQUASHED),
+        broken_off=("evidence that the word was broken off", units.LOG1P_SCORE),
     ),
     **_lattice("second", "second search", {Group.LATTICE, Group.NETWORK, Group.SEARCH}, False),
     **_group(
@@ -187,6 +198,13 @@ MEASURES = {
         log_tags=("number of tags", units.LOG1P_COUNT),
         grammar_fit=("fit of the grammar's best sentence", units.SQUASHED),
         harmless_doubt=("posterior of other words with the same tags", units.SHARE),
+        acted_on="word has a tag, or none has",
+        brief_background=("evidence for a soft word outside the command", units.LOG1P_SCORE),
+        stock_agrees="PocketSphinx has the same word",
+        stock_lead=("Gaussians' preference for PocketSphinx's word", units.SQUASHED),
+        stock_same_meaning="PocketSphinx has the same sentence, or the same tags",
+        stock_sentence_posterior=("posterior of PocketSphinx's other sentence", units.LOG_ODDS),
+        stock_sentence_lead=("Gaussians' preference for PocketSphinx's other sentence", units.SQUASHED),
     ),
     **_group(
         {Group.NETWORK, Group.RIVALS},
@@ -219,6 +237,8 @@ MEASURES = {
         all_words=("product of the words' confidences", units.LOG_ODDS),
         least_confidence=("confidence of the most doubtful word", units.LOG_ODDS),
         least_long_confidence=("confidence of the most doubtful long word", units.LOG_ODDS),
+        least_tagged_confidence=("confidence of the most doubtful tagged word", units.LOG_ODDS),
+        limit=("limit from a tie in the grammar, from silence, or from the rest of a number", units.LOG_ODDS),
         short_run=("shortness of this run of errors", units.LOG_FACTOR),
     ),
 }
@@ -231,6 +251,8 @@ MEASURES |= {
         ("next", "next word", OF_NEIGHBOURS),
         ("utterance", "all words", OF_UTTERANCE),
         ("least", "worst word", OF_WORST_WORD),
+        ("least_tagged", "worst tagged word", OF_WORST_TAGGED),
+        ("most", "any word", OF_ANY_WORD),
     )
     for name in names
 }

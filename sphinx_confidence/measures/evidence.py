@@ -15,8 +15,8 @@ from sphinx_confidence.measures.context import language_measures, neighbour_meas
 from sphinx_confidence.measures.hearing import Hearing
 from sphinx_confidence.measures.instruments import Instruments, Language, Search
 from sphinx_confidence.measures.lattice import lattice_measures
-from sphinx_confidence.measures.leftovers import leftover_measures
-from sphinx_confidence.measures.opinion import dictation_measures, grammar_measures
+from sphinx_confidence.measures.leftovers import brief_background, cut_measures, leftover_measures
+from sphinx_confidence.measures.opinion import WordSpans, dictation_measures, grammar_measures, stock_measures
 from sphinx_confidence.measures.posteriors import network_measures
 from sphinx_confidence.measures.rivals import Rivals, find_rivals, rival_measures
 from sphinx_confidence.search.edits import Units
@@ -42,14 +42,27 @@ class Evidence:
 
 
 def gather(
-    model: AcousticModel, instruments: Instruments, snapshot: Snapshot, search: Search, hearing: Hearing | None
+    model: AcousticModel,
+    instruments: Instruments,
+    snapshot: Snapshot,
+    search: Search,
+    hearing: Hearing | None,
+    stock: Snapshot | None = None,
 ) -> Evidence:
-    """`hearing` is None without a network."""
+    """`hearing` is None without a network. `stock` has the decoder's own words, if these are the second search's."""
     names = [base_word(token.word) for token in snapshot.words]
     evidence = _from_the_decoder(model, instruments, snapshot, names)
     if hearing:
         evidence = _with_the_network(evidence, model, instruments, hearing, names)
         evidence = _with_the_second_search(evidence, search, hearing, names)
+        evidence = replace(
+            evidence, words=evidence.words | cut_measures(evidence.lexical, snapshot.log_mel, hearing.speech)
+        )
+    if stock and hearing and hearing.opinion and isinstance(search, GrammarSearch):
+        own = _spans(evidence, names)
+        other = _stock_spans(model, instruments, replace(stock, cepstra=snapshot.cepstra), own)
+        of_words, of_all = stock_measures(hearing.opinion, search.grammar, own, other)
+        evidence = replace(evidence, words=evidence.words | of_words | _repeated(of_all, len(names)))
     measures, words = evidence.words, evidence.lexical
     speech = hearing.speech if hearing else None
     overall = utterance_measures(measures, words, snapshot.log_mel, snapshot.cepstra, speech)
@@ -106,9 +119,23 @@ def _with_the_second_search(evidence: Evidence, search: Search, hearing: Hearing
         measures = dictation_measures(opinion, names, words, evidence.words["net_entropy"])
         return replace(evidence, words=evidence.words | measures)
     measures, overall = grammar_measures(opinion, search.grammar, names, words, hearing.speech)
+    overall["brief_background"] = brief_background(words, hearing.posteriors.background)
     measures |= _repeated(overall, len(names))
     sentences = sentence_candidates(opinion, search.grammar, names)
     return replace(evidence, words=evidence.words | measures, other_sentences=sentences)
+
+
+def _stock_spans(model: AcousticModel, instruments: Instruments, stock: Snapshot, own: WordSpans) -> WordSpans | None:
+    """The decoder's words. They are scored only if they differ from `own`."""
+    names = [base_word(token.word) for token in stock.words]
+    if names == own.names:
+        return own
+    return _spans(_from_the_decoder(model, instruments, stock, names), names) if names else None
+
+
+def _spans(evidence: Evidence, names: list[str]) -> WordSpans:
+    words = evidence.lexical
+    return WordSpans(names, words.starts, words.starts + words.lengths, evidence.words["lsr"])
 
 
 def _repeated(overall: dict[str, float], count: int) -> Measures:

@@ -7,7 +7,7 @@ import numpy as np
 from sphinx_confidence.arrays import Floats, Ints, logit
 from sphinx_confidence.measures.acoustic import Measures
 from sphinx_confidence.measures.alternatives import Candidates
-from sphinx_confidence.measures.catalogue import OF_INSERTION, OF_WORST_WORD
+from sphinx_confidence.measures.catalogue import OF_ANY_WORD, OF_INSERTION, OF_WORST_TAGGED, OF_WORST_WORD
 
 EDGE = 0.9  # the utterance's edge ends a run of errors much as a sure word does
 NEAR = 3  # words; one unknown word seldom spoils more
@@ -68,6 +68,11 @@ def utterance_inputs(measures: Measures, confidences: Floats) -> Measures:
     }
     matters = harmless <= max(HARMLESS, harmless.min())
     inputs |= {f"least_{name}": measures[name][matters].min() for name in OF_WORST_WORD if name in measures}
+    inputs |= {f"most_{name}": measures[name].max() for name in OF_ANY_WORD if name in measures}
+    if "acted_on" in measures:  # many right words must not outvote the one value that is wrong
+        tagged = measures["acted_on"] > 0
+        inputs["least_tagged_confidence"] = logit(sure[tagged].min())
+        inputs |= {f"least_tagged_{name}": measures[name][tagged].min() for name in OF_WORST_TAGGED if name in measures}
     return {name: values[:1] for name, values in measures.items()} | {
         name: np.array([value]) for name, value in inputs.items()
     }

@@ -9,6 +9,8 @@ from sphinx_confidence.measures.acoustic import Measures
 SYLLABLE = 15  # frames
 LONGEST_BREAK = 30  # frames of pause inside one stretch of extra speech
 LEAST_SPEECH = 12  # frames
+BRIEF = 50  # frames of background speech that could be one soft word of the speaker's
+LOUD_RANGE = 4.0  # nats below a word's peak, within which its end is loud
 FRINGE = 3  # frames beside a word that belong to it
 
 
@@ -32,6 +34,23 @@ def leftover_measures(words: Lexical, mismatch: Floats, speech: Floats) -> tuple
         "speech_left_over": float(np.log1p(np.maximum(-fit - 1, 0) @ _outside(words, len(speech)) / 5)),
     }
     return of_words, overall
+
+
+def brief_background(words: Lexical, background: Floats) -> float:
+    """A score that is high for about a word of background speech, and low for none and for talk that goes on."""
+    frames = _outside(words, len(background)) @ background
+    return float(np.log1p(frames * np.exp(-((frames / BRIEF) ** 2) / 2) / 5))
+
+
+def cut_measures(words: Lexical, log_mel: Floats, speech: Floats) -> Measures:
+    """[word]: how loud the recording still is where it stops in that word, and already is where it starts in it."""
+    level = log_mel.mean(axis=1)
+    peaks = np.maximum.reduceat(level[words.frames], _firsts(words))
+    at_start, at_end = words.starts <= FRINGE, words.starts + words.lengths >= len(level) - FRINGE
+    return {
+        name: touches * speech[frames].mean() * np.clip(1 + (level[frames].max() - peaks) / LOUD_RANGE, 0, 1)
+        for name, touches, frames in (("cut_start", at_start, slice(2)), ("cut_end", at_end, slice(-2, None)))
+    }
 
 
 def extra_speech(spans: Ints, speech: Floats) -> list[tuple[int, int]]:

@@ -1,20 +1,32 @@
 """How the words stand with the second search: among the lattice's other words, or the grammar's other sentences."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from difflib import SequenceMatcher
 
 import numpy as np
 
 from sphinx_confidence.acoustics.alignment import Lexical
-from sphinx_confidence.arrays import Floats, by_frame, group_means, logit, squash
+from sphinx_confidence.arrays import Floats, Ints, by_frame, group_means, logit, squash
 from sphinx_confidence.measures.acoustic import Measures
 from sphinx_confidence.measures.lattice import lattice_measures
 from sphinx_confidence.search.grammars import Grammar
 from sphinx_confidence.search.opinion import Opinion, Words
 
 AROUND = 15  # frames; the words in an unknown one's place seldom share its edges
+LEAD_SCALE = 20.0  # nats of the Gaussians' likelihood, summed over frames
 
 Meaning = tuple[str, ...] | None
+
+
+@dataclass(frozen=True, eq=False)
+class WordSpans:
+    """One search's words in time, with the LSR that the Gaussians give each."""
+
+    names: list[str]
+    starts: Ints
+    ends: Ints
+    lsr: Floats
 
 
 def dictation_measures(opinion: Opinion, names: list[str], words: Lexical, entropy: Floats) -> Measures:
@@ -50,12 +62,39 @@ def grammar_measures(
     harmless = np.zeros(len(names))
     for sentence, share in same.items():
         harmless += share * _differing(names, sentence)
+    tags = grammar.parse(names) or ()
+    acted_on = np.full(len(names), float(not any(tag.first <= tag.last for tag in tags)))
+    for tag in tags:
+        acted_on[tag.first : tag.last + 1] = 1
     overall = {
         "meaning_posterior": float(logit(np.array(sum(same.values())))),
-        "log_tags": float(np.log1p(len(grammar.parse(names) or ()))),
+        "log_tags": float(np.log1p(len(tags))),
         "grammar_fit": float(squash(opinion.fits.sum() / (speech.sum() + 10))),
     }
-    return lattice_measures(opinion.links, names, words, "grammar") | {"harmless_doubt": harmless}, overall
+    measures = lattice_measures(opinion.links, names, words, "grammar")
+    return measures | {"harmless_doubt": harmless, "acted_on": acted_on}, overall
+
+
+def stock_measures(
+    opinion: Opinion, grammar: Grammar, own: WordSpans, stock: WordSpans | None
+) -> tuple[Measures, dict[str, float]]:
+    """How the second search's words stand against PocketSphinx's, by each side's scores: of the words, and overall."""
+    agrees, leads, share = np.zeros(len(own.names)), np.zeros(len(own.names)), 0.0
+    is_same = stock is not None and meaning(grammar, stock.names) == meaning(grammar, own.names)
+    if stock:
+        overlaps = np.minimum(own.ends[:, None], stock.ends) - np.maximum(own.starts[:, None], stock.starts)
+        overlaps = np.maximum(overlaps, 0)
+        agrees = (overlaps * np.equal.outer(own.names, stock.names)).any(axis=1).astype(float)
+        leads = (1 - agrees) * (overlaps * (stock.lsr - own.lsr[:, None])).sum(axis=1)
+    if stock and not is_same:
+        other = meaning(grammar, stock.names)
+        share = sum(share for sentence, share in opinion.sentences.items() if meaning(grammar, sentence) == other)
+    overall = {
+        "stock_same_meaning": float(is_same),
+        "stock_sentence_posterior": float(logit(np.array(share))),
+        "stock_sentence_lead": float(squash(leads.sum() * (share > 0) / LEAD_SCALE)),
+    }
+    return {"stock_agrees": agrees, "stock_lead": squash(leads / LEAD_SCALE)}, overall
 
 
 def meaning(grammar: Grammar, words: Sequence[str]) -> Meaning:

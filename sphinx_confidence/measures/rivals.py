@@ -6,8 +6,8 @@ import numpy as np
 
 from sphinx_confidence.acoustics.alignment import Lexical
 from sphinx_confidence.acoustics.mdef import ModelDefinition
-from sphinx_confidence.arrays import Floats, Ints, squash
-from sphinx_confidence.lexicon.common import NO_PHONE, CommonWords, sound_alikes
+from sphinx_confidence.arrays import Floats, Ints, distinct, squash
+from sphinx_confidence.lexicon.common import NO_PHONE, CommonWords, function_words, sound_alikes
 from sphinx_confidence.measures.acoustic import Measures
 from sphinx_confidence.search.edits import IMPOSSIBLE, Edit, Units, edit_gains
 from sphinx_confidence.search.scores import FrameScores
@@ -15,6 +15,8 @@ from sphinx_confidence.search.scores import FrameScores
 CHANGES = 3  # phones that are tried in each phone's place
 ADDITIONS = 2  # and before each phone
 ALIKES = 6  # words that are tried in each word's place
+INSERTIONS = 2  # short words that are tried between two words
+LONGEST_ENDING = 3  # phones that a word before a pause is tried without
 NAT = 10.0  # about as much of the frame scores is worth one nat of probability
 USUAL_SLIP = -3.0  # the log rate of a slip that needs no allowance either way
 
@@ -42,6 +44,8 @@ class Rivals:
     units: Units
     alikes: list[list[SoundAlike]]  # [word]
     omission_gains: Floats  # [word]
+    insertion_gains: Floats  # [word]: of the best short word before or after it
+    ending_gains: Floats  # [word]: of breaking it off, if a pause follows
 
 
 def find_rivals(
@@ -80,8 +84,18 @@ def find_rivals(
     edits += [(first, last, ()) for first, last in zip(firsts, lasts, strict=True)]
     for first, last, chosen in zip(firsts, lasts, entries, strict=True):
         edits += [(first, last, common.pronunciation(entry)) for entry in chosen if common]
-    counts = np.cumsum([changed_to.size + len(own), added.size, len(firsts)])
-    changes, additions, omissions, others = np.split(edit_gains(scores, units, edits, mdef), counts)
+    joints = distinct(np.array(firsts), np.array(lasts))
+    insertions = _insertions(common, joints, masses(units.starts[joints] - 12, units.starts[joints] + 12))
+    endings = [
+        (last - dropped, last, ())
+        for first, last in zip(firsts, lasts, strict=True)
+        for dropped in range(1, min(LONGEST_ENDING + 1, last - first))
+        if units.phones[last] == mdef.silence
+    ]
+    counts = np.cumsum([changed_to.size + len(own), added.size, len(firsts), sum(map(len, entries)), len(insertions)])
+    gains_by_kind = np.split(edit_gains(scores, units, [*edits, *insertions, *endings], mdef), counts)
+    changes, additions, omissions, others, inserted, ended = gains_by_kind
+    inserted, ended = _best_by_end(insertions, inserted, units), _best_by_end(endings, ended, units)
 
     changed_to = np.column_stack([changed_to, np.full(len(own), len(mdef.names))])
     slips = Slips(changed_to, changes.reshape(changed_to.shape), added, additions.reshape(added.shape))
@@ -90,7 +104,7 @@ def find_rivals(
         [SoundAlike(common.words[entry], next(gains), common.log_probs.item(entry)) for entry in chosen if common]
         for chosen in entries
     ]
-    return Rivals(slips, units, alikes, omissions)
+    return Rivals(slips, units, alikes, omissions, np.maximum(inserted[firsts], inserted[lasts]), ended[lasts])
 
 
 def rival_measures(rivals: Rivals, words: Lexical, names: list[str], slip_rates: Floats) -> tuple[Measures, Measures]:
@@ -125,6 +139,9 @@ def rival_measures(rivals: Rivals, words: Lexical, names: list[str], slip_rates:
         "alike_margin": _margin(alike),
         "likely_alike_margin": _margin(np.array(likely)),
         "omission_margin": _margin(rivals.omission_gains),
+        "insertion_margin": _margin(rivals.insertion_gains),
+        "ending_margin": _margin(rivals.ending_gains),
+        "broken_off": np.log1p(np.logaddexp(0, rivals.ending_gains / (NAT / 4))),
     }
     return measures, phones
 
@@ -132,6 +149,27 @@ def rival_measures(rivals: Rivals, words: Lexical, names: list[str], slip_rates:
 def _margin(gains: Floats) -> Floats:
     """Beyond some distance, a rival is simply out of the question."""
     return squash(np.minimum(-gains, 80) / (2 * NAT))
+
+
+def _insertions(common: CommonWords | None, joints: Ints, masses: Floats) -> list[Edit]:
+    """The short words whose phones the network heard best around each joint, for masses [joint, phone]."""
+    if not common:
+        return []
+    short = function_words(common)
+    heard = np.full((len(joints), NO_PHONE + 1), np.inf)
+    heard[:, : masses.shape[1]] = masses
+    ranks = np.log(heard[:, short.phones].min(axis=1).clip(0.01, 4)) + 0.3 * short.log_probs + 0.5 * short.sizes
+    chosen = np.argsort(-ranks, axis=1)[:, :INSERTIONS].tolist()
+    return [
+        (joint, joint, short.pronunciation(i)) for joint, own in zip(joints.tolist(), chosen, strict=True) for i in own
+    ]
+
+
+def _best_by_end(edits: list[Edit], gains: Floats, units: Units) -> Floats:
+    """[unit]: the best gain of the edits that end before it."""
+    best = np.full(len(units.phones), IMPOSSIBLE)
+    np.maximum.at(best, np.array([edit[1] for edit in edits], dtype=np.intp), gains)
+    return best
 
 
 def _likeliest_alikes(common: CommonWords, phones: tuple[int, ...], masses: Floats) -> list[int]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from sphinx_confidence.acoustics.networks.posteriors import Posteriors
 from sphinx_confidence.arrays import Floats
+from sphinx_confidence.fusion.explain import with_limit
 from sphinx_confidence.fusion.model import ModeModel
 from sphinx_confidence.lexicon.asides import Aside
 from sphinx_confidence.lexicon.readings import TextItem
@@ -75,6 +76,9 @@ def _result(scorer: Scorer, reading: Reading, items: Sequence[TextItem], path: S
     spans = np.array([(placed.step.start, placed.step.end) for placed in path], dtype=np.intp).reshape(-1, 2)
     extra = extra_speech_records(spans, reading.phones, scorer.acoustic.mdef, 0, rate)
     bare = Result(words, end=len(reading.phones) / rate, mode=Mode.ALIGN, extra_speech=extra, span_model=fitted.span)
+    # A frame is counted from the start of its window, but what it hears lies around the window's middle.
+    lag = (scorer.bank.frame_size - scorer.bank.frame_shift) / 2 / scorer.bank.samprate
+    bare = replace(bare.shifted(round(lag, 3)), start=0.0)
     confidences = [word.confidence for word in words if word.confidence is not None]
     if not confidences:
         return replace(bare, confidence=None, expected_accuracy=None, verdict=None)
@@ -148,8 +152,10 @@ def _as_one(words: Sequence[Word], fitted: ModeModel) -> Word:
     if len(words) == 1:
         return words[0]
     confidence = fitted.span([word.confidence or 0.0 for word in words])
+    doubtful = min(words, key=lambda word: word.confidence or 0.0)
     return replace(
-        min(words, key=lambda word: word.confidence or 0.0),
+        doubtful,
+        explanation=with_limit(doubtful.explanation, confidence),
         start=words[0].start,
         end=words[-1].end,
         confidence=confidence,

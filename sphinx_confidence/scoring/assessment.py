@@ -64,7 +64,7 @@ class Hit(Part):
         if examination and examination.scorer.options.correct:
             from sphinx_confidence.scoring import hits  # the search of texts would slow every start
 
-            self._check = hits.HitCheck(examination.scorer, self.words[0], self.stock)
+            self._check = hits.HitCheck(examination.scorer, self.words[0], self.stock, examination.hearing is not None)
 
     @property
     def checked(self) -> Scored | None:

@@ -8,7 +8,7 @@ import numpy as np
 from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.arrays import Floats, sigmoid
 from sphinx_confidence.errors import InputError
-from sphinx_confidence.fusion.explain import explain
+from sphinx_confidence.fusion.explain import explain, with_limit
 from sphinx_confidence.fusion.model import ModeModel, Target
 from sphinx_confidence.fusion.paper import PaperFis
 from sphinx_confidence.lexicon.text import base_word
@@ -107,7 +107,7 @@ class Fuser:
                 oov=bool(flags[i]) if options.flag_oov or options.generic_oov else None,
                 oov_score=None if oov_scores is None else float(oov_scores[i]),
                 phones=phones[i],
-                explanation=explanations[i],
+                explanation=with_limit(explanations[i], confidence),
                 alternatives=alternatives[i],
                 acoustic_cm=measures["acoustic_cm"].item(i),
                 duration_cm=measures["duration_cm"].item(i),

@@ -30,11 +30,12 @@ class HitCheck:
     scorer: Scorer
     token: Token
     stock: Scored  # from the hit's own frames
+    was_heard: bool  # by a network
     outcome: Scored | None = None  # None while more audio is needed
     _tries: int = 0
 
     def __post_init__(self) -> None:
-        can_align = Mode.ALIGN in self.scorer.corrected and self.scorer.model.instruments.network is not None
+        can_align = Mode.ALIGN in self.scorer.corrected and self.was_heard
         is_candidate = self.stock.words[0].verdict in (Verdict.ACCEPT, Verdict.CONFIRM)
         if not (can_align and is_candidate and self.scorer.options.fusion == "learned"):
             self.outcome = self.stock
@@ -57,13 +58,15 @@ class HitCheck:
 
     def _aligned(self, items: list[TextItem], audio: Snapshot, end: int) -> Result:
         """The phrase as a text, up to this frame."""
-        bank, network = self.scorer.bank, self.scorer.model.instruments.network
-        assert network
+        bank = self.scorer.bank
         hit = self.token.start_frame - audio.first_frame
         heard = slice(max(hit - HEARD_BEFORE, 0), end - audio.first_frame)
         searched = slice(max(hit - SEARCHED_BEFORE, 0), heard.stop)
         samples = None if audio.samples is None else audio.samples[bank.samples_under(heard)]
-        posteriors = network.posteriors(audio.log_mel[heard], samples).at(slice(searched.start - heard.start, None))
+        posteriors = self.scorer.posteriors(
+            Snapshot(Mode.ALIGN, (), 0, audio.log_mel[heard], audio.cepstra[heard], samples=samples)
+        )
+        posteriors = self.scorer.foreground(posteriors.at(slice(searched.start - heard.start, None)))
         window = Snapshot(Mode.ALIGN, (), 0, audio.log_mel[searched], audio.cepstra[searched])
         reading = Reading(window, posteriors, posteriors.phones(self.scorer.acoustic.mdef.states_per_phone))
         aligned = aligned_result(self.scorer, reading, items)

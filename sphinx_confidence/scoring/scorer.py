@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from sphinx_confidence.acoustics.filterbank import Filterbank
 from sphinx_confidence.acoustics.model import load_acoustic_model
-from sphinx_confidence.acoustics.networks import LargeNetwork, whisper
-from sphinx_confidence.acoustics.networks.hub import load_encoder
+from sphinx_confidence.acoustics.networks import AdaptedWhisper, PhoneNetwork, WhisperHead, whisper
 from sphinx_confidence.acoustics.networks.posteriors import Posteriors
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.fusion.model import ModeModel
@@ -17,8 +18,10 @@ from sphinx_confidence.measures.evidence import Evidence, gather
 from sphinx_confidence.measures.hearing import Hearing, searched
 from sphinx_confidence.measures.instruments import Search
 from sphinx_confidence.options import Options
+from sphinx_confidence.records import Mode
 from sphinx_confidence.scoring.fusing import Fuser, Scored, with_stock_probs
 from sphinx_confidence.scoring.models import model_for, with_thresholds
+from sphinx_confidence.search.scores import gaussian_posteriors
 from sphinx_confidence.snapshot import Snapshot
 
 
@@ -32,23 +35,50 @@ class Scorer:
         self.bank = Filterbank.from_config(config)
         self.acoustic = load_acoustic_model(config)
         self.model = model_for(options, self.acoustic, self.bank)
-        self.needs_samples = isinstance(self.model.instruments.network, LargeNetwork)
-        if self.needs_samples:
-            if (self.bank.samprate, self.bank.frame_shift) != (whisper.RATE, whisper.SHIFT):
-                raise InputError("the large network needs samprate=16000 and frate=100. Use those, or the small one.")
-            load_encoder()  # if it is missing, say so now
+        network = self.model.instruments.network
+        self.needs_samples = bool(network and network.needs_samples)
+        if isinstance(network, AdaptedWhisper | WhisperHead):
+            _ = network.encoder  # if it is missing, say so now
         self.modes = {mode: with_thresholds(fitted, options) for mode, fitted in self.model.modes.items()}
         self.corrected = {mode: with_thresholds(fitted, options) for mode, fitted in self.model.corrected.items()}
+
+    def posteriors(self, snapshot: Snapshot) -> Posteriors:
+        """The network's posteriors for the snapshot's frames, or without a network those of the Gaussians."""
+        network = self._network_for(snapshot)
+        if not network:
+            return gaussian_posteriors(self.acoustic, snapshot.cepstra)
+        frames, bank = len(snapshot.log_mel), self.bank
+        if not network.needs_samples or (bank.samprate, bank.frame_shift) == (whisper.RATE, whisper.SHIFT):
+            return network.posteriors(snapshot.log_mel, snapshot.samples)
+        import soxr  # few decoders have another rate
+
+        assert snapshot.samples is not None
+        samples = soxr.resample(snapshot.samples[bank.samples_under(slice(0, frames))], bank.samprate, whisper.RATE)
+        steps = (
+            (np.arange(frames) * bank.frame_shift / bank.samprate * whisper.RATE / whisper.SHIFT).round().astype(int)
+        )
+        return network.posteriors(np.empty((steps[-1] + 1, 0)), samples).at(steps)
+
+    def foreground(self, posteriors: Posteriors) -> Posteriors:
+        """The posteriors of the main voice alone: another one behind it is a pause."""
+        mdef = self.acoustic.mdef
+        return posteriors.foreground(mdef.fillers.repeat(mdef.states_per_phone), mdef.silence * mdef.states_per_phone)
 
     def examine(self, snapshot: Snapshot, search: Search = None, posteriors: Posteriors | None = None) -> "Examination":
         """`posteriors` are the network's for this snapshot, if the caller has them already."""
         instruments, mdef = self.model.instruments, self.acoustic.mdef
-        if not instruments.network:
+        network = instruments.network if posteriors else self._network_for(snapshot)
+        if not network:
             return Examination(self, snapshot, search, None, None)
-        posteriors = posteriors or instruments.network.posteriors(snapshot.log_mel, snapshot.samples)
-        hearing = Hearing.of(posteriors, instruments.network.log_priors, mdef)
-        hearing = searched(hearing, snapshot, search, instruments, mdef)
+        posteriors = posteriors or self.posteriors(snapshot)
+        if snapshot.mode in (Mode.GRAMMAR, Mode.KEYWORD):
+            posteriors = self.foreground(posteriors)
+        hearing = searched(Hearing.of(posteriors, network.log_priors, mdef), snapshot, search, instruments, mdef)
         return Examination(self, snapshot, search, hearing, corrected_snapshot(snapshot, search, hearing, self.bank))
+
+    def _network_for(self, snapshot: Snapshot) -> PhoneNetwork | None:
+        """None also if the network needs samples, and the caller has fed the decoder cepstra."""
+        return None if self.needs_samples and snapshot.samples is None else self.model.instruments.network
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +106,8 @@ class Examination:
         return replace(scored, words=with_stock_probs(scored.words, self.snapshot, self.scorer.bank.frate))
 
     def measure(self, snapshot: Snapshot) -> Evidence:
-        return gather(self.scorer.acoustic, self.scorer.model.instruments, snapshot, self.search, self.hearing)
+        stock = self.snapshot if snapshot is self.second else None
+        return gather(self.scorer.acoustic, self.scorer.model.instruments, snapshot, self.search, self.hearing, stock)
 
     def score(self, snapshot: Snapshot, fitted: ModeModel) -> Scored:
         if not snapshot.words:

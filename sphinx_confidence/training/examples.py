@@ -16,12 +16,11 @@ from sphinx_confidence.measures.opinion import meaning
 from sphinx_confidence.records import Mode
 from sphinx_confidence.scoring.aligned import Reading, follow, passages_of
 from sphinx_confidence.scoring.scorer import Examination, Scorer
-from sphinx_confidence.search.scores import gaussian_posteriors
 from sphinx_confidence.search.sentences import GrammarSearch
 from sphinx_confidence.snapshot import Snapshot, Token
 from sphinx_confidence.training.forced import Utterance
 from sphinx_confidence.trials.cache import Cache
-from sphinx_confidence.trials.decodes import examinations, posteriors_of, second_search, without_search, wordless
+from sphinx_confidence.trials.decodes import examinations, posteriors_of, without_search, wordless
 from sphinx_confidence.trials.labels import label_words
 from sphinx_confidence.trials.trial import Trial, hook_for
 from sphinx_confidence.trials.vocabulary import vocabulary
@@ -31,11 +30,11 @@ SAME_PHONE = 0.3  # of a phone's frames must carry it in the transcript's alignm
 
 @dataclass(frozen=True)
 class Question:
-    """A trial, and more grammars or texts for the same audio. Only the second search tries those, which is cheap."""
+    """A trial, and more grammars or texts for the same audio. Only the second search tries a text, which is cheap."""
 
     trial: Trial
     further: tuple[str, ...] = ()
-    decoded: bool = True  # whether PocketSphinx decodes the trial's own search
+    texts_only: bool = False  # the trial's own search is not run
 
     @property
     def recording(self) -> Recording:
@@ -68,38 +67,27 @@ class Example:
 def examples_of(question: Question, scorer: Scorer, utterance: Utterance | None, cache: Cache) -> Iterator[Example]:
     """`utterance` is the forced alignment of the question's recording, unless only pieces of it are used."""
     trial = question.trial
-    examined = examinations(trial, scorer, cache) if question.decoded else []
-    for examination in examined:
-        for snapshot in (examination.snapshot, examination.second):
-            if snapshot and snapshot.words:
-                yield _example(examination, snapshot, snapshot is examination.second, trial, utterance)
-    if question.further:
-        for examination, snapshot in further_searches(question, scorer, examined, cache):
+    if question.texts_only:
+        for examination, snapshot in aligned_texts(question, scorer, cache):
             yield _example(examination, snapshot, True, trial, utterance)
+        return
+    for one in (trial, *(replace(trial, search=(Mode.GRAMMAR, grammar)) for grammar in question.further)):
+        for examination in examinations(one, scorer, cache):
+            for found in (examination.snapshot, examination.second):
+                if found and found.words:
+                    yield _example(examination, found, found is examination.second, one, utterance)
 
 
-def further_searches(
-    question: Question, scorer: Scorer, examined: list[Examination], cache: Cache
-) -> Iterator[tuple[Examination, Snapshot]]:
-    """The second search's words, for each further grammar or text."""
-    trial = question.trial
-    assert trial.search
-    mode = trial.search[0]
-    audio = examined[0].snapshot if examined else wordless(trial, scorer, mode)
+def aligned_texts(question: Question, scorer: Scorer, cache: Cache) -> Iterator[tuple[Examination, Snapshot]]:
+    """The second search's words, for each of the question's texts."""
+    trial, mdef = question.trial, scorer.acoustic.mdef
+    audio = wordless(trial, scorer, Mode.ALIGN)
     if not len(audio.log_mel):
         return
-    hearing = examined[0].hearing if examined else None
-    posteriors = hearing.posteriors if hearing else posteriors_of(audio, scorer, cache)
+    posteriors = posteriors_of(audio, scorer, cache) or scorer.posteriors(audio)
+    reading = Reading(audio, posteriors, posteriors.phones(mdef.states_per_phone))
     for text in question.further:
-        if mode == Mode.GRAMMAR:
-            search = second_search(replace(trial, search=(mode, text)), scorer)
-            examination = scorer.examine(audio, search, posteriors)
-            if examination.second and examination.second.words:
-                yield examination, examination.second
-            continue
-        posteriors = posteriors or gaussian_posteriors(scorer.acoustic, audio.cepstra)
-        reading = Reading(audio, posteriors, posteriors.phones(scorer.acoustic.mdef.states_per_phone))
-        items = read_text_items(text, hook_for(without_search(trial.options)).lookup_word, scorer.acoustic.mdef.names)
+        items = read_text_items(text, hook_for(without_search(trial.options)).lookup_word, mdef.names)
         passages = list(passages_of(follow(scorer, reading, items), audio))
         if len(passages) == 1:
             yield reading.examine(scorer, passages[0]), passages[0]

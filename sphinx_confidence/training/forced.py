@@ -10,20 +10,20 @@ from sphinx_confidence.acoustics.alignment import Lexical, align_states, lexical
 from sphinx_confidence.acoustics.filterbank import Filterbank
 from sphinx_confidence.acoustics.frontend import MelEnergies, log_energy
 from sphinx_confidence.acoustics.model import AcousticModel
-from sphinx_confidence.acoustics.networks.posteriors import Posteriors
 from sphinx_confidence.acoustics.noise import NoiseRemover
 from sphinx_confidence.acoustics.normalisation import batch_cepstra
 from sphinx_confidence.acoustics.viterbi import Chains, state_durations
-from sphinx_confidence.arrays import Bools, Floats, Ints, Samples
+from sphinx_confidence.arrays import Floats, Ints, Samples
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.lexicon.pronouncing import variants
-from sphinx_confidence.lexicon.text import dictionary_form, split_words
-from sphinx_confidence.scoring.scorer import Scorer
+from sphinx_confidence.lexicon.text import Lookup, dictionary_form, split_words
+from sphinx_confidence.records import Mode
 from sphinx_confidence.search.compiling import PAUSE, Penalties, compile_graph
 from sphinx_confidence.search.graph import Arc, WordGraph
 from sphinx_confidence.search.paths import Step, best_path
-from sphinx_confidence.search.scores import FrameScores, frame_scores, gaussian_posteriors
+from sphinx_confidence.search.scores import FrameScores, frame_scores
 from sphinx_confidence.search.trellis import viterbi
+from sphinx_confidence.snapshot import Snapshot
 from sphinx_confidence.trials.cache import Arrays, Cache, options_key
 from sphinx_confidence.trials.decodes import scorer_for, without_search
 from sphinx_confidence.trials.trial import Trial, hook_for
@@ -49,7 +49,6 @@ class Utterance:
     seconds: float
     energies: Floats  # [frame, band]
     alignment: ForcedAlignment | None  # None without a transcript, or if it cannot be aligned
-    misread: Bools | None = None  # [frame]: a learner did not say the word as it is written
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +64,9 @@ class StateStatistics:
 def force_align(trial: Trial, cache: Cache) -> Utterance:
     """By the second search, with the network of the trial's confidence model or, without one, with the Gaussians."""
     stock = without_search(trial.options)
-    lookup = hook_for(stock).lookup_word
-    words = tuple(dictionary_form(lookup, word) or UNKNOWN_WORD for word in split_words(trial.recording.text))
+    words = dictionary_words(trial.recording.text, hook_for(stock).lookup_word)
     network = scorer_for(trial.options).model.instruments.network
-    key = ["forced", RECIPE, trial.audio_key(), options_key(stock), words, network and network.layers.digest]
+    key = ["forced", RECIPE, trial.audio_key(), options_key(stock), words, network and network.digest]
     arrays = cache.get(key, lambda: _align(trial, words))
     seconds, energies = float(arrays.pop("seconds")), arrays.pop("energies")
     return Utterance(trial.recording, words, seconds, energies, ForcedAlignment(**arrays) if arrays else None)
@@ -101,12 +99,25 @@ def cleaned_log_mel(energies: Floats, bank: Filterbank) -> Floats:
     return log_energy(NoiseRemover()(energies) if bank.remove_noise else energies)
 
 
-def first_posteriors(scorer: Scorer, energies: Floats, samples: Samples) -> Posteriors:
-    """By the scorer's network or, without one, by the Gaussians."""
-    log_mel, network = cleaned_log_mel(energies, scorer.bank), scorer.model.instruments.network
-    if network:
-        return network.posteriors(log_mel, samples)
-    return gaussian_posteriors(scorer.acoustic, batch_cepstra(log_mel @ scorer.bank.to_cepstra))
+def features(energies: Floats, samples: Samples, bank: Filterbank) -> Snapshot:
+    """A whole utterance's snapshot, without words."""
+    log_mel = cleaned_log_mel(energies, bank)
+    return Snapshot(Mode.ALIGN, (), 0, log_mel, batch_cepstra(log_mel @ bank.to_cepstra), samples=samples)
+
+
+def dictionary_words(text: str, lookup: Lookup) -> tuple[str, ...]:
+    return tuple(dictionary_form(lookup, word) or UNKNOWN_WORD for word in split_words(text))
+
+
+def align_words(
+    model: AcousticModel, scores: FrameScores, words: Sequence[str], lookup: Lookup
+) -> ForcedAlignment | None:
+    """The best path of the words through the scores, or None if they are not what was said."""
+    pronunciations = {word: () if word == UNKNOWN_WORD else variants(lookup, word) for word in words}
+    arcs = tuple(Arc(i, i + 1, word) for i, word in enumerate(words))
+    graph = compile_graph(WordGraph(len(words) + 1, arcs, {len(words): 0.0}, pronunciations), model.mdef, PENALTIES)
+    path = best_path(graph, viterbi(graph.states, scores))
+    return _label(model, scores, path) if path else None
 
 
 def _align(trial: Trial, words: tuple[str, ...]) -> Arrays:
@@ -117,14 +128,9 @@ def _align(trial: Trial, words: tuple[str, ...]) -> Arrays:
     arrays = {"seconds": len(samples) / bank.samprate, "energies": energies}
     if not set(words) - {UNKNOWN_WORD} or not len(energies):
         return arrays
-    scores = frame_scores(
-        first_posteriors(scorer, energies, samples), network.log_priors if network else 0.0, model.mdef
-    )
-    pronunciations = {word: () if word == UNKNOWN_WORD else variants(hook.lookup_word, word) for word in words}
-    arcs = tuple(Arc(i, i + 1, word) for i, word in enumerate(words))
-    graph = compile_graph(WordGraph(len(words) + 1, arcs, {len(words): 0.0}, pronunciations), model.mdef, PENALTIES)
-    path = best_path(graph, viterbi(graph.states, scores))
-    alignment = _label(model, scores, path) if path else None
+    audio = features(energies, samples, bank)
+    scores = frame_scores(scorer.posteriors(audio), network.log_priors if network else 0.0, model.mdef)
+    alignment = align_words(model, scores, words, hook.lookup_word)
     return arrays | vars(alignment) if alignment else arrays
 
 

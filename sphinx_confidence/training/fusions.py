@@ -24,8 +24,10 @@ OWN_EVIDENCE = ("lattice_", "stock_prob", "base_", "worst_base_")
 UTTERANCE_INPUTS = (
     *("utterance_", "log_words", "dynamic_range", "mean_offset", "sound_outside", "net_outside", "speech_"),
     *("worst_stretch_anywhere", "least_", "all_words", "meaning_posterior", "grammar_fit", "log_tags"),
+    *("most_", "brief_background", "stock_same_", "stock_sentence_"),
 )
-NOT_OF_WORDS = ("harmless_doubt", "meaning_posterior", "log_tags")  # a word is as right with tags as without
+# A word is as right with tags as without.
+NOT_OF_WORDS = ("harmless_doubt", "meaning_posterior", "log_tags", "acted_on", "stock_same_meaning")
 THRESHOLDS = {  # accept, reject
     Mode.DICTATION: (0.7, 0.3),
     Mode.GRAMMAR: (0.7, 0.2),
@@ -67,14 +69,15 @@ class Rung:
 def ladder(mode: Mode, corrected: bool) -> list[Rung]:
     """From most evidence to least. The second search's own words always come with its evidence."""
     language, lattice = frozenset({Group.LANGUAGE}), frozenset({Group.LATTICE})
+    network = frozenset({Group.NETWORK})  # it cannot hear cepstra that the caller has made
     if corrected:
         return [Rung(), Rung(language)]
     if mode == Mode.DICTATION:
-        fitted = [Rung(), Rung(language), Rung(lattice), Rung(language | lattice)]
+        fitted = [Rung(), Rung(language), Rung(lattice), Rung(language | lattice), Rung(network)]
         return [*fitted, Rung(frozenset(), True, OWN_EVIDENCE), Rung(lattice, True, OWN_EVIDENCE)]
     # Where in the talk a keyword falls says nothing about it, and training would teach otherwise.
     without = frozenset({Group.CONTEXT} if mode == Mode.KEYWORD else ())
-    return [Rung(without), Rung(without | {Group.SEARCH}), Rung(without, portable=True)]
+    return [Rung(without), Rung(without | {Group.SEARCH}), Rung(without | network), Rung(without, portable=True)]
 
 
 def examples_for(rung: Rung, examples: Sequence[Example]) -> tuple[list[Example], list[str]]:

@@ -32,7 +32,12 @@ class GrammarMaker:
             rule = self._list(sentence)
         else:
             rule = self._template(sentence, tagged=self.rng.random() < tagged_share)
-        return f"#JSGF V1.0; grammar trial; public <command> = {rule};"
+        return _jsgf(rule)
+
+    def with_value(self, sentence: Phrase, place: int, absent: str = "") -> str:
+        """JSGF that has the sentence, with a tagged slot at this place that does not offer the word `absent`."""
+        parts = [self._template(sentence[:place], True), self._slot(sentence[place], True, absent)]
+        return _jsgf(" ".join([*parts, self._template(sentence[place + 1 :], True)]))
 
     def _words(self, count: int) -> Phrase:
         return tuple(self.phrases.phrase(1, self.rng, self.rng.random() < 0.3)[0] for _ in range(count))
@@ -68,9 +73,15 @@ class GrammarMaker:
                 parts.append(word)
         return " ".join(parts)
 
-    def _slot(self, word: str, tagged: bool) -> str:
+    def _slot(self, word: str, tagged: bool, absent: str = "") -> str:
         rng = self.rng
         others = NUMBERS if word in NUMBERS else [self.phrases.word(rng) for _ in range(rng.choice([1, 3, 6, 15]))]
         alike = [self.phrases.sound_alike(word, rng)] * (rng.random() < 0.2)
-        values = sorted(self.phrases.without_homophones([word], [*alike, *others]))
+        alike += self.phrases.neighbours(word) * (rng.random() < 0.5)
+        kept = [absent, word] if absent else [word]
+        values = sorted(set(self.phrases.without_homophones(kept, [*alike, *others])) - ({absent} - {word}))
         return f"({' | '.join(f'{value} {{{value}}}' if tagged else value for value in values)})"
+
+
+def _jsgf(rule: str) -> str:
+    return f"#JSGF V1.0; grammar trial; public <command> = {rule};"

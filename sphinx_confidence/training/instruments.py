@@ -20,7 +20,7 @@ from sphinx_confidence.measures.instruments import Language
 from sphinx_confidence.search.links import Links
 from sphinx_confidence.search.rescoring import Expansion
 from sphinx_confidence.search.weighing import USUAL_WEIGHTS
-from sphinx_confidence.training.examples import Question, further_searches
+from sphinx_confidence.training.examples import Question, aligned_texts
 from sphinx_confidence.training.forced import Utterance, force_align
 from sphinx_confidence.training.measuring import source_digest
 from sphinx_confidence.trials.cache import Arrays, Cache, content_key
@@ -61,7 +61,7 @@ def count_slips(model: Path, question: Question, cache: Cache) -> Ints:
         scorer = scorer_for({**question.trial.options, "confidence_model": model})
         none = len(scorer.acoustic.mdef.names)
         counts = np.zeros((none + 1, none + 2), dtype=np.int32)
-        for examination, snapshot in further_searches(question, scorer, [], cache):
+        for examination, snapshot in aligned_texts(question, scorer, cache):
             evidence = examination.measure(snapshot)
             assert evidence.rivals
             slips, phones = evidence.rivals.slips, evidence.lexical.phones

@@ -17,8 +17,6 @@ from sphinx_confidence.trials.cache import Arrays, Cache, content_key
 from sphinx_confidence.trials.decodes import scorer_with
 from sphinx_confidence.trials.trial import Trial
 
-SOURCES = ("acoustics", "lexicon", "measures", "search", "scoring/aligned.py", "trials", "training/examples.py")
-
 
 def measure(model: Path, guide: Mapping[str, Any], question: Question, cache: Cache) -> list[Example]:
     """With the instruments of the model file. `guide` holds the options that made the forced alignments."""
@@ -30,16 +28,15 @@ def measure(model: Path, guide: Mapping[str, Any], question: Question, cache: Ca
         return _pack(list(examples_of(question, scorer, utterance, cache)))
 
     key = ["examples", source_digest(), content_key(model), trial.key(), trial.recording.text, trial.recording.group]
-    return _unpack(cache.get([*key, question.further, question.decoded], compute))
+    return _unpack(cache.get([*key, question.further, question.texts_only], compute))
 
 
 @cache
 def source_digest() -> str:
-    """Changes with any of the code that examples come from."""
+    """A digest of all the package's code, so that no change to it is served stale measures."""
     digest = hashlib.sha256()
-    for source in (Path(__file__).parents[1] / name for name in SOURCES):
-        for file in sorted(source.rglob("*.py")) if source.is_dir() else [source]:
-            digest.update(file.read_bytes())
+    for file in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(file.read_bytes())
     return digest.hexdigest()
 
 

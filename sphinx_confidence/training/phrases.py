@@ -14,12 +14,25 @@ Phrase = tuple[str, ...]
 NEAREST = 36
 SHORT_PHRASE = 3  # words; a recording of no more is a command in its own right
 AUDIBLE = 4  # phones; a shorter word is often hardly there, and is picked less often for a fault
-FAULTS = {"similar": 0.38, "other": 0.07, "dropped": 0.2, "cut short": 0.15, "added": 0.2}
+FAULTS = {"similar": 0.38, "other": 0.06, "dropped": 0.15, "short dropped": 0.1, "cut short": 0.13, "added": 0.18}
+# Values that grammars offer side by side, and that sound alike although they mean something else.
+NEIGHBOURS = [
+    set(group.split())
+    for group in (
+        *("thirteen thirty", "fourteen forty", "fifteen fifty sixteen", "sixteen sixty six", "seventeen seventy seven"),
+        *("eighteen eighty eight", "nineteen ninety nine", "twenty thirty seventy twelve", "twelve two ten"),
+        *("five nine", "one nine", "on off", "up down off", "start stop", "increase decrease", "bedroom bathroom"),
+        *("left light right", "go no", "forward backward", "open opened", "can can't", "do don't"),
+    )
+]
 
 
 class Phrases:
-    def __init__(self, utterances: Sequence[Utterance], lookup: Lookup) -> None:
-        self._words = sorted({word for utterance in utterances for word in utterance.words if is_plain(word)})
+    def __init__(self, utterances: Sequence[Utterance], lookup: Lookup, common: Iterable[str] = ()) -> None:
+        """`common` are more words, which nobody in the utterances need have said."""
+        said = {word for utterance in utterances for word in utterance.words if is_plain(word)}
+        others = {*common, *(f"un{word}" for word in said), *(word for group in NEIGHBOURS for word in group)}
+        self._words = sorted(said | set(filter(lookup, others)))
         symbols: dict[str, str] = {}
         self.sounds = {
             word: [
@@ -62,6 +75,19 @@ class Phrases:
         others = others[: 5 if rng.random() < 0.4 else None]
         return others[rng.integers(len(others))] if others else word
 
+    def neighbours(self, word: str) -> list[str]:
+        """The words that are often offered in this one's place, and those that differ from it by "un"."""
+        others = {other for group in NEIGHBOURS if word in group for other in group}
+        return self.without_homophones([word], sorted({*others, f"un{word}", word.removeprefix("un")}))[1:]
+
+    def without_value(self, phrase: Phrase, rng: np.random.Generator) -> tuple[Phrase, int]:
+        """The phrase with a neighbour, or else a sound-alike, in one word's place; and that place."""
+        places = [i for i, word in enumerate(phrase) if self.neighbours(word)]
+        is_neighbour = bool(places) and rng.random() < 0.6
+        i = int(rng.choice(places)) if is_neighbour else self._place(phrase, rng)
+        other = str(rng.choice(self.neighbours(phrase[i]))) if is_neighbour else self.sound_alike(phrase[i], rng)
+        return (*phrase[:i], other, *phrase[i + 1 :]), i
+
     def near_miss(self, phrase: Phrase, rng: np.random.Generator) -> Phrase:
         """With one word that only sounds alike."""
         i = self._place(phrase, rng)
@@ -77,7 +103,9 @@ class Phrases:
             return (*phrase[:i], word, *phrase[i:])
         if kind == "similar" or len(phrase) == 1:
             return self.near_miss(phrase, rng)
-        if kind == "dropped":
+        if kind == "short dropped":
+            i = min(rng.permutation(len(phrase))[:4], key=lambda place: len(self.sounds[phrase[place]][0]))
+        if kind.endswith("dropped"):
             return phrase[:i] + phrase[i + 1 :]
         count = int(rng.integers(len(phrase) // 2)) + 1 if rng.random() < 0.5 else 1
         return phrase[count:] if rng.random() < 0.5 else phrase[:-count]

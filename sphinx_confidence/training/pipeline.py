@@ -16,6 +16,7 @@ from sphinx_confidence.decoding.searches import signature
 from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.fusion.model import ConfidenceModel, Target
+from sphinx_confidence.lexicon.common import commonest
 from sphinx_confidence.measures.instruments import Instruments
 from sphinx_confidence.records import Mode
 from sphinx_confidence.scoring.scorer import Scorer
@@ -23,11 +24,10 @@ from sphinx_confidence.training import instruments as fitting
 from sphinx_confidence.training.baselines import fit_baselines
 from sphinx_confidence.training.datasets import word_dataset
 from sphinx_confidence.training.examples import Example
-from sphinx_confidence.training.forced import UNKNOWN_WORD, Utterance, first_seconds, force_align, state_statistics
+from sphinx_confidence.training.forced import Utterance, first_seconds, force_align, state_statistics
 from sphinx_confidence.training.fusions import Rung, examples_for, fit_mode
 from sphinx_confidence.training.fuzzy.method import Method
 from sphinx_confidence.training.measuring import measure
-from sphinx_confidence.training.misreadings import without_misread_words
 from sphinx_confidence.training.phrases import Phrases
 from sphinx_confidence.training.recipe import Recipe
 from sphinx_confidence.training.tables import fit_durations, fit_likelihoods, fit_paper
@@ -60,6 +60,7 @@ class Plan:
     network_hours: float = inf
     start_from: Path | None = None  # the first model, which aligns the transcripts; None: the shipped one
     teacher: Path | None = None  # a model whose network the small one learns from
+    trained: PhoneNetwork | None = None  # to take in place of the first model's. It must not have heard the corpus
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,23 +86,20 @@ def collect(corpus: Corpus, options: Mapping[str, Any], plan: Plan, runner: Runn
     aligned = [utterance for utterance in utterances if utterance.alignment]
     if not aligned:
         raise InputError("no transcript could be aligned. Check that the dictionary has their words, and the audio.")
-    phrases = Phrases(aligned, hook.lookup_word)
+    common = first.model.instruments.common_words or fitting.common_words(hook, first.acoustic.mdef)
+    phrases = Phrases(aligned, hook.lookup_word, commonest(common).words if common else ())
     if not phrases.sentences:
         raise InputError("every transcript has a word that the dictionary lacks. Add the missing words.")
 
     model = replace(first.model, instruments=_tables(first, aligned, guide, runner), baselines={})
-    held, final = utterances, model.instruments.network
+    held, network = utterances, plan.trained
     if plan.network_epochs:
         held = [utterance for utterance in utterances if is_held_out(utterance.recording.group)]
         if not 0 < len(held) < len(utterances):
             raise InputError("a network needs more speakers, since some must be held out. Leave out --network-epochs.")
-        untranscribed = _align([replace(recording, text="") for recording in corpus.untranscribed], guide, runner)
-        heard = [
-            *_as_said(utterances, corpus, guide, runner),
-            *(replace(utterance, words=(UNKNOWN_WORD,)) for utterance in untranscribed),
-        ]
-        unheard, final = _networks(first, heard, guide, plan, runner)
-        instruments = replace(model.instruments, network=unheard, slip_rates=None, rescoring=None)
+        network = _network(first, utterances, corpus, guide, plan, runner)
+    if network:
+        instruments = replace(model.instruments, network=network, slip_rates=None, rescoring=None)
         modes = {mode: fitted.portable() for mode, fitted in model.modes.items()}
         model = replace(model, instruments=instruments, modes=modes, corrected={})
 
@@ -110,11 +108,12 @@ def collect(corpus: Corpus, options: Mapping[str, Any], plan: Plan, runner: Runn
     learners = frozenset(recording.group for recording in corpus.learners)
     recipe = Recipe(speech, noise, foreign, phrases, options, first.bank.frate, plan.minutes, can_stream, learners)
     if model.instruments.network and model.instruments.slip_rates is None:
-        model = _tuned(model, first, recipe, guide, runner)
+        model = _tuned(
+            replace(model, instruments=replace(model.instruments, common_words=common)), recipe, guide, runner
+        )
     questions = recipe.questions(runner.cache, dictation=hook.get_lm() is not None)
     with shared_model(model, runner.cache) as path:
         measured = runner.map(partial(measure, path, guide), questions, "Decoding")
-    model = replace(model, instruments=replace(model.instruments, network=final))
     return Material(model, [example for examples in measured for example in examples])
 
 
@@ -135,16 +134,6 @@ def fit(material: Material, method: Method) -> ConfidenceModel:
             baselines = fit_baselines(data, fitted.fusions[Target.WORD][0].inputs)
             model = replace(model, paper=fit_paper(dict(data.columns), data.labels), baselines=baselines)
     return replace(model, modes=modes, corrected=corrected)
-
-
-def _as_said(
-    utterances: Sequence[Utterance], corpus: Corpus, guide: Mapping[str, Any], runner: Runner
-) -> list[Utterance]:
-    """The same utterances, without labels on the words that learners got wrong."""
-    learners = set(corpus.learners)
-    trials = [Trial(utterance.recording, guide) for utterance in utterances if utterance.recording in learners]
-    checked = runner.map(without_misread_words, trials, "Checking the learners") if trials else []
-    return [*(utterance for utterance in utterances if utterance.recording not in learners), *checked]
 
 
 def _guide(options: Mapping[str, Any], plan: Plan) -> dict[str, Any]:
@@ -197,28 +186,24 @@ def _tables(first: Scorer, aligned: Sequence[Utterance], guide: Mapping[str, Any
     )
 
 
-def _networks(
-    first: Scorer, utterances: Sequence[Utterance], guide: Mapping[str, Any], plan: Plan, runner: Runner
-) -> tuple[PhoneNetwork, PhoneNetwork]:
-    """Training goes on from the first model's network, if that is of the wanted kind."""
-    from sphinx_confidence.training.networks.crossfit import Trainer, train_networks
-    from sphinx_confidence.training.networks.large import LargeTrainer
-    from sphinx_confidence.training.networks.small import SmallTrainer
+def _network(
+    first: Scorer, utterances: Sequence[Utterance], corpus: Corpus, guide: Mapping[str, Any], plan: Plan, runner: Runner
+) -> PhoneNetwork:
+    """A network that has not heard the held-out speakers."""
+    from sphinx_confidence.training.networks.own import Lesson, train_network
 
-    start, mdef = first.model.instruments.network, first.acoustic.mdef
-    kind = _kind(first, plan)
-    trainer: Trainer = SmallTrainer(mdef, first.bank, runner, guide, plan.teacher)
-    if kind == "large":
-        trainer = LargeTrainer(mdef, runner)
-    usable = [utterance for utterance in utterances if plan.teacher or utterance.alignment or not utterance.words]
-    usable.sort(key=lambda utterance: _order(utterance.recording))
-    start = start if start and start.kind == kind else None
-    return train_networks(trainer, start, usable, plan.network_epochs, plan.network_hours)
+    heard = [utterance for utterance in utterances if not is_held_out(utterance.recording.group)]
+    heard.sort(key=lambda utterance: _order(utterance.recording))
+    untranscribed = _align([replace(recording, text="") for recording in corpus.untranscribed], guide, runner)
+    used = set(first_seconds([*heard, *untranscribed], 3600 * plan.network_hours))
+    learners = set(corpus.learners)
+    lessons = [Lesson(u, not u.words, u.recording in learners) for u in heard if u in used]
+    lessons += [Lesson(u, is_noise=False, is_learner=False) for u in untranscribed if u in used]
+    teacher = scorer_with(plan.teacher, guide) if plan.teacher else None
+    return train_network(_kind(first, plan), lessons, first, teacher, plan.network_epochs, runner.cache)
 
 
-def _tuned(
-    model: ConfidenceModel, first: Scorer, recipe: Recipe, guide: Mapping[str, Any], runner: Runner
-) -> ConfidenceModel:
+def _tuned(model: ConfidenceModel, recipe: Recipe, guide: Mapping[str, Any], runner: Runner) -> ConfidenceModel:
     """With the instruments that belong to its network."""
     hook = hook_for(recipe.options)
     true_texts = [replace(question, further=question.further[:1]) for question in recipe.texts()]
@@ -229,7 +214,6 @@ def _tuned(
         lattices = runner.map(partial(fitting.label_lattice, path, guide), dictated, "Tuning the second search")
     instruments = replace(
         model.instruments,
-        common_words=model.instruments.common_words or fitting.common_words(hook, first.acoustic.mdef),
         slip_rates=fitting.slip_rates(np.sum(counts, axis=0)) if counts else None,
         rescoring=fitting.fit_rescoring(list(filter(None, lattices))),
     )

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,10 @@ SENTENCE_WORDS = 5  # sentences this long or more are used first
 SENTENCE_SECONDS = 14.0  # if they last no longer than this
 COMMAND_SECONDS = 8.0
 REMOVED_SHARE = 0.25
-DICTATION_KINDS = "whole chunked whole removed whole noisy whole chunked removed narrowband".split()  # noqa: SIM905
+DICTATION_KINDS = "whole chunked whole removed whole room whole chunked removed narrowband".split()  # noqa: SIM905
 OWN_MODELS = ((30, 0.9), (60, 0.5), (200, 0.0), (300, 0.7), (1000, 0.3), (3000, 0.0))  # sentences, share covered
-CONDITIONS = {"clean": 0.55, "room": 0.28, "telephone": 0.17}
+CONDITIONS = {"clean": 0.55, "room": 0.3, "telephone": 0.15}
+COMMAND_CONDITIONS = {"clean": 0.36, "room": 0.32, "telephone": 0.12, "talk": 0.2}
 LONGEST_PAUSE = 2.5  # seconds of noise before a command, and after it
 ALTERED_WORDS = 0.1
 NO_LATTICE = {"bestpath": False}  # on noise, or with a word loop, PocketSphinx can take minutes over the lattice
@@ -42,16 +44,20 @@ MINUTES = {
     "grammar foreign": 3,
     "short": 24,
     "cut": 50,  # of which the phrases that are cut out are a fifth
-    "long": 110,
+    "long": 70,
+    "value": 50,
+    "soft": 10,
+    "broken": 30,
+    "broken command": 10,
     "keyword": 40,
     "text": 100,
     "align": 36,
     "other text": 3,
     "allphone": 3,
 }
-# Under tags most near misses do no harm, as "could I get" for "can I get". So few wrong grammars have tags.
+# Outside the tags most near misses do no harm, as "could I get" for "can I get". So few of those grammars have tags.
 TAGGED_MISSES = 0.15
-DECODED_SHARE = 0.6  # of the long commands go through PocketSphinx too; all the short ones do
+BROKEN_WORD = "zzz"  # what a transcript has for the start of a word
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +77,7 @@ class Recipe:
     def questions(self, cache: Cache, dictation: bool) -> list[Question]:
         first = [*self.dictation(cache), *self.own_language_models(cache)] if dictation else []
         decoded = [*first, *self.keywords(), *self.alignments(), *self.allphone()]
-        return [*map(Question, decoded), *self.commands(), *self.texts()]
+        return [*map(Question, decoded), *self.commands(), *self.values(), *self.texts(), *self.broken_off()]
 
     def dictation(self, cache: Cache) -> Iterator[Trial]:
         is_removed = removed_by_share(REMOVED_SHARE)
@@ -79,7 +85,7 @@ class Recipe:
         usual = self._first(self._sentences(), "dictation")
         for utterance in usual:
             kind = DICTATION_KINDS[seed(f"kind:{utterance.recording.name}") % len(DICTATION_KINDS)]
-            condition = kind if kind in ("noisy", "narrowband") else "clean"
+            condition = kind if kind in ("room", "narrowband") else "clean"
             chunk = CHUNK if kind == "chunked" and self.can_stream else 0
             yield Trial(utterance.recording, reduced if kind == "removed" else self.options, None, condition, chunk)
         rest = [u for u in self._sentences()[len(usual) :] if 0 < sum(is_removed(w.lower()) for w in u.words) <= 3]
@@ -111,15 +117,40 @@ class Recipe:
             rng = _rng("cut", utterance)
             if cut := self._cut_out(utterance, rng):
                 yield self._command(*cut, rng)
-        long = [u for u in plain[::-1] if SHORT_PHRASE < len(u.words) <= 20 and u.seconds < COMMAND_SECONDS]
-        for utterance in self._first(long, "long"):
+        for utterance in self._first(self._long_commands()[::-1], "long"):
             yield self._command(Trial(utterance.recording), utterance.words, _rng("long", utterance))
+        for utterance in self._first(self._long_commands(), "soft"):
+            yield self._softly_begun(utterance, _rng("soft", utterance))
         for utterance in (*self.noise, *self._first(self.foreign, "grammar foreign")):
             rng = _rng("other", utterance)
             pieces = ((0.0, float(rng.choice([1.0, 2.0, 5.0]))),)
             grammars = tuple(GrammarMaker(self.phrases, rng).around(self._other_command(rng)) for _ in range(2))
             trial = Trial(utterance.recording, self._stock(**NO_LATTICE), (Mode.GRAMMAR, grammars[0]), pieces=pieces)
             yield Question(trial, grammars[1:])
+
+    def values(self) -> Iterator[Question]:
+        """Grammars with a tagged value that was said, and as many that have only its neighbour."""
+        short = [u for u in self._plain() if len(u.words) <= SHORT_PHRASE and self.phrases.neighbours(u.words[-1])]
+        for utterance in (*self._first(short, "short"), *self._first(self._long_commands(), "value")):
+            rng, said = _rng("value", utterance), utterance.words
+            maker, grammars = GrammarMaker(self.phrases, rng), []
+            for _ in range(1 if len(said) <= SHORT_PHRASE else 2):
+                other, place = self.phrases.without_value(said, rng)
+                grammars += [maker.with_value(said, place), maker.with_value(other, place, absent=said[place])]
+            yield self._under(Trial(utterance.recording), grammars, rng)
+
+    def broken_off(self) -> Iterator[Question]:
+        """Recordings that stop just after a word, and the same stopping inside it, as texts and as commands."""
+        sentences = [u for u in self._as_written() if u.seconds < SENTENCE_SECONDS]
+        commands = self._first(sentences, "broken command")
+        for utterance in (*self._first(sentences[len(commands) :], "broken"), *commands):
+            rng = _rng("broken", utterance)
+            for trial, words in self._endings(utterance, rng):
+                if utterance in commands:
+                    yield self._under(trial, [GrammarMaker(self.phrases, rng).around(words)], rng)
+                else:
+                    trial = replace(trial, options=self._stock(), pauses=(0.0, float(rng.choice([0, 0, 0.3]))))
+                    yield Question(trial, (" ".join(words),), texts_only=True)
 
     def texts(self) -> Iterator[Question]:
         """For `align`: the true text, and one with a fault, with several, or with nothing to do with the audio."""
@@ -128,8 +159,8 @@ class Recipe:
             texts = [words, self.phrases.faulty(words, rng)]
             if rng.random() < 0.3:
                 texts.append(self._altered(words, 0.25, rng) if rng.random() < 0.8 else self._other_text(words, rng))
-            trial = self._vary(Trial(utterance.recording, self._stock(), (Mode.ALIGN, "")), rng, streamed=0)
-            yield Question(trial, tuple(" ".join(text) for text in texts if text), decoded=False)
+            trial = self._vary(Trial(utterance.recording, self._stock()), rng, streamed=0)
+            yield Question(trial, tuple(" ".join(text) for text in texts if text), texts_only=True)
 
     def keywords(self) -> Iterator[Trial]:
         aligned = [utterance for utterance in self.speech if utterance.alignment]
@@ -186,15 +217,40 @@ class Recipe:
         is_near = rng.random() < (0.4 if is_short else 0.85)
         sentences = [said, self.phrases.faulty(said, rng) if is_near else self._other_command(rng)]
         if not is_short:
-            sentences += [said, said, self.phrases.faulty(said, rng)]
+            sentences += [said]
         maker = GrammarMaker(self.phrases, rng)
         grammars = [maker.around(one) if one == said else maker.around(one, TAGGED_MISSES) for one in sentences]
-        first, *others = (grammars[i] for i in rng.permutation(len(grammars)))
-        options = self._stock() if is_short and "+" not in first and rng.random() < 0.5 else self._stock(**NO_LATTICE)
-        trial = self._vary(replace(trial, options=options, search=(Mode.GRAMMAR, first)), rng, 0.4, LONGEST_PAUSE)
-        if is_short or rng.random() < DECODED_SHARE:
-            return Question(trial, tuple(others))
-        return Question(trial, (first, *others), decoded=False)
+        return self._under(trial, grammars, rng, has_lattice=is_short and rng.random() < 0.5)
+
+    def _under(
+        self, trial: Trial, grammars: Sequence[str], rng: np.random.Generator, has_lattice: bool = False
+    ) -> Question:
+        """The trial as a command in some condition, under each of the grammars."""
+        has_loop = any("+" in grammar for grammar in grammars)
+        options = self._stock() if has_lattice and not has_loop else self._stock(**NO_LATTICE)
+        trial = replace(trial, options=options, search=(Mode.GRAMMAR, grammars[0]))
+        return Question(self._vary(trial, rng, 0.4, LONGEST_PAUSE), tuple(grammars[1:]))
+
+    def _softly_begun(self, utterance: Utterance, rng: np.random.Generator) -> Question:
+        """A soft first word is the speaker's own, whether the grammar has it or not."""
+        assert utterance.alignment
+        trial = Trial(utterance.recording, soft_until=utterance.alignment.word_spans[0, 1].item() / self.frame_rate)
+        maker = GrammarMaker(self.phrases, rng)
+        return self._under(trial, [maker.around(utterance.words), maker.around(utterance.words[1:])], rng)
+
+    def _endings(self, utterance: Utterance, rng: np.random.Generator) -> Iterator[tuple[Trial, Phrase]]:
+        """The recording up to the end of one of its words, and up to a place that leaves out that word's last phone."""
+        assert utterance.alignment
+        spans, labels = utterance.alignment.word_spans, utterance.alignment.labels
+        last = len(spans) - 1 if rng.random() < 0.7 else int(rng.integers(len(spans)))
+        words, (start, end) = utterance.words[: last + 1], spans[last].tolist()
+        if rng.random() < 0.6:
+            pieces = ((0.0, (end + int(rng.integers(1, 8)) * (last == len(spans) - 1) + 1) / self.frame_rate),)
+            yield Trial(replace(utterance.recording, text=" ".join(words)), pieces=pieces), words
+        phone_starts = start + 1 + np.flatnonzero(np.diff(labels[start:end, 1:], axis=0).any(axis=1))
+        if len(phone_starts) >= 2:
+            pieces = ((0.0, int(rng.integers(phone_starts[0], phone_starts[-1])) / self.frame_rate),)
+            yield Trial(replace(utterance.recording, text=" ".join((*words[:-1], BROKEN_WORD))), pieces=pieces), words
 
     def _cut_out(self, utterance: Utterance, rng: np.random.Generator) -> tuple[Trial, Phrase] | None:
         """A phrase between two copies of the recording's first pause. Of a few, the one most set off by pauses."""
@@ -225,14 +281,26 @@ class Recipe:
         return self._vary(Trial(utterance.recording, self._stock(**options), (mode, text)), rng, streamed)
 
     def _vary(self, trial: Trial, rng: np.random.Generator, streamed: float = 0.25, pause: float = 0.0) -> Trial:
-        """In a room, there may be up to `pause` seconds of noise on each side."""
-        condition = str(rng.choice(list(CONDITIONS), p=list(CONDITIONS.values())))
+        """In a room or behind talk, there may be up to `pause` seconds of that on each side."""
+        is_command = trial.search and trial.search[0] in (Mode.GRAMMAR, Mode.KEYWORD) and trial.recording.text
+        conditions = COMMAND_CONDITIONS if is_command else CONDITIONS
+        condition = str(rng.choice(list(conditions), p=list(conditions.values())))
+        others = self._talk if condition == "talk" else self.noise
+        if condition == "talk" and not others:
+            condition = "room"
         trial = replace(trial, condition=condition, chunk=CHUNK * (rng.random() < streamed and self.can_stream))
-        if condition != "room":
+        if condition not in ("room", "talk"):
             return trial
         before, after = (rng.uniform(0, pause, 2) * (rng.random() < 0.7)).round(1).tolist()
-        background = self.noise[int(rng.integers(len(self.noise)))].recording if self.noise else None
+        background = others[int(rng.integers(len(others)))].recording if others else None
         return replace(trial, pauses=(before, after), background=background)
+
+    @cached_property
+    def _talk(self) -> list[Utterance]:
+        return [utterance for utterance in self.speech if len(utterance.words) > 2 * SENTENCE_WORDS]
+
+    def _long_commands(self) -> list[Utterance]:
+        return [u for u in self._plain() if SHORT_PHRASE < len(u.words) <= 20 and u.seconds < COMMAND_SECONDS]
 
     def _sentences(self) -> list[Utterance]:
         return sorted(self.speech, key=lambda u: len(u.words) < SENTENCE_WORDS or u.seconds > SENTENCE_SECONDS)

@@ -120,14 +120,12 @@ def second_search(trial: Trial, scorer: Scorer) -> Search:
 
 
 def posteriors_of(snapshot: Snapshot, scorer: Scorer, cache: Cache) -> Posteriors | None:
-    """Those of the large network, which costs more than the disk, are cached. None without a network."""
+    """The network's posteriors, through the cache, as they cost more than the disk. None without a network."""
     network = scorer.model.instruments.network
     if not network:
         return None
-    if not scorer.needs_samples:
-        return network.posteriors(snapshot.log_mel, None)
-    key = ["posteriors", network.layers.digest, hashlib.sha256(snapshot.log_mel.tobytes()).hexdigest()]
-    return Posteriors(**cache.get(key, lambda: vars(network.posteriors(snapshot.log_mel, snapshot.samples))))
+    key = ["network", network.digest, hashlib.sha256(snapshot.log_mel.tobytes()).hexdigest()]
+    return Posteriors(**cache.get(key, lambda: vars(scorer.posteriors(snapshot))))
 
 
 def score_trial(trial: Trial, cache: Cache) -> ScoredTrial:
@@ -154,7 +152,7 @@ def score_trial(trial: Trial, cache: Cache) -> ScoredTrial:
 def _checked_hits(trial: Trial, examined: Sequence[Examination]) -> list[Scored]:
     scorer, lookup = examined[0].scorer, hook_for(trial.search_options).lookup_word
     audio = wordless(trial, scorer, Mode.KEYWORD)
-    checks = [HitCheck(scorer, one.snapshot.tokens[0], one.stock) for one in examined]
+    checks = [HitCheck(scorer, one.snapshot.tokens[0], one.stock, one.hearing is not None) for one in examined]
     for check in checks:
         check.hear(audio, lookup, has_ended=True)
     return [check.outcome or check.stock for check in checks]

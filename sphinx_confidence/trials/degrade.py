@@ -9,7 +9,7 @@ from scipy.signal import butter, fftconvolve, lfilter, sosfilt
 
 from sphinx_confidence.arrays import Floats, Samples, to_samples
 
-RECIPE = 1  # raise it when a room or a telephone comes to sound different
+RECIPE = 2  # raise it when a room or a telephone comes to sound different
 TELEPHONE_RATE = 8000
 TELEPHONE_CODECS = ("PCM_16", "PCM_16", "ULAW", "GSM610")
 LEVEL_SPAN = 2048  # samples; levels are compared where each signal is loudest, so that pauses do not count
@@ -20,7 +20,7 @@ def noisy(samples: Samples, rate: int, rng: np.random.Generator) -> Samples:
     signal = samples.astype(np.float64)
     level = signal.std()
     if rng.random() < 0.5:
-        signal = _echo(signal, int(rng.uniform(0.2, 0.5) * rate), (0.2, 0.6), rng)
+        signal = _echo(signal, rate, rng)
     noise = _coloured(len(signal), rng)
     return to_samples(signal + noise * level * 10 ** (-rng.uniform(10, 25) / 20))
 
@@ -34,22 +34,48 @@ def narrowband(samples: Samples, rate: int) -> Samples:
 def in_a_room(samples: Samples, rate: int, background: Samples, rng: np.random.Generator) -> Samples:
     """The speaker near or far, in a noise that is 5 to 30 dB softer. `background` is a recording without speech."""
     signal = samples.astype(np.float64)
-    if rng.random() < 0.5:
-        signal = _echo(signal, int(rng.uniform(0.15, 0.7) * rate), (0.2, 1.2), rng)
+    if rng.random() < 0.6:
+        signal = _echo(signal, rate, rng)
     noise = room_noise(len(signal), rate, background, rng)
     mixed = signal + noise * _level(signal) / _level(noise) * 10 ** (-rng.uniform(5, 30) / 20)
     return to_samples(mixed * rng.uniform(3000, 30000) / (np.abs(mixed).max() + 1))
 
 
+def behind_talk(samples: Samples, rate: int, talk: Samples, rng: np.random.Generator) -> Samples:
+    """The speaker near or far, and throughout another voice that is 12 to 28 dB softer."""
+    signal = samples.astype(np.float64)
+    other = talk.take(np.arange(len(signal)) + rng.integers(len(talk)), mode="wrap").astype(float)
+    signal, other = (_echo(voice, rate, rng) if rng.random() < 0.4 else voice for voice in (signal, other))
+    other = other / _level(other) + _coloured(len(other), rng) * 10 ** (-rng.uniform(15, 50) / 20)
+    mixed = signal + other * _level(signal) * 10 ** (-rng.uniform(12, 28) / 20)
+    return to_samples(mixed * rng.uniform(3000, 30000) / (np.abs(mixed).max() + 1))
+
+
+def room_response(length: int, rate: int, rng: np.random.Generator) -> Floats:
+    """An impulse response: the direct sound, some early echoes, and a tail that dies faster at high frequencies."""
+    times, hz = np.arange(length) / rate, np.fft.rfftfreq(length, 1 / rate)
+    density = np.minimum(0.01 + (times / rng.uniform(0.01, 0.06)) ** 2, 1)
+    echoes = np.fft.rfft(rng.normal(size=length) * (rng.random(length) < density) / np.sqrt(density))
+    seconds, tail = rng.uniform(0.12, 1.0), np.zeros(length)  # for the echo to fall by 60 dB
+    for low, high, least in ((0, 500, 0.8), (500, 2000, 0.8), (2000, 4000, 0.6), (4000, rate, 0.35)):
+        band = np.fft.irfft(echoes * ((low <= hz) & (hz < high)), length)
+        tail += band * 10 ** (-3 * times / (seconds * rng.uniform(least, 1.1))) * (times > 0.002)
+    response = tail / np.linalg.norm(tail) * 10 ** (rng.uniform(-14, 8) / 20)
+    response[0] = 1
+    return response
+
+
 def room_noise(length: int, rate: int, background: Samples, rng: np.random.Generator) -> Floats:
-    """A steady hum, and on top of it the recorded sounds, or clatter, or both."""
+    """A steady hum, and on top of it any of the recorded sounds at another speed, clatter and music."""
     noise = _coloured(length, rng) * 10 ** rng.uniform(-1.5, 0)
     if len(background) and rng.random() < 0.6:
-        recorded = background.take(np.arange(length) + rng.integers(len(background)), mode="wrap").astype(float)
+        places = np.arange(length) * rng.uniform(0.6, 1.5) + rng.integers(len(background))
+        recorded = background.take(places.astype(int), mode="wrap").astype(float)
         noise += recorded / _level(recorded)
-    if rng.random() < 0.4:
-        clatter = _clatter(length, rate, rng)
-        noise += clatter / _level(clatter)
+    for make, share in ((_clatter, 0.4), (_chords, 0.12)):
+        if rng.random() < share:
+            sound = make(length, rate, rng)
+            noise += sound / _level(sound)
     return noise
 
 
@@ -73,12 +99,8 @@ def through_codec(samples: Samples, rate: int, codec: str) -> Samples:
     return soundfile.read(file, len(samples), dtype="int16")[0]
 
 
-def _echo(signal: Floats, length: int, strengths: tuple[float, float], rng: np.random.Generator) -> Floats:
-    """The echo dies away by 60 dB in `length` samples. Its strength is relative to the direct sound."""
-    response = rng.normal(size=length) * 10.0 ** (-3 * np.arange(length) / length)
-    response *= rng.uniform(*strengths) / np.linalg.norm(response)
-    response[0] = 1.0
-    return fftconvolve(signal, response)[: len(signal)]
+def _echo(signal: Floats, rate: int, rng: np.random.Generator) -> Floats:
+    return fftconvolve(signal, room_response(3 * rate // 4, rate, rng))[: len(signal)]
 
 
 def _coloured(length: int, rng: np.random.Generator) -> Floats:
@@ -95,6 +117,14 @@ def _clatter(length: int, rate: int, rng: np.random.Generator) -> Floats:
         sound = np.sin(2 * np.pi * tones * times).sum(axis=0) * rng.random() + _coloured(len(times) + 1, rng)[1:]
         clatter[start : start + len(times)] += sound * np.logspace(0, -3, len(times)) * 10 ** rng.uniform(-1, 0)
     return clatter
+
+
+def _chords(length: int, rate: int, rng: np.random.Generator) -> Floats:
+    """Struck notes, each with a fifth and a tenth above it."""
+    times = np.arange(int(rng.uniform(0.15, 0.6) * rate)) / rate
+    phases = 2 * np.pi * np.exp(rng.uniform(4.4, 7.0, (length // len(times) + 1, 1))) * times
+    notes = (np.sin(phases) + np.sin(1.5 * phases) + np.sin(2.5 * phases)).clip(-1.5, 1.5)
+    return (notes * np.exp(-2 * times / times[-1])).ravel()[:length]
 
 
 def _level(signal: Floats) -> float:

@@ -25,7 +25,10 @@ from sphinx_confidence.trials.packing import pack, unpack
 from sphinx_confidence.trials.split import seed
 
 LONGEST_SECONDS = 600  # each row is one utterance
-CONDITIONS = ("clean", "noisy", "narrowband", "room", "telephone")
+CONDITIONS = ("clean", "noisy", "narrowband", "room", "telephone")  # that users may ask for; training has "talk" too
+SOFTER = 0.25  # 12 dB
+
+_last_samples: dict[str, Samples] = {}
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,9 @@ class Trial:
     condition: str = "clean"
     chunk: int = 0  # bytes; 0 passes the whole utterance
     pieces: tuple[tuple[float, float], ...] = ()  # if any, only these spans of the recording, joined
-    pauses: tuple[float, float] = (0.0, 0.0)  # seconds added before and after, in a room or on a telephone
-    background: Recording | None = None  # the noise in a room
+    pauses: tuple[float, float] = (0.0, 0.0)  # seconds added before and after
+    background: Recording | None = None  # the noise in a room, or the other voice's talk
+    soft_until: float = 0.0  # seconds at the start that are said softly
 
     @property
     def search_options(self) -> dict[str, Any]:
@@ -48,17 +52,26 @@ class Trial:
     def audio_key(self) -> list[Any]:
         """The part of the recording that is used."""
         recording = self.recording
-        channel = [] if recording.channel is None else [recording.channel]
-        track = [] if recording.track is None else ["track", recording.track]
-        return [content_key(recording.path), recording.offset, recording.duration, self.pieces, *channel, *track]
+        part = recording.offset, recording.duration, recording.channel, recording.track
+        return [content_key(recording.path), *part, self.pieces]
 
     def key(self) -> list[Any]:
-        key: list[Any] = [self.audio_key(), options_key(self.search_options), self.search, self.condition, self.chunk]
-        if self.condition in ("room", "telephone"):
-            key += [degrade.RECIPE, self.pauses, self.background and Trial(self.background).audio_key()]
-        return key
+        return [self._sound_key(), options_key(self.search_options), self.search, self.chunk]
 
     def samples(self, rate: int) -> Samples:
+        """The audio in its condition. The last one is kept, as several searches in a row often share it."""
+        key = json.dumps([self._sound_key(), rate])
+        if (samples := _last_samples.get(key)) is None:
+            samples = self._samples(rate)
+            _last_samples.clear()
+            _last_samples[key] = samples
+        return samples
+
+    def _sound_key(self) -> list[Any]:
+        background = self.background and Trial(self.background).audio_key()
+        return [self.audio_key(), self.condition, degrade.RECIPE, self.pauses, background, self.soft_until]
+
+    def _samples(self, rate: int) -> Samples:
         recording = self.recording
         duration = min(recording.duration or 1e9, LONGEST_SECONDS + 1)
         samples = read_audio(
@@ -66,21 +79,23 @@ class Trial:
         )
         if len(samples) > LONGEST_SECONDS * rate:
             raise InputError(f"{recording.path}: over {LONGEST_SECONDS} s. List its parts, with offset and duration.")
+        if soft := round(self.soft_until * rate):
+            samples[:soft] = samples[:soft] * SOFTER
         if self.pieces:
             samples = np.concatenate([samples[round(start * rate) : round(end * rate)] for start, end in self.pieces])
+        samples = np.pad(samples, [round(seconds * rate) for seconds in self.pauses])
         return samples if self.condition == "clean" or not len(samples) else self._degraded(samples, rate)
 
     def _degraded(self, samples: Samples, rate: int) -> Samples:
-        rng = np.random.default_rng(seed(f"noise:{self.recording.name}"))
+        rng = np.random.default_rng(seed(f"noise:{self.recording.name}:{len(samples)}"))
         if self.condition == "narrowband":
             return degrade.narrowband(samples, rate)
         if self.condition == "noisy":
             return degrade.noisy(samples, rate, rng)
-        samples = np.pad(samples, [round(seconds * rate) for seconds in self.pauses])
         if self.condition == "telephone":
             return degrade.on_a_telephone(samples, rate, rng)
-        background = Trial(self.background).samples(rate) if self.background else samples[:0]
-        return degrade.in_a_room(samples, rate, background, rng)
+        background = Trial(self.background)._samples(rate) if self.background else samples[:0]
+        return (degrade.behind_talk if self.condition == "talk" else degrade.in_a_room)(samples, rate, background, rng)
 
 
 def hook_for(options: Mapping[str, Any]) -> Hook:

@@ -26,6 +26,10 @@ class Encoder:
 
     weights: Mapping[str, Floats]
 
+    @property
+    def depth(self) -> int:
+        return sum(name.endswith("fc1.weight") for name in self.weights)
+
     def layers(self, spectra: Floats, wanted: Sequence[int]) -> Floats:
         """[step, the channels of each wanted layer], for spectra [frame, band]. A step is two frames.
 
@@ -39,26 +43,19 @@ class Encoder:
             hidden += self._attend(f"layers.{layer}.self_attn", hidden)
             hidden += self._feed_forward(f"layers.{layer}", hidden)
             if layer + 1 in wanted:
-                outputs.append(_standardise(hidden))
+                outputs.append(standardise(hidden))
         return np.hstack(outputs)
 
     def _convolve(self, name: str, inputs: Floats, stride: int) -> Floats:
-        taps = sliding_window_view(np.pad(inputs, ((1, 1), (0, 0))), 3, axis=0)[::stride]
         kernel = self.weights[f"{name}.weight"]
-        return taps.reshape(len(taps), -1) @ kernel.reshape(len(kernel), -1).T + self.weights[f"{name}.bias"]
+        return windows(inputs, 3, stride) @ kernel.reshape(len(kernel), -1).T + self.weights[f"{name}.bias"]
 
     def _attend(self, name: str, hidden: Floats) -> Floats:
         inputs = self._normalise(f"{name}_layer_norm", hidden)
-        queries = self._linear(f"{name}.q_proj", inputs) * np.float32(HEAD_SIZE**-0.5)
+        queries = self._linear(f"{name}.q_proj", inputs)
         keys = inputs @ self.weights[f"{name}.k_proj.weight"].T
         values = self._linear(f"{name}.v_proj", inputs)
-        for first in range(0, hidden.shape[1], HEAD_SIZE):
-            head = slice(first, first + HEAD_SIZE)
-            attention = queries[:, head] @ keys[:, head].T
-            attention -= attention.max(axis=1, keepdims=True)
-            np.exp(np.maximum(attention, -40, out=attention), out=attention)  # subnormal numbers are slow
-            values[:, head] = attention @ values[:, head] / attention.sum(axis=1, keepdims=True)
-        return self._linear(f"{name}.out_proj", values)
+        return self._linear(f"{name}.out_proj", attend(queries, keys, values))
 
     def _feed_forward(self, name: str, hidden: Floats) -> Floats:
         inputs = self._normalise(f"{name}.final_layer_norm", hidden)
@@ -70,7 +67,7 @@ class Encoder:
         return outputs
 
     def _normalise(self, name: str, hidden: Floats) -> Floats:
-        return _standardise(hidden) * self.weights[f"{name}.weight"] + self.weights[f"{name}.bias"]
+        return standardise(hidden) * self.weights[f"{name}.weight"] + self.weights[f"{name}.bias"]
 
 
 def whisper_spectra(samples: Samples, frames: int) -> Floats:
@@ -80,23 +77,44 @@ def whisper_spectra(samples: Samples, frames: int) -> Floats:
     signal[: len(used)] = used / np.float32(32768)
     window = np.hanning(WINDOW + 1)[:-1].astype(np.float32)
     spectra = np.fft.rfft(sliding_window_view(signal, WINDOW)[::SHIFT] * window)
-    logs = np.log10((spectra.real**2 + spectra.imag**2) @ _mel_filters() + np.float32(1e-15))
+    logs = np.log10((spectra.real**2 + spectra.imag**2) @ mel_filters() + np.float32(1e-15))
     relative = np.maximum(logs - max(logs.max(), FAINTEST_PEAK), -RANGE)
     return (relative + PEAK + 4) / 4
 
 
 @cache
-def _mel_filters() -> Floats:
-    """[FFT bin, band]: triangles of unit area on Slaney's scale, which is linear below 1 kHz, its mel 15."""
+def mel_filters(warp: float = 1.0) -> Floats:
+    """[FFT bin, band]: triangles of unit area on Slaney's scale, which is linear below 1 kHz, its mel 15.
+
+    `warp` scales the frequencies up to 5 kHz, as a vocal tract of another length would.
+    """
     step = np.log(6.4) / 27
     mels = np.linspace(0, 15 + np.log(RATE / 2000) / step, BANDS + 2)
     corners = np.where(mels < 15, mels * 200 / 3, 1000 * np.exp(step * (mels - 15)))
-    hz = np.fft.rfftfreq(WINDOW, 1 / RATE)
+    hz = np.interp(np.fft.rfftfreq(WINDOW, 1 / RATE), [0, 5000, RATE / 2], [0, 5000 * warp, RATE / 2])
     filters = [np.interp(hz, three, [0, 2 / (three[2] - three[0]), 0]) for three in sliding_window_view(corners, 3)]
     return np.array(filters, dtype=np.float32).T
 
 
-def _standardise(hidden: Floats) -> Floats:
+def windows(rows: Floats, taps: int, stride: int) -> Floats:
+    """[step, (channel, tap)]: what a convolution along the rows sees."""
+    views = sliding_window_view(np.pad(rows, ((taps // 2, taps // 2), (0, 0))), taps, axis=0)[::stride]
+    return views.reshape(len(views), -1)
+
+
+def attend(queries: Floats, keys: Floats, values: Floats) -> Floats:
+    """Attention with several heads, for arrays [step, channel]. It overwrites the values, and returns them."""
+    queries = queries * np.float32(HEAD_SIZE**-0.5)
+    for first in range(0, values.shape[1], HEAD_SIZE):
+        head = slice(first, first + HEAD_SIZE)
+        attention = queries[:, head] @ keys[:, head].T
+        attention -= attention.max(axis=1, keepdims=True)
+        np.exp(np.maximum(attention, -40, out=attention), out=attention)  # subnormal numbers are slow
+        values[:, head] = attention @ values[:, head] / attention.sum(axis=1, keepdims=True)
+    return values
+
+
+def standardise(hidden: Floats) -> Floats:
     centred = hidden - hidden.mean(axis=1, keepdims=True)
     variance = np.einsum("ij,ij->i", centred, centred) / hidden.shape[1]
     centred /= np.sqrt(variance + np.float32(1e-5))[:, None]

@@ -108,6 +108,7 @@ def _explanation(explanation: Explanation) -> dict[str, Any]:
             {"measure": reason.measure, "meaning": reason.meaning, **_numbers(reason, "value", "effect")}
             for reason in explanation.reasons
         ],
+        **_numbers(explanation, "baseline"),
     }
 
 

@@ -1,109 +1,141 @@
-"""Gradient descent on a network's twin, with checkpoints in the cache."""
+"""Gradient descent on scenes, with checkpoints."""
 
-from collections.abc import Callable, Iterator
-from contextlib import nullcontext
-from dataclasses import astuple, dataclass
+import logging
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 import torch
-from torch import nn
-from torch.overrides import TorchFunctionMode
+from torch import Tensor
+from torch.nn import functional as F
 
-from sphinx_confidence.arrays import Floats
-from sphinx_confidence.parallel.progress import Report, progress
-from sphinx_confidence.training.networks.twin import Twin
-from sphinx_confidence.trials.cache import Arrays, Cache
-from sphinx_confidence.trials.split import seed
+from sphinx_confidence.formats.atomic import atomic_write
+from sphinx_confidence.parallel.processes import usable_cores
+from sphinx_confidence.training.networks.modules import DEVICE, Module, mixed_precision
+from sphinx_confidence.training.networks.scenes import Scenes
+from sphinx_confidence.training.networks.store import Outputs, Store
 
 NEIGHBOUR_WEIGHT = 0.3
-MATRIX_RATE = 0.012
-VECTOR_RATE = 0.003
-WEIGHT_DECAY = 0.03
-WARM_UP = 30  # steps
-DECAY = 0.7  # the share of the steps over which the rate falls to 0
-SETTLING_PACE = 0.08
-CHECKPOINT = 100  # steps
+BACKGROUND_WEIGHT = 0.5
+LENGTHS = (64, 128, 200, 200, 300, 300, 400, 400, 400, 600, 600, 800, 1000)  # frames of a batch's examples
+BATCHES = 4  # in a step, each of its own length. On a CPU they run side by side
+HOUR = 360_000  # frames
+WARM_STEPS = 60
+COOLING = 0.6  # the share of the steps over which the rate falls to 0
+CHECKPOINT_STEPS = 200
 
-Batch = tuple[Floats, Floats]  # inputs [clip, row, channel], and the probabilities to learn [clip, frame, output]
-Batches = Callable[[np.random.Generator], Iterator[Batch]]
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Schedule:
-    steps: int
-    rate: float  # against that of a new network
+    step_frames: int
+    rate: float
+    decay: float  # of the weights
+    hours: float = 0.0  # of scenes
 
-    def pace(self, step: int) -> float:
-        return self.rate * min((step + 1) / WARM_UP, 1.0, self._decay(step))
+    def of(self, hours: float, pace: float = 1.0) -> "Schedule":
+        """The schedule for so many hours, at this multiple of its rate."""
+        return replace(self, hours=hours, rate=self.rate * pace)
 
-    def is_settling(self, step: int) -> bool:
-        """Whether the normalisations are frozen, as they will be in use.
+    @property
+    def steps(self) -> int:
+        return max(round(self.hours * HOUR / self.step_frames), 1)
 
-        A batch holds cuts of one length. Until then, one of short commands is normalised unlike one of sentences.
-        """
-        return self.rate * self._decay(step) < SETTLING_PACE
-
-    def _decay(self, step: int) -> float:
-        return (self.steps - step) / (DECAY * self.steps)
-
-
-class _FullPrecision(TorchFunctionMode):
-    """Muon works in bfloat16, which is ten times slower than float32 on a processor that lacks it."""
-
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return args[0].clone() if function is torch.Tensor.bfloat16 else function(*args, **kwargs or {})
+    def rate_at(self, step: int) -> float:
+        warmth = (step + 1) / min(WARM_STEPS, self.steps / 8)
+        return self.rate * min(warmth, 1, (self.steps - step) / (COOLING * self.steps))
 
 
-class Descent:
-    """Hidden matrices take orthogonalised steps (Muon), which learn fast; the rest take Adam's."""
+SCHEDULES = {"small": Schedule(12000, 2.5e-3, 0.05), "large": Schedule(6400, 1.5e-3, 0.01)}
 
-    def __init__(self, twin: Twin, states: int) -> None:
-        self._twin = twin
-        self._states = states
-        self._muon = torch.optim.Muon(twin.layers.parameters(), weight_decay=WEIGHT_DECAY, momentum=0.9, ns_steps=4)
-        self._adam = torch.optim.AdamW([*twin.norms.parameters(), *twin.output.parameters()], betas=(0.9, 0.98))
-        self._has_bfloat16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
-    def step(self, batch: Batch, pace: float) -> float:
-        """Returns the loss on the states."""
-        inputs, targets = map(torch.from_numpy, batch)
-        with torch.autocast("cpu", torch.bfloat16, enabled=self._has_bfloat16):
-            logits = self._twin(inputs).float()[:, : targets.shape[1]]
-        phones = (logits.shape[2] - self._states) // 2
-        heads = [self._states, phones, phones]
-        state, left, right = (
-            nn.functional.cross_entropy(head.flatten(0, 1), target.flatten(0, 1))
-            for head, target in zip(logits.split(heads, dim=2), targets.split(heads, dim=2), strict=True)
+def descend(module: Module, store: Store, schedule: Schedule, checkpoint: Path) -> None:
+    """Trains the module in place: Muon for its hidden matrices, and AdamW for the rest. It resumes a checkpoint."""
+    named = dict(module.named_parameters())
+    matrices = {name: value for name, value in named.items() if value.ndim == 2 and not name.startswith("output")}
+    optimisers = [
+        torch.optim.Muon(matrices.values(), weight_decay=schedule.decay, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW([named[name] for name in named if name not in matrices], betas=(0.9, 0.98), weight_decay=0),
+    ]
+    first = _restore(checkpoint, named, optimisers) if checkpoint.exists() else 0
+    if first >= schedule.steps:
+        return
+    torch.set_num_threads(1)
+    gradients_of = partial(_gradients, module, Scenes(store), store.outputs, schedule.step_frames // BATCHES)
+    losses = []
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        for step in range(first, schedule.steps):
+            seeds = [(schedule.steps, step, batch) for batch in range(BATCHES)]
+            batch_losses, gradients = zip(*pool.map(gradients_of, seeds), strict=True)
+            for parameter, (own, *others) in zip(named.values(), zip(*gradients, strict=True), strict=True):
+                parameter.grad = sum(others, own)
+            torch.nn.utils.clip_grad_norm_(named.values(), 1.0)
+            for optimiser in optimisers:
+                optimiser.param_groups[0]["lr"] = schedule.rate_at(step)
+                optimiser.step()
+            losses += batch_losses
+            if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == schedule.steps:
+                logger.info("Step %d of %d: loss %.3f", step + 1, schedule.steps, torch.stack(losses).mean().item())
+                _save(checkpoint, step + 1, named, optimisers)
+                losses = []
+
+
+@torch.no_grad()
+def phone_error(module: Module, store: Store) -> float:
+    """The share of the frames of speech, in scenes of the held-out clips, whose likeliest phone is not the target."""
+    scenes, outputs, rng = Scenes(store, held_out=True), store.outputs, np.random.default_rng(0)
+    wrong = []
+    for length in LENGTHS * 4:
+        spectra, targets = scenes.batch(length, 2000 // length, rng)
+        with mixed_precision():
+            heard = module(spectra)[..., : outputs.states].float().softmax(dim=2)
+        heard, said = (
+            part.unflatten(2, (outputs.phones, -1)).sum(dim=3) for part in (heard, targets[..., : outputs.states])
         )
-        self._twin.zero_grad()
-        (state + NEIGHBOUR_WEIGHT * (left + right)).backward()
-        self._adam.param_groups[0]["lr"] = pace * VECTOR_RATE
-        self._muon.param_groups[0]["lr"] = pace * MATRIX_RATE
-        self._adam.step()
-        with nullcontext() if self._has_bfloat16 else _FullPrecision():
-            self._muon.step()
-        return state.item()
+        is_speech = said.any(dim=2) & (said.argmax(dim=2) != outputs.silence) & (targets[..., -1] < 0.5)
+        wrong.append((heard.argmax(dim=2) != said.argmax(dim=2))[is_speech])
+    return torch.cat(wrong).float().mean().item()
 
 
-def train(twin: Twin, states: int, batches: Batches, schedule: Schedule, key: object, cache: Cache) -> None:
-    """`key` stands for the data and for the twin's weights at the start. A rerun goes on from the last checkpoint."""
-    descent = Descent(twin, states)
-    rates = MATRIX_RATE, VECTOR_RATE, WARM_UP, DECAY, SETTLING_PACE, astuple(schedule)
-    settings = NEIGHBOUR_WEIGHT, WEIGHT_DECAY, CHECKPOINT, rates
-    stream = batches(np.random.default_rng(seed(repr(key))))  # a further stage hears new distortions
+def _gradients(
+    module: Module, scenes: Scenes, outputs: Outputs, frames: int, seed: tuple[int, ...]
+) -> tuple[Tensor, tuple[Tensor, ...]]:
+    """One batch's loss on the states, and the gradients of its whole loss."""
+    rng = np.random.default_rng(seed)
+    length = int(rng.choice(LENGTHS))
+    spectra, targets = scenes.batch(length, max(round(frames / length), 1), rng)
+    with mixed_precision():
+        logits = module(spectra)
+    *heads, background = zip(logits.float().split(outputs.heads, 2), targets.split(outputs.heads, 2), strict=True)
+    state, left, right = (-(target * head.log_softmax(dim=2)).sum(dim=2).mean() for head, target in heads)
+    loss = (
+        state + NEIGHBOUR_WEIGHT * (left + right) + BACKGROUND_WEIGHT * F.binary_cross_entropy_with_logits(*background)
+    )
+    return state.detach(), torch.autograd.grad(loss / BATCHES, list(module.parameters()))
 
-    def advance(first: int, report: Report) -> Arrays:
-        losses = []
-        for step in range(first, min(first + CHECKPOINT, schedule.steps)):
-            twin.train(not schedule.is_settling(step))
-            losses.append(descent.step(next(stream), schedule.pace(step)))
-            report(step + 1, f"loss {np.mean(losses):.3f}")
-        return {name: values.numpy().copy() for name, values in twin.state_dict().items()}
 
-    with progress("Training the network", schedule.steps) as report:
-        for first in range(0, schedule.steps, CHECKPOINT):
-            state = cache.get(["checkpoint", key, settings, first], partial(advance, first, report))
-            twin.load_state_dict({name: torch.tensor(values) for name, values in state.items()})
-    twin.eval()
+def _save(path: Path, step: int, named: Mapping[str, Tensor], optimisers: Iterable[torch.optim.Optimizer]) -> None:
+    tensors = dict(named)
+    for optimiser in optimisers:
+        for name, parameter in named.items():
+            tensors |= {f"{name}:{key}": value for key, value in optimiser.state.get(parameter, {}).items()}
+    with atomic_write(path, "wb") as file:
+        np.savez(file, step=step, **{name: value.detach().cpu().numpy() for name, value in tensors.items()})
+
+
+def _restore(path: Path, named: Mapping[str, Tensor], optimisers: Iterable[torch.optim.Optimizer]) -> int:
+    """Loads the checkpoint into the parameters and the optimisers, and returns its step."""
+    states = {value: optimiser.state for optimiser in optimisers for value in optimiser.param_groups[0]["params"]}
+    with np.load(path, allow_pickle=False) as archive:
+        for entry in set(archive) - {"step"}:
+            name, _, key = entry.partition(":")
+            parameter, value = named[name], torch.tensor(archive[entry])
+            if key:
+                states[parameter][parameter][key] = value if key == "step" else value.to(DEVICE)
+            else:
+                parameter.data.copy_(value)
+        return int(archive["step"])

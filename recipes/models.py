@@ -1,0 +1,44 @@
+"""Fit the shipped confidence models around the networks that networks.py has trained.
+
+    python recipes/models.py DATA WORK large -o models/en-us-large.npz
+    python recipes/models.py DATA WORK small -o models/en-us.npz
+
+The fusions learn from DATA's held-out speakers, whom no network has heard. The large network aligns their transcripts
+for both models, which therefore share PocketSphinx's decodes in WORK/cache.
+"""
+
+import logging
+from pathlib import Path
+
+import click
+
+from sphinx_confidence.formats.atomic import atomic_write
+from sphinx_confidence.formats.manifest import read_manifest
+from sphinx_confidence.fusion.modelfile import read_model, write_model
+from sphinx_confidence.training.fuzzy.method import Method
+from sphinx_confidence.training.pipeline import Corpus, Plan, collect, fit
+from sphinx_confidence.trials.cache import Cache
+from sphinx_confidence.trials.decodes import Runner
+
+MINUTES = 50  # of dictation; the other modes go in proportion
+
+
+@click.command(help=__doc__)
+@click.argument("data", type=Path)
+@click.argument("work", type=Path)
+@click.argument("kind", type=click.Choice(["small", "large"]))
+@click.option("-o", "--output", type=Path, required=True)
+def main(data: Path, work: Path, kind: str, output: Path) -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+    sets = {path.stem: read_manifest(path, require_text=False) for path in sorted(data.glob("held-out/*.jsonl"))}
+    foreign, learners = sets.pop("foreign"), sets.pop("learners")
+    corpus = Corpus([row for rows in sets.values() for row in rows], foreign, learners=learners)
+    network = read_model(work / f"{kind}.npz").instruments.network
+    plan = Plan(MINUTES, start_from=work / "large.npz", trained=network)
+    model = fit(collect(corpus, {}, plan, Runner(Cache(work / "cache"))), Method())
+    with atomic_write(output, "wb") as file:
+        write_model(model, file)
+
+
+if __name__ == "__main__":
+    main()
