@@ -168,3 +168,9 @@ def test_text_as_people_type_it():
 def test_a_pronunciation_variant_in_the_text_is_the_one_that_is_used():
     words = align(CLIP, SAID.replace(" the ", " the(2) ")).words
     assert len(words) == 12 and [phone.name for phone in words[9].phones] == ["DH", "IY"]
+
+
+def test_times_stand_at_the_middle_of_a_frames_window():
+    words = align(SAMPLES, SAID).words
+    times = [time for word in words for part in (word, *word.phones) for time in (part.start, part.end)]
+    assert {round(1000 * time) % 10 for time in times} == {8}

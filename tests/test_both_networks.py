@@ -11,7 +11,8 @@ from voice_task import needs_flite, scene
 from sphinx_confidence import Decoder, align, transcribe
 from sphinx_confidence.acoustics.filterbank import Filterbank
 from sphinx_confidence.acoustics.frontend import FrontEnd
-from sphinx_confidence.acoustics.networks import LargeNetwork
+from sphinx_confidence.fusion.modelfile import default_model_path, read_model
+from sphinx_confidence.measures.catalogue import MEASURES, Group
 from sphinx_confidence.scoring.hits import WAITS
 
 NETWORKS = pytest.mark.parametrize("network", ["small", pytest.param("large", marks=pytest.mark.network)])
@@ -99,8 +100,9 @@ def large_decoder(mode, **options):
 @pytest.mark.parametrize("chunk", [0, 2048], ids=["whole", "streamed"])
 @pytest.mark.parametrize("mode", ["dictation", "grammar", "keyword", "align", "allphone"])
 def test_the_large_network_scores_every_mode(mode, chunk, monkeypatch):
-    calls, posteriors = [], LargeNetwork.posteriors
-    monkeypatch.setattr(LargeNetwork, "posteriors", lambda *args: calls.append(1) or posteriors(*args))
+    network = type(read_model(default_model_path("large")).instruments.network)
+    calls, posteriors = [], network.posteriors
+    monkeypatch.setattr(network, "posteriors", lambda *args: calls.append(1) or posteriors(*args))
     result = feed(large_decoder(mode, correct=True), SAMPLES, chunk).result()
     assert result.mode == mode
     assert 1 < len(calls) <= 1 + len(WAITS) if mode == "keyword" else len(calls) == 1
@@ -112,7 +114,7 @@ def test_the_large_network_scores_every_mode(mode, chunk, monkeypatch):
 
 @pytest.mark.network
 @pytest.mark.parametrize("mode", ["dictation", "grammar", "keyword"])
-def test_cepstra_are_scored_by_the_small_network(mode):
+def test_cepstra_are_scored_without_a_network_that_needs_samples(mode):
     def from_cepstra(decoder):
         bank = Filterbank.from_config(decoder.config)
         cepstra = (FrontEnd(bank).feed(SAMPLES, last=True) @ bank.to_cepstra).astype(np.float32)
@@ -121,8 +123,10 @@ def test_cepstra_are_scored_by_the_small_network(mode):
         decoder.end_utt()
         return decoder.result()
 
-    result = from_cepstra(large_decoder(mode))
-    assert result.confidence and result == from_cepstra(large_decoder(mode, network="small"))
+    result = from_cepstra(large_decoder(mode, explain=True))
+    assert result.text == ("turn left" if mode == "keyword" else SAID) and 0 < result.confidence < 1
+    used = {reason.measure for word in result.words for reason in word.explanation.reasons}
+    assert used and not any(Group.NETWORK in MEASURES[name].groups for name in used)
 
 
 @pytest.mark.network

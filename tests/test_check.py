@@ -301,6 +301,19 @@ def test_align_takes_a_folder_with_texts_beside_the_audio():
     assert [json.loads(Path("out", name).read_text())["t"].lower() for name in ("a.jsonl", "b.jsonl")] == [SAID, SAID]
 
 
+def test_align_takes_subtitles_beside_the_audio_and_never_writes_over_them():
+    Path("film").mkdir()
+    shutil.copy(CLIP, "film/a.wav")
+    write({"film/a.srt": (old := f"1\n00:00:07,000 --> 00:00:09,000\n{SAID}\n")})
+    arguments = "align", "film", "--dict", DICT, "--format", "srt", "--overwrite", "-o"
+    command(*arguments, "out")
+    retimed = Path("out/a.srt").read_text()
+    assert "go forward" in retimed and "00:00:07" not in retimed
+    assert "is an input" in command(*arguments, "film").stderr and Path("film/a.srt").read_text() == old
+    write({"film/a.vtt": "WEBVTT\n"})
+    assert "both an .srt and a .vtt" in command(*arguments, "out", code=1).stderr
+
+
 def test_align_resumes_and_notices_an_edited_text(aligned):
     write({"set/clips/a.lab": "one", "set/clips/b.txt": "two"})
     for text in ("two", "two", "three"):

@@ -16,8 +16,8 @@ from sphinx_confidence.measures.context import language_measures, neighbour_meas
 from sphinx_confidence.measures.fused import FORGIVEN, meaning_confidences, utterance_inputs, with_confidence
 from sphinx_confidence.measures.hearing import Hearing
 from sphinx_confidence.measures.lattice import RESCORINGS, network_link_scores, rescored_posteriors
-from sphinx_confidence.measures.leftovers import extra_speech, leftover_measures
-from sphinx_confidence.measures.opinion import dictation_measures, grammar_measures, meaning
+from sphinx_confidence.measures.leftovers import brief_background, cut_measures, extra_speech, leftover_measures
+from sphinx_confidence.measures.opinion import WordSpans, dictation_measures, grammar_measures, meaning, stock_measures
 from sphinx_confidence.measures.posteriors import SLACK, SURE, network_measures
 from sphinx_confidence.search.opinion import Opinion
 from sphinx_confidence.search.slots import WordLinks
@@ -243,3 +243,53 @@ def test_an_utterance_goes_by_its_worst_word_that_matters():
         "least_worst_slip_margin": 0.5,
     }
     assert {name: inputs[name].item() for name in expected} == pytest.approx(expected)
+
+
+def test_a_word_is_cut_as_far_as_it_is_still_loud_speech_where_the_recording_stops():
+    words, speech = words_at([10, 30], [10, 10]), np.ones(40)
+
+    def cut(last_level, frames=40, speech=speech):
+        levels = np.append(np.full(38, 8.0), np.full(frames - 38, last_level))
+        return cut_measures(words, levels[:, None], np.resize(speech, frames))
+
+    assert [cut(level)["cut_end"].tolist() for level in (8, 6, 3)] == [[0, 1], [0, 0.5], [0, 0]]
+    assert not any([*cut(8, frames=60)["cut_end"], *cut(8, speech=0 * speech)["cut_end"], *cut(8)["cut_start"]])
+
+
+def test_brief_background_is_highest_for_about_a_word_outside_the_command():
+    def score(start, end):
+        background = np.zeros(500)
+        background[start:end] = 1
+        return brief_background(words_at([100], [50]), background)
+
+    assert score(0, 0) == score(100, 150) == 0
+    assert score(20, 70) == pytest.approx(math.log1p(10 * math.exp(-0.5))) and score(0, 500) < 1e-3
+
+
+def test_the_second_searchs_words_are_weighed_against_pocketsphinxs():
+    def spans(text, lsr=-1.0):
+        return WordSpans(text.split(), np.array([0, 10, 20]), np.array([10, 20, 30]), np.array([-1, lsr, -1]))
+
+    def against(stock):
+        return stock_measures(order_opinion(), ORDERS, spans("a small tea"), stock)
+
+    words, overall = against(spans("a large tea", lsr=3))
+    lead = math.log1p(10 * 4 / 20)
+    assert words["stock_agrees"].tolist() == [1, 0, 1] and words["stock_lead"] == pytest.approx([0, lead, 0])
+    assert overall == pytest.approx(
+        {"stock_same_meaning": 0, "stock_sentence_posterior": math.log(0.15 / 0.85), "stock_sentence_lead": lead}
+    )
+    words, overall = against(spans("an small tea"))
+    assert words["stock_agrees"].tolist() == [0, 1, 1] and overall["stock_same_meaning"] == 1
+    words, overall = against(None)
+    assert not words["stock_agrees"].any() and overall["stock_same_meaning"] == overall["stock_sentence_lead"] == 0
+
+
+def test_the_worst_tagged_word_is_not_hidden_by_one_that_has_no_tag():
+    names, words = ["a", "small", "tea"], words_at([0, 10, 20], [10] * 3, [1] * 3)
+    measures, _ = grammar_measures(order_opinion(), ORDERS, names, words, np.ones(30))
+    measures |= {"log_phones": np.zeros(3), "log_frames": np.zeros(3), "alike_margin": np.array([-3.0, -1, 2])}
+    confidences = np.array([0.1, 0.6, 0.9])
+    inputs = utterance_inputs(with_confidence(measures, confidences), confidences)
+    assert measures["acted_on"].tolist() == [0, 1, 1] and inputs["least_tagged_alike_margin"] == -1
+    assert inputs["least_tagged_confidence"] == pytest.approx(logit(0.6))

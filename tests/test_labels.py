@@ -2,8 +2,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rapidfuzz.distance import Levenshtein
+from synthetic_corpus import language_model
 
 from sphinx_confidence.trials.labels import label_words
+from sphinx_confidence.trials.vocabulary import vocabulary
 
 
 @pytest.mark.parametrize(
@@ -93,3 +95,10 @@ def test_errors_are_the_edit_distance(reference, hypothesis):
     assert all(word in replaced for word in labels.spoken_instead if word)
     remaining = iter(reference)
     assert all(word in remaining for word, right in zip(hypothesis, labels.right, strict=True) if right)
+
+
+def test_a_word_is_known_in_the_letter_case_that_the_dictionary_and_the_language_model_share(tmp_path):
+    options = language_model(tmp_path, ["GO LEFT"])
+    (tmp_path / "a.dict").write_text("go G OW\nGO G OW\nLEFT L EH F T\nright R AY T\n")
+    is_known = vocabulary(options | {"dict": str(tmp_path / "a.dict")})
+    assert list(map(is_known, ["go", "left", "right", "up"])) == [True, True, False, False]

@@ -1,13 +1,14 @@
 """What 0.1.0 measured and answered must not drift: model files name their measures, and outlive releases.
 
 That release wrote everything in `data/format1`, from the synthetic example clip. The model is its shipped one, with a
-network of 16 channels in place of the real one.
+network of 16 channels in place of the real one. `data/released.json` is what commit 772c88e made of the real files.
 """
 
 import json
 
 import numpy as np
 import pytest
+from released import SEARCHES, confidences, released_model
 from robot_task import DICT, GRAMMAR, ROOT, decode
 
 from sphinx_confidence import Decoder
@@ -17,6 +18,7 @@ from sphinx_confidence.trials.packing import unpack
 FOLDER = ROOT / "tests" / "data" / "format1"
 MODEL = FOLDER / "model.npz"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
+RELEASED = json.loads((FOLDER.parent / "released.json").read_text())
 
 
 @pytest.fixture(scope="module")
@@ -36,3 +38,11 @@ def test_every_measure_keeps_its_value(evidence, level):
 def test_a_format_1_model_gives_the_confidences_that_it_gave(mode, options):
     words = decode(Decoder(confidence_model=MODEL, **options)).result().words
     assert [word.confidence for word in words] == pytest.approx(EXPECTED["confidences"][mode], abs=2e-3)
+
+
+@pytest.mark.parametrize("name", ["format 1", "format 2", pytest.param("format 2 large", marks=pytest.mark.network)])
+def test_a_released_model_gives_the_confidences_that_it_gave(tmp_path, name):
+    model = released_model(name, tmp_path)
+    for mode in (*SEARCHES, "align"):
+        expected = [[word, pytest.approx(confidence, abs=1e-3)] for word, confidence in RELEASED[name][mode]]
+        assert confidences(model, mode) == expected, mode

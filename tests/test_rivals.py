@@ -106,8 +106,10 @@ def test_a_slip_that_the_network_often_makes_counts_less():
         ("__ dog cart __", "__ dog cat ___", "worst_drop_margin"),
         ("__ dog cat ___", "__ dog cats __", "worst_addition_margin"),
         ("__ dog cat __", "__ dog ___ __", "omission_margin"),
+        ("__ dog cut __ __", "__ dog cut at __", "insertion_margin"),
+        ("__ dog _ cart __", "__ dog _ ca__ __", "ending_margin"),
     ],
-    ids=["phone dropped", "phone added", "word not said"],
+    ids=["phone dropped", "phone added", "word not said", "short word added", "word broken off"],
 )
 def test_each_kind_of_slip_shows_in_its_own_measure_and_word(text, said, measure):
     right, wrong = measures_of(text, said)[0][measure]

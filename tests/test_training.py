@@ -5,8 +5,8 @@ import shutil
 
 import numpy as np
 import pytest
-from material import command, feed, grammar, write_manifest
-from robot_task import CLIP, DICT, GRAMMAR, LM, ROOT, SAID, SAMPLES
+from material import TESTDATA, TIDIGITS, command, feed, grammar, needs_testdata, write_manifest
+from robot_task import CLIP, DICT, GRAMMAR, LM, SAID, SAMPLES
 from synthetic_corpus import VOICES, WORDS, errands, language_model, recorded
 from voice_task import needs_flite
 
@@ -16,12 +16,12 @@ from sphinx_confidence.fusion.modelfile import default_model_path, read_model
 from sphinx_confidence.parallel import pool, processes
 from sphinx_confidence.records import Mode
 from sphinx_confidence.training.calibration import Decisions, threshold
+from sphinx_confidence.training.grammars import DIGITS
 from sphinx_confidence.training.pipeline import Corpus, Plan, collect
 from sphinx_confidence.trials.cache import Cache
 from sphinx_confidence.trials.decodes import Runner
 
 SHIPPED = read_model(default_model_path())
-FORMAT_1 = ROOT / "tests" / "data" / "format1" / "model.npz"
 pytestmark = pytest.mark.usefixtures("no_workers")
 
 
@@ -70,10 +70,10 @@ def test_train_fits_resumes_and_is_used(corpus, tmp_path, monkeypatch):
 def test_train_with_a_new_network(corpus, tmp_path, kind):
     pytest.importorskip("torch")
     manifest, options = corpus
-    network = ["--network", kind, "--network-epochs", 4, "--start-from", default_model_path()]
+    network = ["--network", kind, "--network-epochs", 1, "--start-from", default_model_path()]
     command("train", manifest, "-o", tmp_path / "m.npz", "--minutes", 0.05, *network, *options)
     trained = read_model(tmp_path / "m.npz").instruments
-    assert trained.network.kind == kind and trained.network.layers.digest != SHIPPED.instruments.network.layers.digest
+    assert trained.network.kind == kind and trained.network.digest != SHIPPED.instruments.network.digest
     assert trained.slip_rates is not None and trained.rescoring is not None
     decoder = Decoder(dict=DICT, lm=LM, confidence_model=tmp_path / "m.npz", loglevel="FATAL")
     assert 0 < feed(decoder, SAMPLES).result().expected_accuracy < 1
@@ -81,13 +81,19 @@ def test_train_with_a_new_network(corpus, tmp_path, kind):
 
 @needs_flite
 @pytest.mark.network
-def test_a_long_training_deepens_the_small_network(corpus, tmp_path):
+@needs_testdata
+def test_train_a_network_for_other_phones_at_another_rate(tmp_path):
     pytest.importorskip("torch")
-    manifest, options = corpus
-    training = ["--network-epochs", 12, "--network-hours", 0.01, "--start-from", FORMAT_1]
-    command("train", manifest, "-o", tmp_path / "m.npz", "--minutes", 0.05, *training, *options)
-    before, after = (read_model(path).instruments.network.layers for path in (FORMAT_1, tmp_path / "m.npz"))
-    assert len(after.weights) == len(before.weights) + 2
+    rng = np.random.default_rng(0)
+    rows = recorded(tmp_path, [" ".join(rng.choice(DIGITS, 4)) for _ in range(8)])
+    options = TIDIGITS | {"lm": str(TESTDATA / "tidigits/lm/tidigits.lm.bin"), "samprate": 8000}
+    arguments = [write_manifest(tmp_path / "m.jsonl", rows), "-o", tmp_path / "m.npz", "--cache", tmp_path / "cache"]
+    arguments += [part for name, value in options.items() for part in ("-c", f"{name}={value}")]
+    command("train", *arguments, "--minutes", 0.05, "--network-epochs", 1)
+    network = read_model(tmp_path / "m.npz").instruments.network
+    assert len(network.log_priors) != len(SHIPPED.instruments.network.log_priors)
+    result = transcribe(rows[0]["audio_filepath"], confidence_model=tmp_path / "m.npz", correct=False, **options)
+    assert result.words and 0 < result.expected_accuracy < 1
 
 
 @needs_flite
@@ -95,14 +101,13 @@ def test_a_long_training_deepens_the_small_network(corpus, tmp_path):
 def test_a_teacher_labels_speech_that_has_no_transcript(corpus, tmp_path):
     pytest.importorskip("torch")
     manifest, options = corpus
-    rows = [{"audio_filepath": row["audio_filepath"]} for row in recorded(tmp_path, errands(4, seed=4))]
+    more = recorded(tmp_path, errands(6, seed=4))
+    rows = [{"audio_filepath": row["audio_filepath"]} for row in more[3:]]
+    learners = write_manifest(tmp_path / "learners.jsonl", more[:3])
     teaching = ["--teacher", default_model_path(), "--untranscribed", write_manifest(tmp_path / "more.jsonl", rows)]
-    training = ["train", manifest, "--minutes", 0.05, "--network-epochs", 2, *options]
+    training = ["train", manifest, "--minutes", 0.05, "--network-epochs", 2, "--learners", learners, *options]
     command(*training, *teaching, "-o", tmp_path / "taught.npz")
-    assert (
-        read_model(tmp_path / "taught.npz").instruments.network.layers.digest
-        != SHIPPED.instruments.network.layers.digest
-    )
+    assert read_model(tmp_path / "taught.npz").instruments.network.digest != SHIPPED.instruments.network.digest
     assert transcribe(CLIP, dict=DICT, jsgf=GRAMMAR, confidence_model=tmp_path / "taught.npz").text == SAID
     assert "needs a --teacher" in command(*training, *teaching[2:], "-o", tmp_path / "m.npz", code=1).stderr
     assert (

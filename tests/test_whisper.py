@@ -1,8 +1,11 @@
 """The large network: Whisper's encoder against `transformers`, its blocks, and where its weights come from."""
 
+import hashlib
 import os
 import sys
 from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,22 +14,24 @@ from robot_task import CLIP, DICT, GRAMMAR, RATE, SAID, SAMPLES, hush, python
 from tiny_models import saved, tiny_model
 
 from sphinx_confidence import Decoder, InputError
-from sphinx_confidence.acoustics.networks import hub, large
-from sphinx_confidence.acoustics.networks.whisper import LEAD, PEAK, SHIFT, WINDOW, Encoder, whisper_spectra
+from sphinx_confidence.acoustics.networks import AdaptedWhisper, hub, spectral
+from sphinx_confidence.acoustics.networks.whisper import LEAD, PEAK, SHIFT, WINDOW, whisper_spectra
 
 FRAMES = len(SAMPLES) // SHIFT - 2
+LAYERS = (2, 4, 6)
 
 
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    return saved(tiny_model("large"), tmp_path_factory.mktemp("large") / "model.npz")
+@pytest.fixture
+def model(tmp_path):
+    """A new file for each test, since a model that has been read keeps its encoder."""
+    return saved(tiny_model("large"), tmp_path / "model.npz")
 
 
 @pytest.fixture(scope="module")
 def weights_file():
     from huggingface_hub import hf_hub_download
 
-    return hf_hub_download(hub.NAME, hub.FILE)
+    return hf_hub_download(hub.BASE.name, hub.FILE, revision=hub.BASE.revision)
 
 
 def decoder_with(model, **options):
@@ -55,44 +60,39 @@ def test_the_encoder_against_transformers(gelu, mean_error, monkeypatch):
     torch = pytest.importorskip("torch")
     transformers = pytest.importorskip("transformers")
     monkeypatch.setattr(torch.nn.functional, "gelu", partial(torch.nn.functional.gelu, approximate=gelu))
-    reference = transformers.WhisperModel.from_pretrained(hub.NAME).encoder
+    reference = transformers.WhisperModel.from_pretrained(hub.BASE.name, revision=hub.BASE.revision).encoder
     # It insists on 30 seconds, unless it has only as many positions as the audio has steps.
     steps = reference.config.max_source_positions = 150
     reference.embed_positions = torch.nn.Embedding.from_pretrained(reference.embed_positions.weight[:steps])
     outputs = []
-    for layer in large.LAYERS:
+    for layer in LAYERS:
         reference.layers[layer - 1].register_forward_hook(lambda _, __, output: outputs.append(output[0]))
     spectra = whisper_spectra(SAMPLES, 2 * steps)
     with torch.no_grad():
         reference(torch.from_numpy(spectra.T[None]))
     theirs = np.hstack([torch.nn.functional.layer_norm(output, output.shape[-1:]).numpy() for output in outputs])
-    assert np.abs(hub.load_encoder().layers(spectra, large.LAYERS) - theirs).mean() < mean_error
+    assert np.abs(hub.load_encoder(hub.BASE).layers(spectra, LAYERS) - theirs).mean() < mean_error
 
 
 @pytest.mark.parametrize("frames", [1, 2, 101, 333])
-def test_blocks_are_short_and_keep_every_frame_in_its_place(frames, monkeypatch):
-    """With an encoder and a head that only hand on the spectra, a seam or a shift by one frame would show."""
+def test_blocks_are_short_and_keep_every_frame_in_its_place(frames):
+    """With a network that only hands on the spectra, a seam or a shift by one frame would show."""
     lengths = []
 
-    def handed_on(_, spectra, wanted):
+    def handed_on(spectra):
         lengths.append(len(spectra))
         return spectra
 
-    monkeypatch.setattr(large, "load_encoder", lambda: Encoder({}))
-    monkeypatch.setattr(Encoder, "layers", handed_on)
-    network = large.LargeNetwork(lambda spectra: spectra, np.zeros(60))
     samples = (hush(4) * 50.0 + 20000 * np.sin(np.arange(4 * RATE) * np.pi / 8)).astype(np.int16)  # a steady peak
-    whole = network.posteriors(np.zeros((frames, 25)), samples).states
-    monkeypatch.setattr(large, "BLOCK_FRAMES", 50)
-    lengths.clear()
-    np.testing.assert_allclose(network.posteriors(np.zeros((frames, 25)), samples).states, whole, atol=0.01)
-    assert len(whole) == frames and max(lengths) <= 50 + 2 * large.MARGIN_FRAMES
+    joined = spectral.in_blocks(handed_on, samples, frames, block=50)
+    np.testing.assert_allclose(joined, whisper_spectra(samples, frames), atol=0.01)
+    assert len(joined) == frames and max(lengths) <= 50 + 2 * spectral.MARGIN_FRAMES
 
 
 @pytest.mark.network
 def test_the_network_hears_the_same_samples_whole_or_streamed(model, monkeypatch):
-    heard, posteriors = [], large.LargeNetwork.posteriors
-    monkeypatch.setattr(large.LargeNetwork, "posteriors", lambda *args: heard.append(args[2]) or posteriors(*args))
+    heard, posteriors = [], AdaptedWhisper.posteriors
+    monkeypatch.setattr(AdaptedWhisper, "posteriors", lambda *args: heard.append(args[2]) or posteriors(*args))
     decoder = decoder_with(model)
     for chunk in (0, 2048):
         result = feed(decoder, SAMPLES, chunk).result()
@@ -106,15 +106,16 @@ def test_a_folder_stands_in_for_the_hub(model, weights_file, tmp_path, monkeypat
     (tmp_path / hub.FILE).symlink_to(weights_file)
     monkeypatch.setenv(hub.FOLDER_VARIABLE, str(tmp_path))
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    assert feed(decoder_with(model), SAMPLES[:23000]).result() == expected and expected.confidence is not None
+    copy = model.rename(tmp_path / "copy.npz")
+    assert feed(decoder_with(copy), SAMPLES[:23000]).result() == expected and expected.confidence is not None
 
 
-@pytest.mark.parametrize(("content", "message"), [(None, "no such file"), (b"other weights", "that was trained on")])
-def test_a_folder_without_the_right_file_is_an_error_at_the_start(model, tmp_path, monkeypatch, content, message):
+@pytest.mark.parametrize("content", [None, b"other weights"])
+def test_a_folder_without_the_right_file_is_an_error_at_the_start(model, tmp_path, monkeypatch, content):
     if content:
         (tmp_path / hub.FILE).write_bytes(content)
     monkeypatch.setenv(hub.FOLDER_VARIABLE, str(tmp_path))
-    with pytest.raises(InputError, match=f"{hub.FILE}.*{message}"):
+    with pytest.raises(InputError, match=f"{hub.FILE} is missing, or is not the .* of {hub.BASE.name}"):
         decoder_with(model)
 
 
@@ -133,6 +134,52 @@ def test_offline_with_an_empty_cache_the_command_says_what_to_do(model, tmp_path
     assert "Go online once" in run.stderr and hub.FOLDER_VARIABLE in run.stderr
 
 
-def test_another_sample_rate_is_an_error(model):
-    with pytest.raises(InputError, match="samprate=16000"):
-        decoder_with(model, samprate=22050)
+@pytest.fixture
+def client(tmp_path, monkeypatch):
+    """A hub with one small model. Like the real client, it keeps a file that it has unless it is forced."""
+    from safetensors.numpy import save
+
+    content = save({f"{hub.PREFIX}kept": np.ones(2, np.float16), "model.decoder.other": np.ones(1)})
+    model = hub.Published("some/model", "a1b2", hashlib.sha256(content).hexdigest(), 1)
+    client = SimpleNamespace(model=model, content=content, blob=tmp_path / "blob", downloads=0)
+    link = tmp_path / hub.FILE
+
+    def cached(name, file, revision):
+        assert (name, file, revision) == (model.name, hub.FILE, model.revision)
+        return str(link) if link.is_symlink() else None
+
+    def download(name, file, revision, force_download=False):
+        if not cached(name, file, revision):
+            link.symlink_to(client.blob)
+        if client.content is None:
+            raise ConnectionError
+        if force_download or not client.blob.exists():
+            client.blob.write_bytes(client.content)
+            client.downloads += 1
+        return str(link)
+
+    client.try_to_load_from_cache, client.hf_hub_download = cached, download
+    monkeypatch.setitem(sys.modules, "huggingface_hub", client)
+    monkeypatch.delenv(hub.FOLDER_VARIABLE, raising=False)
+    return client
+
+
+def test_the_pinned_revision_is_fetched_once(client):
+    for _ in range(2):
+        np.testing.assert_equal(hub.load_encoder(client.model).weights, {"kept": [1, 1]})
+    assert client.downloads == 1
+
+
+@pytest.mark.parametrize("damage", [lambda blob: blob.write_bytes(b"half"), Path.unlink], ids=["damaged", "dangling"])
+def test_a_bad_cached_file_is_fetched_again(client, damage):
+    hub.load_encoder(client.model)
+    damage(client.blob)
+    np.testing.assert_equal(hub.load_encoder(client.model).weights, {"kept": [1, 1]})
+    assert client.downloads == 2
+
+
+@pytest.mark.parametrize(("content", "message"), [(None, "Go online once"), (b"half", "arrived damaged")])
+def test_a_failed_download_says_what_to_do(client, content, message):
+    client.content = content
+    with pytest.raises(InputError, match=f"{message}.*{hub.FOLDER_VARIABLE}"):
+        hub.load_encoder(client.model)

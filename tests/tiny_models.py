@@ -5,7 +5,15 @@ from functools import cache
 
 import numpy as np
 
-from sphinx_confidence.acoustics.networks import LargeNetwork, SmallNetwork, large
+from sphinx_confidence.acoustics.networks import (
+    AdaptedWhisper,
+    Conformer,
+    MelConvolutions,
+    WhisperHead,
+    adapted,
+    conformer,
+    whisper,
+)
 from sphinx_confidence.acoustics.networks.convolutions import Convolutions, Shape
 from sphinx_confidence.fusion.modelfile import default_model_path, read_model, write_model
 
@@ -13,6 +21,8 @@ PHONES = 42
 STATES = 3 * PHONES
 BANDS = 25
 ENCODER_CHANNELS = 384
+OUTPUTS = STATES + 2 * PHONES + 1
+HEAD_SHAPE = Shape(window=1, stride=1, frames=2, dilations=(1, 2))
 ODD_SHAPE = Shape(window=4, stride=2, frames=2, dilations=(3, 1))
 
 
@@ -25,13 +35,44 @@ def random_layers(shape, channels, width=8, outputs=STATES + 2 * PHONES, seed=0)
     return Convolutions(shape, weights, tuple(rng.normal(0, 0.3, size[1]).astype(np.float32) for size in sizes))
 
 
+def random_weights(shapes):
+    rng = np.random.default_rng(0)
+    weights = {name: rng.normal(0, 0.5 * np.prod(shape[1:] or 25) ** -0.5, shape) for name, shape in shapes.items()}
+    return {name: values.astype(np.float16).astype(np.float32) for name, values in weights.items()}
+
+
+def conformer_weights(width=8):
+    """Of one block."""
+    shapes = {"conv1": (width, whisper.BANDS, 5), "conv2": (width, width, 5)}
+    for number, kind in enumerate(conformer.BLOCK):
+        shapes[f"layers.{number}.first"] = ((2 if kind == "convolution" else 3) * width, width)
+        shapes[f"layers.{number}.last"] = (width, (3 if kind == "feed-forward" else 1) * width)
+        if kind == "convolution":
+            shapes[f"layers.{number}.taps"] = (width, 1, 3)
+    shapes["output"] = (conformer.STEP_FRAMES * OUTPUTS, width)
+    biases = {f"{name}.bias": shape[:1] for name, shape in shapes.items()}
+    return random_weights({f"{name}.weight": shape for name, shape in shapes.items()} | biases)
+
+
+def adapted_weights():
+    """Updates of rank 1."""
+    shapes = {"output.weight": (2 * OUTPUTS, adapted.WIDTH), "output.bias": (2 * OUTPUTS,)}
+    for key, (rows, columns) in adapted.MATRICES.items():
+        shapes |= {f"up.{key}": (rows, 1), f"down.{key}": (1, columns)}
+    return random_weights(shapes)
+
+
+NETWORKS = {
+    "small": lambda priors: Conformer(conformer_weights(), priors),
+    "large": lambda priors: AdaptedWhisper(adapted_weights(), priors),
+    "old small": lambda priors: MelConvolutions(random_layers(ODD_SHAPE, BANDS), priors),
+    "old large": lambda priors: WhisperHead(random_layers(HEAD_SHAPE, ENCODER_CHANNELS), priors, encoder_layers=(1,)),
+}
+
+
 @cache
 def tiny_model(kind="small"):
-    priors = np.full(STATES, -np.log(STATES), np.float32)
-    if kind == "small":
-        network = SmallNetwork(random_layers(ODD_SHAPE, BANDS), priors)
-    else:
-        network = LargeNetwork(random_layers(large.SHAPE, ENCODER_CHANNELS), priors, encoder_layers=(1,))
+    network = NETWORKS[kind](np.full(STATES, -np.log(STATES), np.float32))
     shipped = read_model(default_model_path())
     return replace(shipped, instruments=replace(shipped.instruments, network=network))
 

@@ -75,8 +75,8 @@ def _hear(config: Mapping[str, Any], scorer: Scorer, samples: Samples) -> Readin
         np.empty((frames, size), np.float32) for size in (bank.nfilt, bank.ncep, len(mdef.names))
     )
     neighbours = len(mdef.names) if network else 0
-    heads = [np.empty((frames, size), np.float16) for size in (len(mdef.base_senones), neighbours, neighbours)]
-    heads.append(np.empty(frames, np.float16))
+    shapes = (frames, len(mdef.base_senones)), (frames, neighbours), (frames, neighbours), (frames,)
+    heads = [np.empty(shape, np.float16) for shape in shapes]
     wholes: list[Floats] = [log_mel, cepstra, phones, *heads]
     edges = np.linspace(0, frames, -(-frames // BLOCK) + 1).astype(int).tolist()
     for start, end in zip(edges, edges[1:], strict=False):

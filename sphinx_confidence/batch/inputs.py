@@ -14,6 +14,7 @@ from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.formats.textfile import read_text
 
 TEXT_SUFFIXES = (".lab", ".LAB", ".txt", ".TXT")  # in order of preference
+SUBTITLE_SUFFIXES = (".srt", ".SRT", ".vtt", ".VTT")
 TIMED_LABEL = re.compile(r"\s*[\d.]+\s+[\d.]+\s+\S")  # a line of HTK's or Audacity's
 
 
@@ -58,8 +59,13 @@ def _files(path: Path) -> list[Path]:
 def _with_text(audio: Path) -> Recording:
     if not os.path.lexists(audio):
         raise InputError(f"{audio}: No such file or directory. Check the path.")
-    places = [audio.with_suffix(suffix) for suffix in TEXT_SUFFIXES]
-    file = next((place for place in places if place.is_file()), None)
+    texts, subtitles = (
+        [place for place in map(audio.with_suffix, suffixes) if place.is_file()]
+        for suffixes in (TEXT_SUFFIXES, SUBTITLE_SUFFIXES)
+    )
+    if not texts and len({place.suffix.lower() for place in subtitles}) > 1:  # one may be an earlier run's output
+        raise InputError(f"{audio}: has both an .srt and a .vtt. Move the one that is not its text.")
+    file = next(iter(texts or subtitles), None)
     if file is None:
         raise InputError(f"{audio}: has no text. Write it in {audio.stem}.lab or {audio.stem}.txt beside the audio.")
     text = read_text(file)

@@ -62,7 +62,7 @@ def command(
 ) -> None:
     """Show where a recording and its text differ. TEXT is the words themselves, or a file that holds them.
 
-    Without TEXT, AUDIO is a manifest, or a file or folder of recordings with .lab or .txt files beside them.
+    Without TEXT, AUDIO is a manifest, or a file or folder of recordings beside their .lab, .txt, .srt or .vtt.
     """
     refuse_search(options)
     chosen = choose_output(output, form, is_batch=text is None)

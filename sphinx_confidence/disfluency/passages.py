@@ -40,7 +40,7 @@ class Passage:
 def place_items(frames: Frames, items: Sequence[TextItem], analyser: Analyser) -> list[PlacedItem]:
     def scores(window: slice) -> FrameScores:
         unknown = frames.states[:, :0]  # a try that breaks off has other neighbours than its word
-        posteriors = Posteriors(frames.states, unknown, unknown).at(window)
+        posteriors = Posteriors(frames.states, unknown, unknown, background=unknown).at(window)
         return frame_scores(posteriors, analyser.network.log_priors, analyser.mdef)
 
     placed = []

@@ -13,6 +13,7 @@ from sphinx_confidence.acoustics.networks import (
     SpectralNetwork,
     WhisperHead,
 )
+from sphinx_confidence.acoustics.networks.adapted import MATRICES, WIDTH
 from sphinx_confidence.acoustics.networks.convolutions import LOUD_FRAMES, Convolutions, Shape
 from sphinx_confidence.acoustics.networks.whisper import BANDS
 from sphinx_confidence.arrays import Floats
@@ -50,12 +51,29 @@ def parse_network(description: dict[str, Any], archive: Any) -> PhoneNetwork:
         name.removeprefix(PREFIX): finite(archive[name], np.float32) for name in archive if name.startswith(PREFIX)
     }
     if description["architecture"] == AdaptedWhisper.architecture:
+        _check_outputs(_adapted_outputs(weights), log_priors)
         return AdaptedWhisper(weights, log_priors)
     require(description["architecture"] == Conformer.architecture, "unknown network")
     network = Conformer(weights, log_priors)
     logits = network.logits(np.zeros((1, BANDS), dtype=np.float32))  # fails if the layers do not fit
-    require(logits.shape[1] > len(log_priors), "bad network")
+    _check_outputs(logits.shape[1], log_priors)
     return network
+
+
+def _adapted_outputs(weights: dict[str, Floats]) -> int:
+    """The outputs for each frame. The weights are checked by their shapes, since the encoder may not be at hand."""
+    outputs, rank = len(weights["output.bias"]) // 2, len(weights["down.conv1"])
+    shapes = {"output.weight": (2 * outputs, WIDTH), "output.bias": (2 * outputs,)}
+    for key, (rows, columns) in MATRICES.items():
+        shapes |= {f"up.{key}": (rows, rank), f"down.{key}": (rank, columns)}
+    require({name: values.shape for name, values in weights.items()} == shapes, "bad network")
+    return outputs
+
+
+def _check_outputs(outputs: int, log_priors: Floats) -> None:
+    """They are the states, the phones twice, and a flag."""
+    phones = (outputs - len(log_priors)) // 2
+    require(log_priors.ndim == 1 and phones > 0 and len(log_priors) % phones == 0, "bad network")
 
 
 def _convolutional(description: dict[str, Any], archive: Any, log_priors: Floats) -> PhoneNetwork:

@@ -86,7 +86,7 @@ def find_rivals(
         edits += [(first, last, common.pronunciation(entry)) for entry in chosen if common]
     joints = distinct(np.array(firsts), np.array(lasts))
     insertions = _insertions(common, joints, masses(units.starts[joints] - 12, units.starts[joints] + 12))
-    endings = [
+    endings: list[Edit] = [
         (last - dropped, last, ())
         for first, last in zip(firsts, lasts, strict=True)
         for dropped in range(1, min(LONGEST_ENDING + 1, last - first))

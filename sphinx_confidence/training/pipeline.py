@@ -199,6 +199,8 @@ def _network(
     learners = set(corpus.learners)
     lessons = [Lesson(u, not u.words, u.recording in learners) for u in heard if u in used]
     lessons += [Lesson(u, is_noise=False, is_learner=False) for u in untranscribed if u in used]
+    if not any(lesson.utterance.alignment for lesson in lessons):
+        raise InputError("no aligned transcript is left for the network to learn from. Give more speakers, or hours.")
     teacher = scorer_with(plan.teacher, guide) if plan.teacher else None
     return train_network(_kind(first, plan), lessons, first, teacher, plan.network_epochs, runner.cache)
 

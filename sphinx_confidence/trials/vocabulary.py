@@ -36,13 +36,19 @@ def vocabulary(search_options: Mapping[str, Any]) -> Callable[[str], bool]:
     hook = hook_for(search_options)
     language_model, grammar = hook.get_lm(), hook.get_fsg()
 
-    def in_search(word: str | None) -> bool:
-        if word and language_model:
-            return language_model.prob([word]) > NOT_IN_MODEL
-        return word is not None and (grammar is None or grammar.word_id(word) >= 0)
+    def in_search(form: str) -> bool:
+        if not hook.lookup_word(form):
+            return False
+        if language_model:
+            return language_model.prob([form]) > NOT_IN_MODEL
+        return grammar is None or grammar.word_id(form) >= 0
+
+    def known_form(word: str) -> str | None:
+        """In the letter case that the dictionary and the search share."""
+        return dictionary_form(lambda form: form if in_search(form) else None, word)
 
     @cache
     def is_known(word: str) -> bool:
-        return any(in_search(dictionary_form(hook.lookup_word, form)) for form in {word, LONG_FORMS.get(word, word)})
+        return any(map(known_form, {word, LONG_FORMS.get(word, word)}))
 
     return is_known

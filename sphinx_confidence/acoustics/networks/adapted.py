@@ -6,8 +6,15 @@ from typing import ClassVar
 
 from sphinx_confidence.acoustics.networks.hub import BASE, load_encoder
 from sphinx_confidence.acoustics.networks.spectral import SpectralNetwork
-from sphinx_confidence.acoustics.networks.whisper import Encoder
+from sphinx_confidence.acoustics.networks.whisper import BANDS, Encoder
 from sphinx_confidence.arrays import Floats
+
+WIDTH = 512
+DEPTH = 6
+LAYER = {f"self_attn/{part}_proj": (WIDTH, WIDTH) for part in ("q", "k", "v", "out")}
+LAYER |= {"fc1": (4 * WIDTH, WIDTH), "fc2": (WIDTH, 4 * WIDTH)}
+MATRICES = {"conv1": (WIDTH, 3 * BANDS), "conv2": (WIDTH, 3 * WIDTH)}  # the shapes of those that are updated
+MATRICES |= {f"layers/{number}/{name}": shape for number in range(DEPTH) for name, shape in LAYER.items()}
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ import numpy as np
 
 from sphinx_confidence.arrays import Bools, Floats, Ints
 from sphinx_confidence.training.forced import UNLABELLED
-from sphinx_confidence.training.networks.store import STEPS, Store
+from sphinx_confidence.training.networks.store import STEPS, Clip, Store
 
 WORD_LISTS = 0.22  # of the examples are single words and short phrases, with pauses between them
 UNEVEN = 0.35  # of the examples have phrases at different levels
@@ -36,7 +36,8 @@ class Cutter:
         self._per_phone = store.outputs.states_per_phone
         self._extents: list[tuple[int, int, int, int]] = []  # of each clip, and of its speech within that
         by_speaker: dict[str, list[int]] = defaultdict(list)
-        clips, has_words = [], []
+        clips: list[Clip] = []
+        has_words = []
         for clip in store.clips:
             states = store.labels[clip.span, 0]
             is_labelled = (states != UNLABELLED).any()
@@ -79,14 +80,14 @@ class Cutter:
         track = Track(np.zeros(span, np.int64), np.zeros(span, np.float32), np.zeros(span, bool), np.zeros(span, bool))
         clip = _draw(odds, rng)
         longest_gap = min(rng.choice([1, 15, 40, 80]), frames // 3)
-        position = rng.integers(longest_gap) * (rng.random() < 0.5)
+        position = int(rng.integers(longest_gap)) * (rng.random() < 0.5)
         while position < span:
             start, end = self._words(clip, rng) if is_list else self._stretch(clip, frames - position, rng)
             if rng.random() < BROKEN_OFF:
-                end = rng.integers((start + end) // 2, end) + 1
+                end = int(rng.integers((start + end) // 2, end)) + 1
             end = min(end, start + span - position)
             self._lay(track, position, start, end)
-            position += end - start + rng.integers(longest_gap)
+            position += end - start + int(rng.integers(longest_gap))
             if not is_list and rng.random() > goes_on:
                 break
             own = self._same_speaker[clip]
@@ -96,10 +97,10 @@ class Cutter:
     def _stretch(self, clip: int, room: int, rng: np.random.Generator) -> tuple[int, int]:
         """The clip's speech with some of its own pauses, from anywhere if there is no room for all of it."""
         first, last, start, end = self._extents[clip]
-        start = max(start - rng.integers(50), first)
-        end = min(end + rng.integers(50), last)
+        start = max(start - int(rng.integers(50)), first)
+        end = min(end + int(rng.integers(50)), last)
         slack = end - start - max(room, 40)
-        return start + (np.clip(rng.integers(-50, slack + 50), 0, slack) if slack > 0 else 0), end
+        return start + (int(np.clip(rng.integers(-50, slack + 50), 0, slack)) if slack > 0 else 0), end
 
     def _words(self, clip: int, rng: np.random.Generator) -> tuple[int, int]:
         """A few of the clip's words, with a little of any pause around them."""

@@ -99,7 +99,7 @@ def _trim_onsets(labels: Ints, levels: Floats, pause: tuple[int, ...], per_phone
     that from them, and aligning again never undoes it.
     """
     is_pause = labels[:, 0] == pause[0]
-    for start in np.flatnonzero(is_pause[:-1] & (labels[1:, 3] >= 0)) + 1:
+    for start in (np.flatnonzero(is_pause[:-1] & (labels[1:, 3] >= 0)) + 1).tolist():
         paused = int(is_pause[max(start - PAUSE_FRAMES[1], 0) : start][::-1].cumprod().sum())
         if paused < min(PAUSE_FRAMES[0], start):
             continue

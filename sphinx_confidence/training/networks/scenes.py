@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import cycle, islice
 
 import numpy as np
 import torch
@@ -32,6 +33,8 @@ ROOMS = 2000
 ECHO = 12000  # samples
 NOISES = 800
 NOISE_SAMPLES = 5 * RATE
+LARGE_STORE = 30 * 360_000  # frames; a smaller one gets fewer rooms and noises, which take seconds to make
+LEAST_SHARE = 0.01  # of them
 OVERHANG = (WINDOW - SHIFT) // 2  # samples of a frame's window on each side of those that it stands for
 
 
@@ -46,9 +49,11 @@ class Scenes:
         rng = np.random.default_rng(held_out)
         recorded = [store.samples(clip) for clip in store.clips if clip.is_noise and clip.held_out == held_out]
         backgrounds = recorded or [np.zeros(0, np.int16)]
-        noises = [room_noise(NOISE_SAMPLES, RATE, backgrounds[i % len(backgrounds)], rng) for i in range(NOISES)]
+        share = np.clip(np.sqrt(len(store.labels) / LARGE_STORE), LEAST_SHARE, 1)
+        sounds = islice(cycle(backgrounds), round(NOISES * share))
+        noises = [room_noise(NOISE_SAMPLES, RATE, sound, rng) for sound in sounds]
         self._noise = _tensor(np.concatenate(noises))
-        self._rooms = _tensor(np.array([room_response(ECHO, RATE, rng) for _ in range(ROOMS)]))
+        self._rooms = _tensor(np.array([room_response(ECHO, RATE, rng) for _ in range(round(ROOMS * share))]))
 
     def batch(self, frames: int, count: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         """Spectra [example, frame, band] and targets [example, frame, output]. A head without a label is all 0."""
@@ -128,7 +133,7 @@ class Scenes:
     def _in_rooms(self, samples: Tensor, share: float, rng: np.random.Generator) -> Tensor:
         rows = np.flatnonzero(rng.random(len(samples)) < share)
         if len(rows):
-            responses = torch.fft.rfft(self._rooms[rng.integers(ROOMS, size=len(rows))], samples.shape[1])
+            responses = torch.fft.rfft(self._rooms[rng.integers(len(self._rooms), size=len(rows))], samples.shape[1])
             samples[rows] = torch.fft.irfft(torch.fft.rfft(samples[rows]) * responses)
         return _levelled(samples)
 
