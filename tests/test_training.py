@@ -11,6 +11,7 @@ from synthetic_corpus import VOICES, WORDS, errands, language_model, recorded
 from voice_task import needs_flite
 
 from sphinx_confidence import Decoder, transcribe
+from sphinx_confidence.acoustics.networks import Conformer
 from sphinx_confidence.formats.manifest import read_manifest
 from sphinx_confidence.fusion.modelfile import default_model_path, read_model
 from sphinx_confidence.parallel import pool, processes
@@ -98,8 +99,18 @@ def test_train_a_network_for_other_phones_at_another_rate(tmp_path):
 
 @needs_flite
 @pytest.mark.network
-def test_a_teacher_labels_speech_that_has_no_transcript(corpus, tmp_path):
+def test_a_teacher_labels_speech_that_has_no_transcript(corpus, tmp_path, monkeypatch):
     pytest.importorskip("torch")
+    from sphinx_confidence.training.networks import own
+
+    taught, descend = [], own.descend  # whether each clip that the teacher has labelled has a transcript too
+
+    def noted(module, store, *rest):
+        spans = [clip.span for clip in store.clips if store.teacher[clip.span].any(axis=1).all()]
+        taught.extend(bool((store.labels[span] >= 0).any()) for span in spans)
+        descend(module, store, *rest)
+
+    monkeypatch.setattr(own, "descend", noted)
     manifest, options = corpus
     more = recorded(tmp_path, errands(6, seed=4))
     rows = [{"audio_filepath": row["audio_filepath"]} for row in more[3:]]
@@ -108,7 +119,11 @@ def test_a_teacher_labels_speech_that_has_no_transcript(corpus, tmp_path):
     training = ["train", manifest, "--minutes", 0.05, "--network-epochs", 2, "--learners", learners, *options]
     command(*training, *teaching, "-o", tmp_path / "taught.npz")
     assert read_model(tmp_path / "taught.npz").instruments.network.digest != SHIPPED.instruments.network.digest
-    assert transcribe(CLIP, dict=DICT, jsgf=GRAMMAR, confidence_model=tmp_path / "taught.npz").text == SAID
+    assert len(taught) > len(rows) and taught.count(False) == len(rows)
+    # A Conformer is trained further. One that starts from nothing cannot correct anything after seconds of speech.
+    goes_on = isinstance(SHIPPED.instruments.network, Conformer)
+    model = tmp_path / "taught.npz"
+    assert transcribe(CLIP, dict=DICT, jsgf=GRAMMAR, confidence_model=model, correct=goes_on).text == SAID
     assert "needs a --teacher" in command(*training, *teaching[2:], "-o", tmp_path / "m.npz", code=1).stderr
     assert (
         "the small network" in command(*training, *teaching, "--network=large", "-o", tmp_path / "m.npz", code=1).stderr

@@ -47,4 +47,4 @@ class Posteriors:
 
 def _log_softmax(logits: Floats) -> Floats:
     shifted = np.maximum(logits - logits.max(axis=1, keepdims=True, initial=-np.inf), np.float32(-40))
-    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True).clip(min=1))  # a head may have no columns
