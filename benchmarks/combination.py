@@ -9,12 +9,11 @@ from typing import Any
 
 import click
 
-from sphinx_confidence.combination.slots import Slot, build_network
-from sphinx_confidence.combination.voting import Vote, elect
-from sphinx_confidence.formats.manifest import read_manifest
+from sphinx_confidence.combination import Slot, Vote, build_network, elect
+from sphinx_confidence.evaluation.labels import label_words
+from sphinx_confidence.evaluation.trials import results
+from sphinx_confidence.formats.manifests import read_manifest
 from sphinx_confidence.records import Result, Word
-from sphinx_confidence.trials.decodes import results
-from sphinx_confidence.trials.labels import label_words
 
 # The second and third depart from the default in opposite ways: frequency warp, frame rate and language weights.
 # They also search less widely, which makes them quicker.

@@ -6,15 +6,13 @@ import click
 import numpy as np
 
 from sphinx_confidence.evaluation.metrics import measure
-from sphinx_confidence.formats.manifest import read_manifest
-from sphinx_confidence.measures.opinion import meaning
+from sphinx_confidence.evaluation.trials import Runner, Trial, score_trial, snapshot_decoder_for
+from sphinx_confidence.formats.manifests import read_manifest
+from sphinx_confidence.grammars.jsgf import parse_jsgf
+from sphinx_confidence.measures.lattice import meaning
 from sphinx_confidence.records import Mode
-from sphinx_confidence.search.grammars import parse_jsgf
 from sphinx_confidence.training.forced import force_align
-from sphinx_confidence.training.grammars import GrammarMaker
-from sphinx_confidence.training.phrases import Phrases, is_plain
-from sphinx_confidence.trials.decodes import Runner, score_trial
-from sphinx_confidence.trials.trial import Trial, hook_for
+from sphinx_confidence.training.phrases import GrammarMaker, Phrases, is_plain
 
 SETS = {"commands": 10, "an4": 1, "crowd": 1, "audiobooks": 1}  # every Nth recording
 LENGTHS = ((1, 3), (4, 7), (8, 12), (13, 20))
@@ -27,7 +25,7 @@ def main(corpus: Path, network: str) -> None:
     runner, rng = Runner(), np.random.default_rng(0)
     recordings = [row for name, step in SETS.items() for row in read_manifest(corpus / f"test/{name}.jsonl")[::step]]
     utterances = runner.map(force_align, [Trial(recording) for recording in recordings], "Aligning")
-    phrases = Phrases(utterances, hook_for({"lm": None}).lookup_word)
+    phrases = Phrases(utterances, snapshot_decoder_for({"lm": None}).lookup_word)
     cases = [
         (utterance, GrammarMaker(phrases, rng).around(sentence))
         for utterance in utterances

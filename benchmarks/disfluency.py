@@ -7,18 +7,14 @@ from pathlib import Path
 
 import click
 
-from sphinx_confidence.disfluency.events import THRESHOLD, find_events
-from sphinx_confidence.disfluency.fit import Analysed, analysed
-from sphinx_confidence.disfluency.frames import FRAME_RATE, RATE, default_analyser
-from sphinx_confidence.disfluency.kinds import Kind
-from sphinx_confidence.disfluency.model import default_path, read_model_for
-from sphinx_confidence.disfluency.synthetic.clips import UNNOTICED, clip
-from sphinx_confidence.disfluency.synthetic.examples import Example, by_speaker, edited, untouched
-from sphinx_confidence.disfluency.synthetic.matching import matches
+from recipes.disfluency.examples import UNNOTICED, EditedRecording, by_speaker, clip, edited, matches, untouched
+from recipes.disfluency.fit import Analysed, analysed
+from sphinx_confidence.disfluency.events import THRESHOLD, default_path, find_events, read_model_for
+from sphinx_confidence.disfluency.frames import FRAME_RATE, RATE, Kind, default_analyser
+from sphinx_confidence.evaluation.trials import Runner
 from sphinx_confidence.formats.audio import read_audio
-from sphinx_confidence.formats.manifest import read_manifest
-from sphinx_confidence.formats.transcript import Event
-from sphinx_confidence.trials.decodes import Runner
+from sphinx_confidence.formats.manifests import read_manifest
+from sphinx_confidence.formats.recording import Event
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 CONDITIONS = ("with a prompt", "without")
@@ -84,12 +80,12 @@ def main(manifest: Path, fluent: tuple[Path, ...], threshold: float, path: Path)
     plain = defaultdict[str, Tally](Tally)
     flagged: dict[bool, list[bool]] = {True: [], False: []}  # for clips with an event, and without
 
-    def count(example: Example, tallies: Mapping[str, Tally]) -> None:
+    def count(example: EditedRecording, tallies: Mapping[str, Tally]) -> None:
         known = analysed(example)
         for condition, reading in zip(CONDITIONS, (known.reading, None), strict=True):
             tallies[condition].add(known, find_events(known.frames, reading, model, threshold))
 
-    def count_untouched(example: Example, name: str) -> None:
+    def count_untouched(example: EditedRecording, name: str) -> None:
         count(example, {condition: plain[f"{name}, {condition}"] for condition in CONDITIONS})
 
     for source, voice in by_speaker(read_manifest(manifest), analyser.mdef.names, Runner().cache):
@@ -103,7 +99,7 @@ def main(manifest: Path, fluent: tuple[Path, ...], threshold: float, path: Path)
     for other in fluent:
         for recording in read_manifest(other):
             samples = read_audio(recording.path, RATE, recording.offset, recording.duration, channel=recording.channel)
-            count_untouched(Example(recording, samples), other.stem)
+            count_untouched(EditedRecording(recording, samples), other.stem)
 
     kinds = [kind.replace("_", " ").capitalize() for kind in Kind]
     whole = stuttered[CONDITIONS[0]]

@@ -17,9 +17,9 @@ import numpy as np
 from sphinx_confidence import Listener, Result, transcribe
 from sphinx_confidence.api.transcription import join
 from sphinx_confidence.arrays import Samples
+from sphinx_confidence.evaluation.labels import label_words
 from sphinx_confidence.formats.audio import read_audio
-from sphinx_confidence.formats.manifest import read_manifest
-from sphinx_confidence.trials.labels import label_words
+from sphinx_confidence.formats.manifests import read_manifest
 
 RATE = 16000
 CHUNK = 1024  # samples

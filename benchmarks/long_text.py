@@ -14,7 +14,7 @@ import soundfile
 
 from sphinx_confidence import align
 from sphinx_confidence.formats.audio import read_audio
-from sphinx_confidence.formats.manifest import read_manifest
+from sphinx_confidence.formats.manifests import read_manifest
 
 RATE = 16000
 

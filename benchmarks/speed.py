@@ -18,7 +18,7 @@ import pocketsphinx
 
 import sphinx_confidence
 from sphinx_confidence.formats.audio import read_audio
-from sphinx_confidence.formats.manifest import read_manifest
+from sphinx_confidence.formats.manifests import read_manifest
 
 RATE, CHUNK = 16000, 2048
 GRAMMAR = "#JSGF V1.0; grammar g; public <g> = go | stop | on | off | yes | no;"

@@ -13,17 +13,15 @@ import numpy as np
 import pocketsphinx
 
 from sphinx_confidence.cli.main import main as sphinx_confidence
-from sphinx_confidence.decoding.starting import KEYPHRASE_DEFAULTS
+from sphinx_confidence.decoder.starting import KEYPHRASE_DEFAULTS
+from sphinx_confidence.evaluation.cache import Cache
+from sphinx_confidence.evaluation.labels import label_words
 from sphinx_confidence.evaluation.metrics import measure
-from sphinx_confidence.formats.manifest import read_manifest
+from sphinx_confidence.evaluation.trials import Runner, Trial, results, score_trial, with_words
+from sphinx_confidence.formats.manifests import read_manifest
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.lexicon.text import split_words
 from sphinx_confidence.records import Mode
-from sphinx_confidence.trials.cache import Cache
-from sphinx_confidence.trials.decodes import Runner, results, score_trial
-from sphinx_confidence.trials.labels import label_words
-from sphinx_confidence.trials.trial import Trial
-from sphinx_confidence.trials.vocabulary import with_words
 
 AN4_MODEL = "/usr/share/pocketsphinx/test/data/an4_ci_cont"  # from Debian's pocketsphinx-testdata
 AN4_PHONES = {"DH": "TH", "NG": "N", "OY": "AO IY", "SH": "CH", "UH": "UW", "ZH": "JH"}  # those that it lacks

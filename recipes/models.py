@@ -12,13 +12,13 @@ from pathlib import Path
 
 import click
 
-from sphinx_confidence.formats.atomic import atomic_write
-from sphinx_confidence.formats.manifest import read_manifest
-from sphinx_confidence.fusion.modelfile import read_model, write_model
-from sphinx_confidence.training.fuzzy.method import Method
+from sphinx_confidence.confidence.modelfile import read_model, write_model
+from sphinx_confidence.evaluation.cache import Cache
+from sphinx_confidence.evaluation.trials import Runner
+from sphinx_confidence.formats.files import atomic_write
+from sphinx_confidence.formats.manifests import read_manifest
+from sphinx_confidence.training.fuzzy import Method
 from sphinx_confidence.training.pipeline import Corpus, Plan, collect, fit
-from sphinx_confidence.trials.cache import Cache
-from sphinx_confidence.trials.decodes import Runner
 
 MINUTES = 50  # of dictation; the other modes go in proportion
 
@@ -33,7 +33,7 @@ def main(data: Path, work: Path, kind: str, output: Path) -> None:
     sets = {path.stem: read_manifest(path, require_text=False) for path in sorted(data.glob("held-out/*.jsonl"))}
     foreign, learners = sets.pop("foreign"), sets.pop("learners")
     corpus = Corpus([row for rows in sets.values() for row in rows], foreign, learners=learners)
-    network = read_model(work / f"{kind}.npz").instruments.network
+    network = read_model(work / f"{kind}.npz").parts.network
     plan = Plan(MINUTES, start_from=work / "large.npz", trained=network)
     model = fit(collect(corpus, {}, plan, Runner(Cache(work / "cache"))), Method())
     with atomic_write(output, "wb") as file:

@@ -20,26 +20,32 @@ import numpy as np
 import pocketsphinx
 import torch
 
-from sphinx_confidence.acoustics.filterbank import Filterbank
+from sphinx_confidence.acoustics.frontend import Filterbank
 from sphinx_confidence.acoustics.model import AcousticModel, load_acoustic_model
-from sphinx_confidence.acoustics.networks.posteriors import Posteriors
-from sphinx_confidence.acoustics.networks.spectral import in_blocks
-from sphinx_confidence.formats.atomic import atomic_write
-from sphinx_confidence.formats.manifest import read_manifest
-from sphinx_confidence.fusion.model import ConfidenceModel, Identity, ModeModel
-from sphinx_confidence.fusion.modelfile import write_model
-from sphinx_confidence.fusion.paper import HCM_TERMS, LSR_TERMS, PaperFis
-from sphinx_confidence.measures.instruments import Instruments
-from sphinx_confidence.measures.tables import drawn_durations, drawn_likelihoods
-from sphinx_confidence.parallel.pool import run_jobs
+from sphinx_confidence.acoustics.network import Posteriors, in_blocks
+from sphinx_confidence.batch.pool import run_jobs
+from sphinx_confidence.confidence.model import ConfidenceModel, Identity, ModeModel
+from sphinx_confidence.confidence.modelfile import write_model
+from sphinx_confidence.confidence.sugeno import HCM_TERMS, LSR_TERMS, PaperFis
+from sphinx_confidence.evaluation.cache import rank
+from sphinx_confidence.formats.files import atomic_write
+from sphinx_confidence.formats.manifests import read_manifest
+from sphinx_confidence.measures.network import ModelParts
+from sphinx_confidence.measures.paper import drawn_durations, drawn_likelihoods
 from sphinx_confidence.records import Mode, SpanModel
 from sphinx_confidence.search.scores import frame_scores
+from sphinx_confidence.training.descent import SCHEDULES, Schedule, descend, phone_error
 from sphinx_confidence.training.forced import UNKNOWN_WORD, align_words, dictionary_words
-from sphinx_confidence.training.networks.descent import SCHEDULES, Schedule, descend, phone_error
-from sphinx_confidence.training.networks.labelling import stock_alignment, without_misread_words, write_labels
-from sphinx_confidence.training.networks.modules import Module, exported, logits_of, new_module
-from sphinx_confidence.training.networks.store import Clip, Outputs, Source, Store
-from sphinx_confidence.trials.split import rank
+from sphinx_confidence.training.networks import Module, exported, logits_of, new_module
+from sphinx_confidence.training.store import (
+    Clip,
+    Outputs,
+    Source,
+    Store,
+    stock_alignment,
+    without_misread_words,
+    write_labels,
+)
 
 SEEDED = 0.1  # the share of the transcripts that stock aligns
 SEED_HOURS = 4.0  # of scenes, for the first stage
@@ -124,12 +130,12 @@ def write_network(module: Module, store: Store, path: Path) -> None:
     """Writes a model file with the network, and with no more besides than forced alignment needs."""
     decoder, model = stock()
     network = exported(module, store.log_priors())
-    instruments = Instruments(drawn_likelihoods(model), drawn_durations(model), network, ())
+    parts = ModelParts(drawn_likelihoods(model), drawn_durations(model), network, ())
     paper = PaperFis(tuple(range(len(LSR_TERMS))), tuple(range(len(HCM_TERMS))))
     modes = dict.fromkeys(Mode, ModeModel({}, accept=1.0, reject=0.0, oov=1.0, span=SpanModel(1.0, 1.0)))
     identity = Identity.of(model, Filterbank.from_config(decoder.config))
     with atomic_write(path, "wb") as file:
-        write_model(ConfidenceModel(identity, instruments, paper, modes, {}), file)
+        write_model(ConfidenceModel(identity, parts, paper, modes, {}), file)
 
 
 @click.command(help=__doc__)

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 ROOT = Path(__file__).parent.parent
 sys.path.append(str(ROOT / "tests"))
 
-from browsing import chromium  # noqa: E402
+from support.browsing import chromium  # noqa: E402
 
 TEXT = (
     "The committee met on Tuesday morning to talk about the new railway station. "

@@ -3,10 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from sphinx_confidence.errors import InputError
 from sphinx_confidence.records import (
     Alternative,
     ExtraSpeech,
+    InputError,
     Mode,
     OovRegion,
     Phone,
@@ -21,17 +21,16 @@ if TYPE_CHECKING:
     from sphinx_confidence.api.aligning import align
     from sphinx_confidence.api.listener import Listener
     from sphinx_confidence.api.transcription import transcribe
-    from sphinx_confidence.decoding.decoder import AudioFile, Decoder, LiveSpeech
-    from sphinx_confidence.decoding.patching import install
+    from sphinx_confidence.decoder.decoder import AudioFile, Decoder, LiveSpeech, install
 
 # Loaded on first use, so that a program pays only for the libraries behind the names that it takes.
 _MODULES = {
-    "AudioFile": "decoding.decoder",
-    "Decoder": "decoding.decoder",
+    "AudioFile": "decoder.decoder",
+    "Decoder": "decoder.decoder",
     "Listener": "api.listener",
-    "LiveSpeech": "decoding.decoder",
+    "LiveSpeech": "decoder.decoder",
     "align": "api.aligning",
-    "install": "decoding.patching",
+    "install": "decoder.decoder",
     "transcribe": "api.transcription",
 }
 

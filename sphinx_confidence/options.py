@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from sphinx_confidence.errors import InputError
+from sphinx_confidence.records import InputError
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,20 @@
-"""What a user gets back: frozen records that stay valid whatever the decoder does next."""
+"""What a user gets back: frozen records that stay valid whatever the decoder does next, or an `InputError`."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Literal, TypeVar
+
+# The one exception that users' input can raise.
+
+
+class InputError(ValueError):
+    """A file or option that cannot be used. The message names it and says what to do."""
+
+
+# What a user gets back: frozen records that stay valid whatever the decoder does next.
+
 
 Opening = Literal["line", "paragraph"]
 

@@ -1,4 +1,4 @@
-"""What the hook hands on: a decoder's result and features, detached from the decoder."""
+"""A decoder's result and features, detached from the decoder. Everything after the decoder works on these."""
 
 from dataclasses import dataclass
 

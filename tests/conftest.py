@@ -2,11 +2,12 @@ import os
 from pathlib import Path
 
 import pytest
-from browsing import Browser, chromium
-from material import CORPUS
 
-from sphinx_confidence.parallel import pool
-from sphinx_confidence.parallel.outcome import Outcome, attempt
+from sphinx_confidence.batch import pool
+from sphinx_confidence.batch.workers import Outcome, attempt
+
+from support.browsing import Browser, chromium
+from support.material import CORPUS
 
 # The model hub's cache would move with the private one below, and every run would download Whisper again.
 os.environ.setdefault("HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "huggingface")))

@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from robot_task import ROOT
+
+from support.robot_task import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "models" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCE = re.compile(r"^```(python|sh)\n(.*?)^```", re.M | re.S)

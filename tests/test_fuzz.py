@@ -3,27 +3,26 @@
 import contextlib
 import io
 import json
-import os
-import random
 import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pocketsphinx
 import pytest
-from material import AN4, TESTDATA, TIDIGITS, needs_testdata
-from test_measures import LATTICE, PHONES, words_at
-from tiny_models import saved, tiny_model
 
 from sphinx_confidence import InputError
 from sphinx_confidence.acoustics.model import load_acoustic_model
-from sphinx_confidence.decoding.lattice import parse_lattice
-from sphinx_confidence.fusion.modelfile import read_model
+from sphinx_confidence.confidence.legacy import rescored_posteriors
+from sphinx_confidence.confidence.modelfile import read_model
+from sphinx_confidence.decoder.stock import parse_lattice
 from sphinx_confidence.measures.catalogue import MEASURES
-from sphinx_confidence.measures.lattice import lattice_measures, rescored_posteriors
-from sphinx_confidence.search.lattices import word_links
+from sphinx_confidence.measures.lattice import lattice_measures
+from sphinx_confidence.search.lattice import word_links
 
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "40"))
+from support.material import AN4, TESTDATA, TIDIGITS, needs_testdata
+from support.shared import LATTICE, PHONES, ROUNDS, mutations, words_at
+from support.tiny_models import saved, tiny_model
+
 MEMORY_CAP = 400 << 20
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -35,15 +34,6 @@ def capped_memory():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < MEMORY_CAP
-
-
-def mutations(data, rounds=ROUNDS):
-    """Most changes fall near the start, where the headers are."""
-    rng = random.Random(len(data))
-    for _ in range(rounds):
-        at = rng.randrange(min(len(data), rng.choice([120, 1500, len(data)])))
-        new = rng.choice([rng.randbytes(1), rng.randbytes(4), b"\xff\xff\xff\x7f", b"\0\0\0\0", b"-1", b"99999", b"\n"])
-        yield rng.choice([data[:at], data[:at] + new + data[at:], *[data[:at] + new + data[at + len(new) :]] * 3])
 
 
 @needs_testdata

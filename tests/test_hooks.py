@@ -7,10 +7,11 @@ import numpy as np
 import pocketsphinx
 import pytest
 import soundfile
-from robot_task import CLIP, DICT, GRAMMAR, LM, RATE, ROOT, SAID, SAMPLES, FakeMicrophone
-from voice_task import CHATTER, HOUSE, LIGHT, WAKE, needs_flite, scene
 
-from sphinx_confidence.decoding.starting import start_decoder
+from sphinx_confidence.decoder.starting import start_decoder
+
+from support.robot_task import CLIP, DICT, GRAMMAR, LM, RATE, ROOT, SAID, SAMPLES, FakeMicrophone
+from support.voice_task import CHATTER, HOUSE, LIGHT, WAKE, needs_flite, scene
 
 
 @pytest.fixture
@@ -23,7 +24,7 @@ def hook(monkeypatch, capsys, defaults):
     """Runs a script with the small task as PocketSphinx's default model, and returns the lines that it prints."""
     stock = pocketsphinx.get_model_path
     monkeypatch.setattr(pocketsphinx, "get_model_path", lambda name=None: defaults.get(name) or stock(name))
-    monkeypatch.setattr("sphinx_confidence.decoding.cache._local", SimpleNamespace())
+    monkeypatch.setattr("sphinx_confidence.decoder.starting._local", SimpleNamespace())
     monkeypatch.setitem(sys.modules, "sounddevice", SimpleNamespace(RawInputStream=FakeMicrophone))
 
     def run(name, *arguments):

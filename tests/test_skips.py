@@ -5,7 +5,8 @@ import re
 import shutil
 
 import pytest
-from robot_task import ROOT, python
+
+from support.robot_task import ROOT, python
 
 TESTS = """
 import pytest

@@ -1,1 +1,1 @@
-"""Model files, features, state likelihoods, Viterbi and the phone network. Arrays in, arrays out."""
+"""The acoustic model, its features and alignments, and the phone networks. Arrays in, arrays out."""

@@ -1,4 +1,4 @@
-"""States aligned inside given word boundaries, with cross-word triphones."""
+"""Viterbi alignment of HMM states: through chains, inside word boundaries, and in the free phone loop."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,9 +6,95 @@ from functools import cached_property
 
 import numpy as np
 
+from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.acoustics.model import AcousticModel
-from sphinx_confidence.acoustics.viterbi import Chains, state_durations
 from sphinx_confidence.arrays import Floats, Ints, spans
+
+# Viterbi search through left-to-right chains of states, many chains at once.
+#
+# Without skips, the best score of a state over time is a running maximum over its entry times. So the loop runs over
+# the states of the longest chain rather than over frames. All chains lie end to end in one array, each lifted above
+# the one before, so that a running maximum cannot cross from one into the next.
+
+
+LIFT = 1e8  # more than any chain's score can span
+
+
+@dataclass(frozen=True, eq=False)
+class Chains:
+    """Chain i passes through its `sizes[i]` next `columns`, in `lengths[i]` frames from `starts[i]`."""
+
+    starts: Ints
+    lengths: Ints
+    sizes: Ints
+    columns: Ints  # [state]; or [state, table], when a state's score is a sum over several tables
+
+
+class _ChainTrellis:
+    """Chains with the most states come first, so the ones still running are always a prefix."""
+
+    def __init__(self, tables: Sequence[Floats], chains: Chains) -> None:
+        self.order = np.argsort(-chains.sizes, kind="stable")
+        self.sizes, self.lengths = chains.sizes[self.order], chains.lengths[self.order]
+        self.first_state = (np.cumsum(chains.sizes) - chains.sizes)[self.order]
+        self.edges = np.concatenate([[0], np.cumsum(self.lengths)])
+        self.running = np.searchsorted(-self.sizes, -np.arange(self.sizes[0]))
+        frames = spans(chains.starts[self.order], self.lengths)
+        columns = chains.columns.reshape(len(chains.columns), -1).T
+        self._tables = [
+            (table.ravel(), frames * table.shape[1], own) for table, own in zip(tables, columns, strict=True)
+        ]
+        self.lift = np.repeat(np.arange(len(self.order)) * LIFT, self.lengths)
+        self.best = np.empty(self.edges[-1])
+
+    def advance(self) -> Iterator[tuple[Floats, Floats]]:
+        """Fill `best`; for each state but the first, yield its entry scores and their running maximum."""
+        for state, count in enumerate(self.running.tolist()):
+            end, lengths = self.edges[count], self.lengths[:count]
+            states = self.first_state[:count] + state
+            first, *rest = (table.take(rows[:end] + own[states].repeat(lengths)) for table, rows, own in self._tables)
+            emitted = sum(rest, first)
+            total = emitted.cumsum(dtype=np.float64)
+            if state == 0:
+                self.best[:] = total - (total - emitted)[self.edges[:-1]].repeat(lengths) + self.lift
+                continue
+            entry = np.empty(end)
+            entry[0] = -LIFT
+            np.subtract(self.best[: end - 1], total[:-1], out=entry[1:])
+            peak = np.maximum.accumulate(entry)
+            np.add(total, peak, out=self.best[:end])
+            yield entry, peak
+
+
+def end_scores(tables: Sequence[Floats], chains: Chains, chain: Ints, lengths: Ints) -> Floats:
+    """The best score of each given chain when it lasts the given number of frames; -inf if that is too few."""
+    trellis = _ChainTrellis(tables, chains)
+    for _ in trellis.advance():
+        pass
+    cells = trellis.edges[np.argsort(trellis.order)[chain]] + lengths - 1
+    return np.where(lengths >= chains.sizes[chain], trellis.best[cells] - trellis.lift[cells], -np.inf)
+
+
+def state_durations(scores: Floats, chains: Chains) -> Ints:
+    """Frames in each state on the best paths. A chain with fewer frames than states skips evenly."""
+    trellis = _ChainTrellis([scores], chains)
+    cells = np.arange(trellis.edges[-1])
+    entered = [np.maximum.accumulate(cells[: len(entry)] * (entry == peak)) for entry, peak in trellis.advance()]
+    durations, ends = np.empty(len(chains.columns), dtype=np.intp), trellis.edges[1:].copy()
+    for state in range(len(entered), 0, -1):
+        count = trellis.running[state]
+        starts = entered[state - 1][ends[:count] - 1]
+        durations[trellis.first_state[:count] + state] = ends[:count] - starts
+        ends[:count] = starts
+    durations[trellis.first_state] = ends - trellis.edges[:-1]
+    for i in np.flatnonzero(trellis.lengths < trellis.sizes):
+        first, size = trellis.first_state[i], trellis.sizes[i]
+        durations[first : first + size] = np.diff(np.arange(size + 1) * trellis.lengths[i] // size)
+    return durations
+
+
+# States aligned inside given word boundaries, with cross-word triphones.
+
 
 BLOCK_FRAMES = 512  # words are scored in runs this long, so time and memory grow linearly
 WORST_FRAME = -200.0  # nats below a frame's best state; bounds the scores that Viterbi adds up
@@ -115,3 +201,59 @@ def _runs(lengths: Ints) -> Iterator[slice]:
             first, frames = i, 0
         frames += length
     yield slice(first, len(lengths))
+
+
+# The free phone loop: any base phone may follow any other.
+
+
+def phone_loop(scores: Floats, stay: Floats) -> Ints:
+    """The base state at each frame of the best path, which starts and ends in any state.
+
+    `scores` is [frame, base state], and `stay` the log self-loop probabilities [phone, state].
+    """
+    per_phone, loop = stay.shape[1], stay.ravel()
+    leave = np.log1p(-np.exp(loop))
+    extra = leave - loop  # with the self-loop paid in advance on every frame, only moving on costs more
+    paths = scores + loop
+    moved = np.empty((len(scores), len(loop) + 1))
+    arrivals, departures = moved[:, :-1], moved[:, 1:]
+    exits, entries = departures[:, per_phone - 1 :: per_phone], arrivals[:, ::per_phone]
+    better, last_phone = np.empty(len(loop)), []
+    rows = zip(paths, paths[1:], departures, arrivals, exits, entries, strict=False)
+    for before, now, departing, arriving, exiting, entering in rows:
+        np.add(before, extra, out=departing)
+        last_phone.append(phone := exiting.argmax())
+        entering.fill(exiting[phone])
+        now += np.maximum(before, arriving, out=better)
+    state = int(paths[-1].argmax())
+    states = [state]
+    for frame in range(len(scores) - 2, -1, -1):
+        if arrivals.item(frame, state) > paths.item(frame, state):
+            state = state - 1 if state % per_phone else (int(last_phone[frame]) + 1) * per_phone - 1
+        states.append(state)
+    return np.array(states[::-1])
+
+
+SHORTEST_PHONE = 3  # frames
+
+
+@dataclass(frozen=True, eq=False)
+class FreePhones:
+    """The phones that were heard, with no word in mind."""
+
+    phones: Ints
+    starts: Ints
+    ends: Ints
+
+
+def free_phones(probabilities: Floats, mdef: ModelDefinition) -> FreePhones:
+    """From probabilities [frame, phone]."""
+    likeliest = probabilities.argmax(axis=1)
+    starts = np.flatnonzero(np.diff(likeliest, prepend=-1))
+    ends = np.append(starts[1:], len(likeliest))
+    kept = ends - starts >= SHORTEST_PHONE
+    phones, starts, ends = likeliest[starts[kept]], starts[kept], ends[kept]
+    firsts = np.flatnonzero(np.diff(phones, prepend=-1))
+    lasts = np.flatnonzero(np.diff(phones, append=-1))
+    spoken = ~mdef.fillers[phones[firsts]]
+    return FreePhones(phones[firsts][spoken], starts[firsts][spoken], ends[lasts][spoken])

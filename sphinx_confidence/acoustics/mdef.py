@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sphinx_confidence.acoustics.binary import Cursor, ModelError
+from sphinx_confidence.acoustics.files import Cursor, ModelError
 from sphinx_confidence.arrays import Bools, Ints
 
 INTERNAL, FIRST, LAST, WHOLE = range(4)

@@ -6,19 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from sphinx_confidence.acoustics.networks.posteriors import Posteriors
+from sphinx_confidence.acoustics.network import Posteriors
 from sphinx_confidence.arrays import Floats, Samples
-from sphinx_confidence.decoding.cache import decoder_for
-from sphinx_confidence.decoding.guarded import SEARCH_KEYS
-from sphinx_confidence.decoding.offline import wordless_snapshot
-from sphinx_confidence.errors import InputError
+from sphinx_confidence.confidence.aligned import TextAligner, aligned_result, heard_asides
+from sphinx_confidence.confidence.scorer import Scorer
+from sphinx_confidence.decoder.guard import SEARCH_KEYS
+from sphinx_confidence.decoder.starting import decoder_for
+from sphinx_confidence.decoder.tracker import wordless_snapshot
 from sphinx_confidence.formats.audio import Audio, stream_audio
-from sphinx_confidence.lexicon.filenames import looks_like_file_name
 from sphinx_confidence.lexicon.readings import read_text_items
+from sphinx_confidence.lexicon.text import looks_like_file_name
 from sphinx_confidence.options import split_options
-from sphinx_confidence.records import Mode, Result
-from sphinx_confidence.scoring.aligned import Reading, aligned_result, heard_asides
-from sphinx_confidence.scoring.scorer import Scorer
+from sphinx_confidence.records import InputError, Mode, Result
 from sphinx_confidence.snapshot import Snapshot
 
 LONGEST_HOURS = 12
@@ -67,9 +66,9 @@ def _samples(audio: Audio, rate: int, sample_rate: int | None, channel: int | No
     return np.frombuffer(data, dtype=np.int16)
 
 
-def _hear(config: Mapping[str, Any], scorer: Scorer, samples: Samples) -> Reading:
+def _hear(config: Mapping[str, Any], scorer: Scorer, samples: Samples) -> TextAligner:
     """Block by block, so that each speaker and level is taken as it comes. Half precision halves the memory."""
-    bank, mdef, network = scorer.bank, scorer.acoustic.mdef, scorer.model.instruments.network
+    bank, mdef, network = scorer.bank, scorer.acoustic.mdef, scorer.model.parts.network
     frames = max((len(samples) - bank.frame_size) // bank.frame_shift + 1, 0)
     log_mel, cepstra, phones = (
         np.empty((frames, size), np.float32) for size in (bank.nfilt, bank.ncep, len(mdef.names))
@@ -87,4 +86,4 @@ def _hear(config: Mapping[str, Any], scorer: Scorer, samples: Samples) -> Readin
         made = (block.log_mel, block.cepstra, posteriors.phones(mdef.states_per_phone), *vars(posteriors).values())
         for whole, part in zip(wholes, made, strict=True):
             whole[start:end] = part[start - first : end - first]
-    return Reading(Snapshot(Mode.ALIGN, (), 0, log_mel, cepstra), Posteriors(*heads), phones)
+    return TextAligner(Snapshot(Mode.ALIGN, (), 0, log_mel, cepstra), Posteriors(*heads), phones)

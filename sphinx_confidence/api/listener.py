@@ -7,16 +7,148 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import soxr
 
-from sphinx_confidence.api.live import LiveDecoder
-from sphinx_confidence.api.pcm import Pcm, PcmStream
-from sphinx_confidence.api.stretches import PAUSE, WINDOW, Progress, Splitter
-from sphinx_confidence.arrays import Floats
-from sphinx_confidence.decoding.guarded import SEARCH_KEYS
-from sphinx_confidence.decoding.starting import completed, start_decoder
-from sphinx_confidence.errors import InputError
+from sphinx_confidence.acoustics.frontend import Filterbank, FrontEnd
+from sphinx_confidence.api.transcription import PAUSE, WINDOW, Progress, Splitter, Stretch, decode
+from sphinx_confidence.arrays import Floats, Samples, to_samples
+from sphinx_confidence.decoder.decoder import Decoder
+from sphinx_confidence.decoder.guard import SEARCH_KEYS
+from sphinx_confidence.decoder.starting import completed, start_decoder
 from sphinx_confidence.lexicon.text import split_words
-from sphinx_confidence.records import Result, Verdict
+from sphinx_confidence.records import InputError, Result, Verdict
+
+# Chunks of raw audio, as a microphone or a socket gives them, to samples at the decoder's rate.
+
+
+Pcm = bytes | bytearray | memoryview | Samples
+
+LOWEST_RATE = 4000
+HIGHEST_RATE = 384000
+BLOCK_BYTES = 1 << 16  # converted at once, so that a huge chunk costs no more memory
+
+
+class PcmStream:
+    """16-bit little-endian mono samples. A chunk may end inside a sample."""
+
+    def __init__(self, source_rate: int, rate: int) -> None:
+        if not (isinstance(source_rate, int | float | np.integer) and LOWEST_RATE <= source_rate <= HIGHEST_RATE):
+            raise InputError(
+                f"a sample rate of {source_rate!r} cannot be used. Give {LOWEST_RATE} to {HIGHEST_RATE} Hz."
+            )
+        self._resampler = soxr.ResampleStream(source_rate, rate, 1)
+        self._odd_byte = b""
+
+    def feed(self, chunk: Pcm) -> Iterator[Samples]:
+        data = _bytes_of(chunk)
+        for start in range(0, len(data), BLOCK_BYTES):
+            block = self._odd_byte + data[start : start + BLOCK_BYTES]
+            samples = np.frombuffer(block, "<i2", len(block) // 2)
+            self._odd_byte = block[samples.nbytes :]
+            yield to_samples(self._resampler.resample_chunk(samples.astype(np.float32)))
+
+    def close(self) -> Samples:
+        """What the resampler still holds."""
+        return to_samples(self._resampler.resample_chunk(np.zeros(0, dtype=np.float32), last=True))
+
+
+def _bytes_of(chunk: Pcm) -> bytes:
+    """Any bytes pass for samples, so floats or a second channel would be heard as noise if they were not refused."""
+    if isinstance(chunk, bytes):
+        return chunk
+    array = np.asarray(chunk)
+    if array.itemsize == 1 and array.ndim == 1:
+        return array.tobytes()
+    if array.dtype.kind != "i" or array.itemsize != 2 or array.size not in (0, *array.shape):
+        raise InputError(f"cannot use {array.dtype} samples of shape {array.shape}. Give int16 samples of one channel.")
+    return array.astype("<i2").tobytes()
+
+
+# Decoding a stretch while it is spoken, so that little work is left when it ends.
+
+
+class LiveDecoder:
+    """Follows one stretch at a time, with a decoder that nobody else uses.
+
+    A streaming decoder cannot know the utterance's cepstral mean, and PocketSphinx's first guess can double the
+    errors. So the mean is measured on the audio that has come when `follow` is first called.
+    """
+
+    def __init__(self, decoder: Decoder) -> None:
+        self._decoder = decoder
+        config = decoder.config
+        self.rate = int(config["samprate"])
+        self._bank = Filterbank.from_config(config)
+        self._has_mean = config["cmn"] != "none"
+        self._can_stream = not config["varnorm"] and config["agc"] == "none"  # these need the whole utterance
+        self._start: float | None = None  # of the stretch that the decoder has begun
+        self._taken = 0  # samples of it
+        self._text = ""  # its words when they were last looked at
+        self._changed = 0  # `_taken` when they last changed
+
+    def follow(self, stretch: Stretch) -> None:
+        """Takes what is new in a stretch that is still growing."""
+        if not self._can_stream:
+            return
+        if stretch.start != self._start:
+            self._begin(stretch)
+        self._catch_up(stretch)
+
+    def so_far(self) -> Result:
+        """The provisional result of the stretch that is being followed."""
+        return Result() if self._start is None else self._decoder.result().shifted(self._start)
+
+    def settled_seconds(self) -> float:
+        """For how much of the latest audio the words have stayed the same; 0 without words. Ask after each `follow`."""
+        hypothesis = None if self._start is None else self._decoder.hyp()
+        text = hypothesis.hypstr if hypothesis else ""
+        if not text or text != self._text:
+            self._text = text
+            self._changed = self._taken
+        return (self._taken - self._changed) / self.rate
+
+    def finish(self, stretch: Stretch) -> Result:
+        """The result of a stretch that has ended. One that was not followed is decoded whole."""
+        if stretch.start != self._start:
+            self.abandon()
+            return decode(self._decoder, stretch)
+        self._catch_up(stretch)
+        self._end_utterance()
+        return self._decoder.result().shifted(stretch.start)
+
+    def abandon(self) -> None:
+        """Stops following, without a result."""
+        if self._start is not None:
+            self._end_utterance()
+
+    def _begin(self, stretch: Stretch) -> None:
+        self.abandon()
+        self._decoder.reinit_feat()  # so that no result depends on the stretches before it
+        if self._has_mean:
+            self._set_mean(stretch.samples)
+        self._decoder.start_utt()
+        self._start = stretch.start
+        self._taken = self._changed = 0
+        self._text = ""
+
+    def _set_mean(self, samples: Samples) -> None:
+        cepstra = FrontEnd(self._bank).feed(samples) @ self._bank.to_cepstra
+        audible = cepstra[cepstra[:, 0] >= 0]  # as in the decoder, digital silence does not count
+        if len(audible):
+            self._decoder.set_cmn(",".join(f"{value:.4f}" for value in audible.mean(axis=0)))
+
+    def _catch_up(self, stretch: Stretch) -> None:
+        if len(stretch.samples) > self._taken:
+            self._decoder.process_raw(stretch.samples[self._taken :].tobytes())
+            self._taken = len(stretch.samples)
+
+    def _end_utterance(self) -> None:
+        self._start = None
+        self._decoder.end_utt()
+
+
+# Continuous listening: chunks of audio go in, and results come out as soon as they are complete.
+
 
 # All in seconds.
 LEAD = 1.1  # of speech that gives a good cepstral mean; decoding starts after it

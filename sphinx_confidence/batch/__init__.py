@@ -1,1 +1,1 @@
-"""Many recordings: the inputs, the destinations and the ledger."""
+"""Many recordings on many cores: inputs, jobs, pools, destinations and the resume log."""

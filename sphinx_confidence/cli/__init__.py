@@ -1,1 +1,1 @@
-"""The `sphinx-confidence` command: one module for each subcommand."""
+"""The `sphinx-confidence` command."""

@@ -12,23 +12,27 @@ from typing import Any
 import click
 import pocketsphinx
 
-from sphinx_confidence.batch.ctm_order import in_ctm_order, merging_parts
-from sphinx_confidence.batch.destinations import ResultFolder, Save, to_file, to_stdout
-from sphinx_confidence.batch.ledger import INPUT, LOCK, NAME, Ledger, digest, locked_ledger
-from sphinx_confidence.batch.names import ctm_ids
-from sphinx_confidence.batch.transcribing import RecordingFailed, Work
-from sphinx_confidence.batch.unknown_words import Sighting, noting_sightings
+from sphinx_confidence.batch.destinations import (
+    OovOccurrence,
+    ResultFolder,
+    Save,
+    in_ctm_order,
+    merging_parts,
+    noting_occurrences,
+    to_file,
+    to_stdout,
+)
+from sphinx_confidence.batch.inputs import ctm_ids
+from sphinx_confidence.batch.jobs import RecordingFailed, Work
+from sphinx_confidence.batch.pool import ProgressCallback, progress
+from sphinx_confidence.batch.resume import INPUT, LOCK, NAME, ResumeLog, digest, locked_resume_log
 from sphinx_confidence.cli.options import SEARCHES
-from sphinx_confidence.decoding.cache import decoder_for
-from sphinx_confidence.errors import InputError
-from sphinx_confidence.formats.atomic import check_output
+from sphinx_confidence.decoder.starting import decoder_for
+from sphinx_confidence.formats.files import AUDIO_SUFFIXES, check_output
+from sphinx_confidence.formats.outputs import WRITERS, format_for
 from sphinx_confidence.formats.outputs.values import printable
-from sphinx_confidence.formats.recording import Recording
-from sphinx_confidence.formats.suffixes import AUDIO_SUFFIXES
-from sphinx_confidence.formats.transcript import Transcript
-from sphinx_confidence.formats.writers import WRITERS, format_for
-from sphinx_confidence.parallel.progress import Report, progress
-from sphinx_confidence.records import Result
+from sphinx_confidence.formats.recording import Recording, Transcript
+from sphinx_confidence.records import InputError, Result
 
 STDIN = Recording(Path("stdin"), "")
 LEFT_SHOWN = 20
@@ -52,7 +56,7 @@ class Output:
     form: str
     file: Path | None = None
     folder: Path | None = None
-    ledger: Ledger | None = None  # the folder's, from `claim`
+    resume_log: ResumeLog | None = None  # the folder's, from `claim`
     word_list: Path | None = None  # for the unknown words
 
 
@@ -61,7 +65,7 @@ class Tally:
     """What came of a batch."""
 
     failed: int = 0
-    sightings: list[Sighting] = field(default_factory=list)  # of unknown words, also in recordings done earlier
+    occurrences: list[OovOccurrence] = field(default_factory=list)  # of unknown words, also in recordings done earlier
 
 
 def choose_output(output: str | None, form: str | None, is_batch: bool = True) -> Output:
@@ -77,21 +81,21 @@ def choose_output(output: str | None, form: str | None, is_batch: bool = True) -
 
 
 def claim(output: Output, inputs: Collection[Path], overwrite: bool) -> Output:
-    """Returns the output with its folder's ledger. It refuses a file that is an input."""
+    """Returns the output with its folder's resume log. It refuses a file that is an input."""
     for target in filter(None, (output.file, output.word_list)):
         _refuse_audio_name(target)
         if target.is_file():
             check_output(target, inputs)
     _refuse_one_name(output.word_list, filter(None, (output.file, output.folder)))
-    return replace(output, ledger=open_folder(output.folder, inputs, overwrite)) if output.folder else output
+    return replace(output, resume_log=open_folder(output.folder, inputs, overwrite)) if output.folder else output
 
 
-def open_folder(folder: Path, inputs: Collection[Path], overwrite: bool) -> Ledger:
-    """Returns the folder's ledger. The folder is locked until the command ends, which then says what it left."""
+def open_folder(folder: Path, inputs: Collection[Path], overwrite: bool) -> ResumeLog:
+    """Returns the folder's resume log. The folder is locked until the command ends, which then says what it left."""
     context = click.get_current_context()
-    ledger = context.with_resource(locked_ledger(folder, inputs, overwrite))
-    context.call_on_close(partial(_report_left, ledger))
-    return ledger
+    resume_log = context.with_resource(locked_resume_log(folder, inputs, overwrite))
+    context.call_on_close(partial(_report_left, resume_log))
+    return resume_log
 
 
 def refuse_search(options: dict[str, Any]) -> None:
@@ -129,12 +133,14 @@ def run_batch(
     pending = recordings
     destination: AbstractContextManager[Save]
     destination = to_file(writer, output.file) if output.file else to_stdout(writer)
-    if output.ledger:
+    if output.resume_log:
         stamps = {row: digest(settings, row.text, ids.get(row), row.ctm_name, row.track) for row in recordings}
-        folder = ResultFolder(output.ledger, writer, stamps)
-        _refuse_one_name(output.word_list, map(output.ledger.folder.joinpath, [NAME, LOCK, *folder.outputs.values()]))
+        folder = ResultFolder(output.resume_log, writer, stamps)
+        _refuse_one_name(
+            output.word_list, map(output.resume_log.folder.joinpath, [NAME, LOCK, *folder.outputs.values()])
+        )
         destination = nullcontext(folder.save)
-        pending = _resume(folder, output.ledger, tally)
+        pending = _resume(folder, output.resume_log, tally)
     elif len(ids) > 1:
         destination = merging_parts(destination, ids)
         pending = in_ctm_order(ids)
@@ -159,28 +165,30 @@ def _refuse_one_name(target: Path | None, others: Iterable[Path]) -> None:
         raise InputError(f"{target}: two outputs would have this name. Choose another for one of them.")
 
 
-def _resume(folder: ResultFolder, ledger: Ledger, tally: Tally) -> list[Recording]:
+def _resume(folder: ResultFolder, resume_log: ResumeLog, tally: Tally) -> list[Recording]:
     """Returns the recordings still to do."""
     pending = folder.pending()
     skipped = folder.outputs.keys() - set(pending)
     for recording in skipped:
-        tally.sightings += folder.sightings(recording)
-    if done := sum(folder.outputs[recording] not in ledger.left for recording in skipped):
+        tally.occurrences += folder.occurrences(recording)
+    if done := sum(folder.outputs[recording] not in resume_log.left for recording in skipped):
         click.echo(f"{done} of {len(folder.outputs)} recordings are done already.", err=True)
     return pending
 
 
-def _report_left(ledger: Ledger) -> None:
-    lines = [f"Left {ledger.folder / name}: it {reason}." for name, reason in ledger.left.items()]
+def _report_left(resume_log: ResumeLog) -> None:
+    lines = [f"Left {resume_log.folder / name}: it {reason}." for name, reason in resume_log.left.items()]
     if len(lines) > LEFT_SHOWN:
         lines[LEFT_SHOWN:] = [f"Left {len(lines) - LEFT_SHOWN} more files."]
-    if not all(reason.startswith(INPUT) for reason in ledger.left.values()):
+    if not all(reason.startswith(INPUT) for reason in resume_log.left.values()):
         lines.append("--overwrite replaces such files, but never an input.")
     for line in lines:
         click.echo(printable(line), err=True)
 
 
-def _progress(description: str, pending: Sequence[Recording], output: Output) -> AbstractContextManager[Report]:
+def _progress(
+    description: str, pending: Sequence[Recording], output: Output
+) -> AbstractContextManager[ProgressCallback]:
     live = any(recording is STDIN for recording in pending)
     on_screen = not (output.file or output.folder) and sys.stdout.isatty()
     if live or on_screen:  # the results show the progress
@@ -188,13 +196,13 @@ def _progress(description: str, pending: Sequence[Recording], output: Output) ->
     return progress(description, len(pending))
 
 
-def _save_all(work: Work, ids: dict[Recording, str], save: Save, report: Report, tally: Tally) -> None:
+def _save_all(work: Work, ids: dict[Recording, str], save: Save, report: ProgressCallback, tally: Tally) -> None:
     for done, (recording, results) in enumerate(work):
-        found: list[Sighting] = []
+        found: list[OovOccurrence] = []
         transcript = Transcript(
             path=None if recording is STDIN else recording.path,
             name=_name(recording, ids),
-            results=_watch(noting_sightings(results, found), partial(report, done)),
+            results=_watch(noting_occurrences(results, found), partial(report, done)),
             offset=recording.offset,
             duration=recording.duration,
             channel=recording.channel,
@@ -207,7 +215,7 @@ def _save_all(work: Work, ids: dict[Recording, str], save: Save, report: Report,
             print_error(str(error))
             tally.failed += 1
         else:
-            tally.sightings += found
+            tally.occurrences += found
         report(done + 1, "")
 
 

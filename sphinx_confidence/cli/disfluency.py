@@ -7,12 +7,11 @@ import click
 
 from sphinx_confidence.batch.destinations import to_file, to_stdout
 from sphinx_confidence.cli.options import channel_option, track_option, words_or_file
-from sphinx_confidence.disfluency import find_disfluencies
+from sphinx_confidence.disfluency.detection import find_disfluencies
 from sphinx_confidence.disfluency.events import THRESHOLD
-from sphinx_confidence.formats.atomic import check_output
-from sphinx_confidence.formats.recording import Recording
-from sphinx_confidence.formats.transcript import Transcript
-from sphinx_confidence.formats.writers import WRITERS, format_for
+from sphinx_confidence.formats.files import check_output
+from sphinx_confidence.formats.outputs import WRITERS, format_for
+from sphinx_confidence.formats.recording import Recording, Transcript
 from sphinx_confidence.records import Mode, Result
 
 FORMATS = ("table", "json", "textgrid", "html")  # those that can hold events
@@ -33,7 +32,7 @@ FORMATS = ("table", "json", "textgrid", "html")  # those that can hold events
 @click.option("--disfluency-model", "model", type=click.Path(path_type=Path), help="A model of your own.")
 @channel_option
 @track_option
-def command(
+def disfluency_command(
     audio: Path,
     text: str | None,
     form: str | None,

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from sphinx_confidence.errors import InputError
+from sphinx_confidence.records import InputError
 
 COMMANDS = {
     "transcribe": "Print the words of recordings with times and confidences.",
@@ -19,6 +19,12 @@ COMMANDS = {
     "disfluency": "Find repetitions, prolongations and blocks.",
     "serve": "Serve speech to text and wake words to Home Assistant.",
     "run": "Run an unchanged PocketSphinx script with confidences.",
+}
+# Of the commands that have no module of their own name.
+MODULES = {
+    **dict.fromkeys(["transcribe", "align", "check"], "recordings"),
+    **dict.fromkeys(["rules", "combine", "run"], "tools"),
+    "calibrate": "evaluate",
 }
 EXTRAS = {
     "sklearn": "train",
@@ -35,7 +41,10 @@ class Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        return import_module(f"sphinx_confidence.cli.{name}").command if name in COMMANDS else None
+        if name not in COMMANDS:
+            return None
+        module = import_module(f"sphinx_confidence.cli.{MODULES.get(name, name)}")
+        return getattr(module, f"{name}_command")
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

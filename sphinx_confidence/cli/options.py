@@ -10,11 +10,10 @@ from typing import Any
 import click
 import pocketsphinx
 
-from sphinx_confidence.decoding.cache import decoder_for
-from sphinx_confidence.decoding.files import MODEL_PATHS
-from sphinx_confidence.errors import InputError
-from sphinx_confidence.formats.textfile import read_text
-from sphinx_confidence.lexicon.filenames import looks_like_file_name
+from sphinx_confidence.decoder.starting import MODEL_PATHS, decoder_for
+from sphinx_confidence.formats.files import read_text
+from sphinx_confidence.lexicon.text import looks_like_file_name
+from sphinx_confidence.records import InputError
 
 Command = Callable[..., Any]
 

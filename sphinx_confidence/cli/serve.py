@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from sphinx_confidence.cli.options import decoder_options
-from sphinx_confidence.errors import InputError
 from sphinx_confidence.integrations.wyoming import MOST_CLIENTS, Server
+from sphinx_confidence.records import InputError
 
 
 @click.command("serve", context_settings={"show_default": True})
@@ -19,7 +19,7 @@ from sphinx_confidence.integrations.wyoming import MOST_CLIENTS, Server
 @click.option("--language", default="en", help="The language to announce, for another acoustic model.")
 @click.option("--max-clients", type=click.IntRange(min=1), default=MOST_CLIENTS, help="Connections at one time.")
 @partial(decoder_options, without=("flag_oov",))  # the protocol has no place for flags
-def command(
+def serve_command(
     host: str, port: int, wake: tuple[str, ...], language: str, max_clients: int, options: dict[str, Any]
 ) -> None:
     """Serve speech to text and wake words to Home Assistant, over the Wyoming protocol. Stop with Ctrl-C."""

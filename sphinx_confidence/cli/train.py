@@ -10,18 +10,18 @@ from typing import Any
 
 import click
 
-from sphinx_confidence.cli.caching import OUTPUT, PATH, manifests_argument, read_manifests, runner_options
+from sphinx_confidence.cli.evaluate import OUTPUT, PATH, manifests_argument, read_manifests, runner_options
 from sphinx_confidence.cli.options import DECODER_OPTIONS, decoder_options, track_option
-from sphinx_confidence.decoding.cache import model_files
-from sphinx_confidence.formats.atomic import atomic_write, check_output
+from sphinx_confidence.confidence.modelfile import write_model
+from sphinx_confidence.decoder.starting import model_files
+from sphinx_confidence.evaluation.trials import Runner
+from sphinx_confidence.formats.files import atomic_write, check_output
 from sphinx_confidence.formats.recording import files_of
-from sphinx_confidence.fusion.modelfile import write_model
 from sphinx_confidence.options import Options
 from sphinx_confidence.records import Mode
-from sphinx_confidence.training.comparison import compare
-from sphinx_confidence.training.fuzzy.method import CLUSTERINGS, SELECTIONS, VALIDATIONS, Method
+from sphinx_confidence.training.fusions import compare
+from sphinx_confidence.training.fuzzy import CLUSTERINGS, SELECTIONS, VALIDATIONS, Method
 from sphinx_confidence.training.pipeline import Corpus, Plan, collect, fit
-from sphinx_confidence.trials.decodes import Runner
 
 COUNT = click.IntRange(min=1)
 
@@ -49,7 +49,7 @@ COUNT = click.IntRange(min=1)
 @DECODER_OPTIONS["network"]
 @partial(decoder_options, without={field.name for field in fields(Options)})  # ours are for decoding
 @runner_options
-def command(
+def train_command(
     manifests: tuple[Path, ...],
     output: Path,
     foreign: tuple[Path, ...],

@@ -1,24 +1,113 @@
-"""From candidates to events: measure, classify, and settle the overlaps."""
+"""From candidates to events: the fitted classifiers, their file, and the settling of overlaps."""
 
+import json
+import logging
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 
+from sphinx_confidence.acoustics.network import PhoneNetwork
 from sphinx_confidence.arrays import Bools, Floats, logit, spans
-from sphinx_confidence.disfluency.blocks import find_blocks
-from sphinx_confidence.disfluency.chains import find_chains
-from sphinx_confidence.disfluency.frames import FRAME_RATE, Frames
-from sphinx_confidence.disfluency.kinds import REPETITIONS, Kind
-from sphinx_confidence.disfluency.model import DisfluencyModel, Question
-from sphinx_confidence.disfluency.prolongations import find_prolongations
-from sphinx_confidence.disfluency.prompted import SLACK, prompt_measures
-from sphinx_confidence.disfluency.reading import Reading
-from sphinx_confidence.disfluency.repetitions import find_repetitions
-from sphinx_confidence.disfluency.spans import Candidates, mean, runs, total
-from sphinx_confidence.errors import InputError
-from sphinx_confidence.formats.transcript import Event
+from sphinx_confidence.confidence.modelfile import DAMAGE, default_model_path
+from sphinx_confidence.confidence.sugeno import Sugeno, describe_sugeno, parse_sugeno
+from sphinx_confidence.disfluency.candidates import find_blocks, find_chains, find_prolongations, find_repetitions
+from sphinx_confidence.disfluency.frames import FRAME_RATE, REPETITIONS, CandidateSpans, Frames, Kind, mean, runs, total
+from sphinx_confidence.disfluency.reading import SLACK, PromptAlignment, prompt_measures
+from sphinx_confidence.formats.files import atomic_write, read_text
+from sphinx_confidence.formats.recording import Event
+from sphinx_confidence.records import InputError
+
+logger = logging.getLogger(__name__)
+
+
+# The fitted classifiers, and their JSON file.
+
+
+FORMAT = 2
+FORMAT_1_NETWORK = 2258389814  # such a file names no network, but only this one was shipped with that format
+
+
+class EventClass(StrEnum):
+    """What a classifier gives the probability of."""
+
+    TRY = "try"  # this speech is said again at once
+    WHOLE_WORD = "whole_word"  # if so, it is whole words
+    REPETITION = "repetition"  # this chain of tries is one
+    PROLONGATION = "prolongation"
+    BLOCK = "block"
+
+
+Classifiers = Mapping[EventClass, Sugeno]
+
+
+@dataclass(frozen=True, eq=False)
+class DisfluencyModel:
+    unprompted: Classifiers
+    prompted: Classifiers
+    words_per_syllable: float  # for the syllables that `Frames.nuclei` finds
+    fitted_with: int  # the digest of the phone network
+
+
+def default_path() -> Path:
+    return default_model_path().with_name("disfluency.json")
+
+
+def write_model(model: DisfluencyModel, path: Path) -> None:
+    description = {
+        "format": FORMAT,
+        "fitted_with": model.fitted_with,
+        "words_per_syllable": round(model.words_per_syllable, 4),
+    }
+    systems = {
+        name: {event_class: describe_sugeno(getattr(model, name)[event_class]) for event_class in EventClass}
+        for name in ("unprompted", "prompted")
+    }
+    with atomic_write(path) as file:
+        file.write(json.dumps(description | systems) + "\n")
+
+
+def read_model(path: Path) -> DisfluencyModel:
+    text = read_text(path)
+    try:
+        description = json.loads(text)
+        if description["format"] not in (1, FORMAT):
+            raise ValueError(f"it has format {description['format']}, not 1 or {FORMAT}")
+        fitted_with = FORMAT_1_NETWORK if description["format"] == 1 else int(description["fitted_with"])
+        if not 0 < (ratio := float(description["words_per_syllable"])) < 10:
+            raise ValueError("bad words_per_syllable")
+        unprompted, prompted = (
+            {event_class: parse_sugeno(description[name][event_class.value]) for event_class in EventClass}
+            for name in ("unprompted", "prompted")
+        )
+    except (*DAMAGE, RecursionError) as error:
+        raise InputError(f"{path} is damaged or no disfluency model ({error}). Copy or fit it again.") from None
+    return DisfluencyModel(unprompted, prompted, ratio, fitted_with)
+
+
+def read_model_for(network: PhoneNetwork, path: Path) -> DisfluencyModel:
+    """A model that was fitted with another network still works, though less well."""
+    model = read_model(path)
+    if model.fitted_with != network.digest:
+        _warn_once(path)
+    return model
+
+
+@cache
+def _warn_once(path: Path) -> None:
+    logger.warning(
+        "%s was fitted with another phone network, so its confidences are less reliable. "
+        "Fit it again: python -m recipes.disfluency.fit MANIFEST... -o FILE",
+        path,
+    )
+
+
+# From candidates to events: measure, classify, and settle the overlaps.
+
 
 THRESHOLD = 0.5
 REACH = 150  # frames
@@ -27,8 +116,8 @@ MOSTLY_FREE = 0.6  # the share of a candidate that surer events must leave in on
 NOT_HELD = 0.25  # the share of a chain of tries that a held sound may leave, and still be all of it
 SAME_EVENT = 0.25  # seconds between the pieces of one event, whose ends are found a little early
 
-Answer = Callable[[Question, Candidates], Floats]
-Rivals = Mapping[Question, tuple[Candidates, Floats]]
+Answer = Callable[[EventClass, CandidateSpans], Floats]
+CompetingSpans = Mapping[EventClass, tuple[CandidateSpans, Floats]]
 
 
 @dataclass(frozen=True)
@@ -41,79 +130,89 @@ class Guess:
     confidence: float
 
 
-def find_candidates(frames: Frames, reading: Reading | None) -> dict[Question, Candidates]:
+def find_candidates(frames: Frames, reading: PromptAlignment | None) -> dict[EventClass, CandidateSpans]:
     """Kinds without a candidate are left out."""
     found = {
-        Question.TRY: find_repetitions(frames, reading.abandoned if reading else np.zeros((0, 2), np.intp)),
-        Question.PROLONGATION: find_prolongations(frames),
-        Question.BLOCK: find_blocks(frames),
+        EventClass.TRY: find_repetitions(frames, reading.abandoned if reading else np.zeros((0, 2), np.intp)),
+        EventClass.PROLONGATION: find_prolongations(frames),
+        EventClass.BLOCK: find_blocks(frames),
     }
     found = {
         q: c.only(total(frames.speech, c.starts - REACH, c.ends + REACH) >= LEAST_SPEECH) for q, c in found.items()
     }
     return {
-        question: replace(c, measures=c.measures | prompt_measures(frames, reading, c.starts, c.ends)) if reading else c
-        for question, c in found.items()
+        event_class: replace(c, measures=c.measures | prompt_measures(frames, reading, c.starts, c.ends))
+        if reading
+        else c
+        for event_class, c in found.items()
         if len(c.starts)
     }
 
 
-def on_prompt(candidates: Candidates, reading: Reading) -> Bools:
+def on_prompt(candidates: CandidateSpans, reading: PromptAlignment) -> Bools:
     return mean(reading.followed, candidates.starts - SLACK, candidates.ends + SLACK) > 0.5
 
 
-def find_events(frames: Frames, reading: Reading | None, model: DisfluencyModel, threshold: float) -> list[Event]:
+def find_events(
+    frames: Frames, reading: PromptAlignment | None, model: DisfluencyModel, threshold: float
+) -> list[Event]:
     """In order of time."""
     return judge(find_candidates(frames, reading), len(frames), reading, model, threshold)
 
 
 def judge(
-    found: Mapping[Question, Candidates], frames: int, reading: Reading | None, model: DisfluencyModel, threshold: float
+    found: Mapping[EventClass, CandidateSpans],
+    frames: int,
+    reading: PromptAlignment | None,
+    model: DisfluencyModel,
+    threshold: float,
 ) -> list[Event]:
     """The events among the candidates of a recording that has this many frames."""
 
-    def answer(question: Question, candidates: Candidates) -> Floats:
+    def answer(event_class: EventClass, candidates: CandidateSpans) -> Floats:
         try:
-            alone = model.unprompted[question](candidates.measures)
+            alone = model.unprompted[event_class](candidates.measures)
             if not reading:
                 return alone
-            helped = model.prompted[question](candidates.measures)
+            helped = model.prompted[event_class](candidates.measures)
         except KeyError as error:
             raise InputError(f"the disfluency model has the unknown input {error}. Fit it again.") from None
-        return np.where(on_prompt(candidates, reading), helped, alone) * ~_as_prompted(question, candidates, reading)
+        return np.where(on_prompt(candidates, reading), helped, alone) * ~_as_prompted(event_class, candidates, reading)
 
-    rivals = find_rivals(found, answer)
+    competitors = find_competitors(found, answer)
     likely: list[Guess] = []
     repeated = np.zeros(frames)
-    if Question.TRY in found:
-        chains = repetition_candidates(found[Question.TRY], rivals, frames, answer)
-        chances = answer(Question.REPETITION, chains)
+    if EventClass.TRY in found:
+        chains = repetition_candidates(found[EventClass.TRY], competitors, frames, answer)
+        chances = answer(EventClass.REPETITION, chains)
         repeated = _by_frame(chains, chances, frames)
-        rival = np.maximum(chains.measures["held_chance"], chains.measures["block_chance"])
+        competitor = np.maximum(chains.measures["held_chance"], chains.measures["block_chance"])
         one_sound = chains.measures["held_throughout"] > chances  # which resembles itself, of course
-        confidences = np.where(_is_repetition(chances, rival) & ~one_sound, _either(chances, rival), 0)
+        confidences = np.where(_is_repetition(chances, competitor) & ~one_sound, _either(chances, competitor), 0)
         whole = chains.measures["whole_words"] > 0
         likely += _guesses(Kind.WORD_REPETITION, chains, confidences * whole, threshold)
         likely += _guesses(Kind.SOUND_REPETITION, chains, confidences * ~whole, threshold)
-    for question, (candidates, chances) in rivals.items():
+    for event_class, (candidates, chances) in competitors.items():
         repetition = mean(repeated, candidates.starts, candidates.ends)
         confidences = np.where(_is_repetition(repetition, chances), chances, _either(repetition, chances))
-        likely += _guesses(Kind(question), candidates, confidences, threshold)
+        likely += _guesses(Kind(event_class), candidates, confidences, threshold)
     return _joined(_without_overlaps(likely, frames))
 
 
-def find_rivals(found: Mapping[Question, Candidates], answer: Answer) -> Rivals:
+def find_competitors(found: Mapping[EventClass, CandidateSpans], answer: Answer) -> CompetingSpans:
     """The prolongations and blocks, with their chances. A repetition can pass for either."""
-    questions = [question for question in (Question.PROLONGATION, Question.BLOCK) if question in found]
-    return {question: (found[question], answer(question, found[question])) for question in questions}
+    event_classes = [event_class for event_class in (EventClass.PROLONGATION, EventClass.BLOCK) if event_class in found]
+    return {event_class: (found[event_class], answer(event_class, found[event_class])) for event_class in event_classes}
 
 
-def repetition_candidates(tries: Candidates, rivals: Rivals, frames: int, answer: Answer) -> Candidates:
+def repetition_candidates(
+    tries: CandidateSpans, competitors: CompetingSpans, frames: int, answer: Answer
+) -> CandidateSpans:
     """Chains of tries. A held sound or an odd stop inside one speaks for it, as tries are drawn out and broken off."""
-    chains = find_chains(tries, answer(Question.TRY, tries), answer(Question.WHOLE_WORD, tries))
+    chains = find_chains(tries, answer(EventClass.TRY, tries), answer(EventClass.WHOLE_WORD, tries))
     held, blocked = (
-        _by_frame(*rivals[question], frames) if question in rivals else np.zeros(frames)
-        for question in (Question.PROLONGATION, Question.BLOCK)
+        _by_frame(*competitors[event_class], frames) if event_class in competitors else np.zeros(frames)
+        for event_class in (EventClass.PROLONGATION, EventClass.BLOCK)
     )
     inner = [slice(start + SLACK, max(end - SLACK, 0)) for start, end in zip(chains.starts, chains.ends, strict=True)]
     whole = [np.sort(held[start:end]) for start, end in zip(chains.starts, chains.ends, strict=True)]
@@ -127,7 +226,7 @@ def repetition_candidates(tries: Candidates, rivals: Rivals, frames: int, answer
     return replace(chains, measures=chains.measures | measures)
 
 
-def _by_frame(candidates: Candidates, chances: Floats, frames: int) -> Floats:
+def _by_frame(candidates: CandidateSpans, chances: Floats, frames: int) -> Floats:
     """The chance of the likeliest candidate that covers each frame."""
     best = np.zeros(frames)
     lengths = candidates.ends - candidates.starts
@@ -135,17 +234,17 @@ def _by_frame(candidates: Candidates, chances: Floats, frames: int) -> Floats:
     return best
 
 
-def _is_repetition(repetition: Floats, rival: Floats) -> Bools:
-    """A rival's classifier is not fitted on the parts of a repetition, so its chance holds only if there is none."""
-    return repetition >= rival * (1 - repetition)
+def _is_repetition(repetition: Floats, competitor: Floats) -> Bools:
+    """A competitor's classifier is not fitted on a repetition's parts, so its chance holds only if there is none."""
+    return repetition >= competitor * (1 - repetition)
 
 
-def _either(repetition: Floats, rival: Floats) -> Floats:
+def _either(repetition: Floats, competitor: Floats) -> Floats:
     """Doubt about the type is no doubt that there is an event."""
-    return repetition + rival * (1 - repetition)
+    return repetition + competitor * (1 - repetition)
 
 
-def _guesses(kind: Kind, candidates: Candidates, confidences: Floats, threshold: float) -> list[Guess]:
+def _guesses(kind: Kind, candidates: CandidateSpans, confidences: Floats, threshold: float) -> list[Guess]:
     kept = np.flatnonzero(confidences >= threshold)
     return [Guess(kind, int(candidates.starts[i]), int(candidates.ends[i]), float(confidences[i])) for i in kept]
 
@@ -182,21 +281,21 @@ def _joined(pieces: list[Event]) -> list[Event]:
     return events
 
 
-def _as_prompted(question: Question, candidates: Candidates, reading: Reading) -> Bools:
+def _as_prompted(event_class: EventClass, candidates: CandidateSpans, reading: PromptAlignment) -> Bools:
     """Whether the prompt asks for just what each candidate does."""
-    if question == Question.BLOCK:
+    if event_class == EventClass.BLOCK:
         return _at_punctuation(candidates, reading)
-    if question == Question.REPETITION:
+    if event_class == EventClass.REPETITION:
         return _as_written(candidates, reading)
     return np.zeros(len(candidates.starts), dtype=bool)
 
 
-def _at_punctuation(pauses: Candidates, reading: Reading) -> Bools:
+def _at_punctuation(pauses: CandidateSpans, reading: PromptAlignment) -> Bools:
     before, after = (reading.words.take(at, mode="clip") for at in (pauses.starts - SLACK, pauses.ends + SLACK))
     return np.array([*(word.opens_phrase for word in reading.prompt), False])[after] & (before != after)
 
 
-def _as_written(chains: Candidates, reading: Reading) -> Bools:
+def _as_written(chains: CandidateSpans, reading: PromptAlignment) -> Bools:
     """The prompt itself has the words twice, as in "very, very", and the reader did not go back."""
     first, again = (reading.words.take(at + SLACK, mode="clip") for at in (chains.starts, chains.ends))
     spelling = np.array([word.spelling for word in reading.prompt], dtype=object)

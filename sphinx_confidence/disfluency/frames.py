@@ -1,24 +1,69 @@
-"""What the detectors know of each 10 ms of a recording. No word is recognised on the way."""
+"""The kinds of disfluency, and what their detectors know of each frame and each span of a recording."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import cache, cached_property
 
 import numpy as np
+import soxr
+from scipy.fft import irfft, rfft
 from scipy.ndimage import uniform_filter1d
 from scipy.signal import find_peaks
 
-from sphinx_confidence.acoustics.filterbank import Filterbank
-from sphinx_confidence.acoustics.frontend import MelEnergies, log_energy
+from sphinx_confidence.acoustics.frontend import Filterbank, MelEnergies, NoiseRemover, log_energy
 from sphinx_confidence.acoustics.mdef import ModelDefinition
-from sphinx_confidence.acoustics.networks import PhoneNetwork
-from sphinx_confidence.acoustics.noise import NoiseRemover
-from sphinx_confidence.arrays import Bools, Floats, Ints, Samples
-from sphinx_confidence.disfluency.pitch import track_pitch
-from sphinx_confidence.errors import InputError
+from sphinx_confidence.acoustics.network import PhoneNetwork
+from sphinx_confidence.arrays import Bools, Floats, Ints, Samples, spans
+from sphinx_confidence.evaluation.trials import scorer_for, snapshot_decoder_for, without_search
 from sphinx_confidence.lexicon.text import Lookup
-from sphinx_confidence.trials.decodes import scorer_for, without_search
-from sphinx_confidence.trials.trial import hook_for
+from sphinx_confidence.measures.paper import Measures
+from sphinx_confidence.records import InputError
+
+# The kinds of disfluency, by the names that events carry as their `type`.
+
+
+class Kind(StrEnum):
+    SOUND_REPETITION = "sound_repetition"  # "b- b- ball", "ba- banana"
+    WORD_REPETITION = "word_repetition"  # "the the ball", "in the in the"
+    PROLONGATION = "prolongation"  # "sssun"
+    BLOCK = "block"  # a stop before a word or inside it
+
+
+REPETITIONS = (Kind.SOUND_REPETITION, Kind.WORD_REPETITION)
+
+
+# Pitch and voicing, by autocorrelation.
+
+
+PITCH_RATE = 4000
+PITCH_HOP = 40
+LEAD = 28  # centres each window on the filterbank's
+PITCH_WINDOW = np.hanning(160).astype(np.float32)
+SIZE = 256
+LAG_RATE = 2 * PITCH_RATE  # interpolated, for the short periods of a child's voice
+LAGS = np.arange(LAG_RATE // 500, LAG_RATE // 65)
+OCTAVE_COST = 0.04  # favours the period over its multiples
+
+
+def track_pitch(samples: Samples, rate: int, frames: int) -> tuple[Floats, Floats]:
+    """For each 10 ms: the pitch in octaves, and how periodic the sound is, from 0 to about 1."""
+    low = np.pad(soxr.resample(samples.astype(np.float32), rate, PITCH_RATE), (LEAD, len(PITCH_WINDOW) + PITCH_HOP))
+    windows = low.take(PITCH_HOP * np.arange(frames)[:, None] + np.arange(len(PITCH_WINDOW)), mode="clip")
+    periodic = _correlation((windows - windows.mean(axis=1, keepdims=True)) * PITCH_WINDOW) / _correlation(
+        PITCH_WINDOW[None]
+    )
+    best = (periodic - OCTAVE_COST * np.log2(LAGS, dtype=np.float32)).argmax(axis=1)
+    return np.log2(LAG_RATE / LAGS[best], dtype=np.float32), periodic[np.arange(frames), best].clip(0, 1)
+
+
+def _correlation(windows: Floats) -> Floats:
+    products = irfft(np.abs(rfft(windows, SIZE)) ** 2, SIZE * LAG_RATE // PITCH_RATE)
+    return products[:, LAGS] / (products[:, :1] + 1e-3)
+
+
+# What the detectors know of each 10 ms of a recording. No word is recognised on the way.
+
 
 RATE = 16000
 FRAME_RATE = 100
@@ -59,11 +104,11 @@ class Analyser:
 
 @cache
 def default_analyser() -> Analyser:
-    hook = hook_for(without_search({}))
+    decoder = snapshot_decoder_for(without_search({}))
     scorer = scorer_for({})
-    if (network := scorer.model.instruments.network) is None:
+    if (network := scorer.model.parts.network) is None:
         raise InputError("the installed confidence model has no phone network. Install sphinx-confidence again.")
-    return Analyser(Filterbank.from_config(hook.config), network, scorer.acoustic.mdef, hook.lookup_word)
+    return Analyser(Filterbank.from_config(decoder.config), network, scorer.acoustic.mdef, decoder.lookup_word)
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,3 +210,92 @@ def _window(energies: Floats, states: Floats, names: tuple[str, ...]) -> tuple[F
     bands = energies.shape[1]
     basis = np.cos(np.pi * np.outer(np.arange(bands) + 0.5, np.arange(1, CEPSTRA + 1)) / bands) * np.sqrt(2) / bands
     return states.astype(np.float16), phones, spectra @ basis.astype(np.float32), level, audible, quiet
+
+
+# Spans of frames that may hold an event, and the measures that all kinds of them share.
+
+
+NEARBY = 250  # frames on each side that show how this speaker is talking
+LONGEST_PAUSE = 60  # frames. Longer ones count alike, as does the edge of the recording
+USUAL_PHONE = 8.0  # frames
+
+
+@dataclass(frozen=True, eq=False)
+class CandidateSpans:
+    starts: Ints
+    ends: Ints  # one past the last frame
+    measures: Measures
+
+    def only(self, kept: Bools) -> "CandidateSpans":
+        return CandidateSpans(
+            self.starts[kept], self.ends[kept], {name: row[kept] for name, row in self.measures.items()}
+        )
+
+
+def runs(flags: Bools, shortest: int = 1) -> tuple[Ints, Ints]:
+    """The starts and ends of the runs of True."""
+    starts, ends = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).T
+    return starts[ends - starts >= shortest], ends[ends - starts >= shortest]
+
+
+def covered(starts: Ints, ends: Ints, frames: int) -> Bools:
+    flags = np.zeros(frames, dtype=bool)
+    flags[spans(starts, ends - starts)] = True
+    return flags
+
+
+def total(values: Floats, starts: Ints, ends: Ints) -> Floats:
+    """Over the part of each span that lies inside the recording. A span that ends before it starts is empty."""
+    sums = np.concatenate([np.zeros((1, *values.shape[1:])), np.cumsum(values, axis=0, dtype=float)])
+    return sums.take(np.maximum(starts, ends), axis=0, mode="clip") - sums.take(starts, axis=0, mode="clip")
+
+
+def mean(values: Floats, starts: Ints, ends: Ints) -> Floats:
+    lengths = ends.clip(0, len(values)) - starts.clip(0, len(values))
+    return (total(values, starts, ends).T / np.maximum(lengths, 1)).T
+
+
+def around(values: Floats, frames: Ints, first: int, last: int) -> Floats:
+    """[item, offset]: the values from `first` to `last` frames after each given one."""
+    return values.take(frames[:, None] + np.arange(first, last + 1), mode="clip")
+
+
+def run_before(flags: Bools, frames: Ints, most: int) -> Ints:
+    """How many frames in a row are flagged just before each given one."""
+    return np.cumprod(around(flags, frames, -most, -1)[:, ::-1], axis=1).sum(axis=1)
+
+
+def run_after(flags: Bools, frames: Ints, most: int) -> Ints:
+    return np.cumprod(around(flags, frames, 0, most - 1), axis=1).sum(axis=1)
+
+
+def pace(frames: Frames, starts: Ints, ends: Ints) -> Floats:
+    """The log of the mean length of a phone on both sides of each span, leaning on the usual one where few are."""
+    speech, phones = (
+        total(flags, starts - NEARBY, starts) + total(flags, ends, ends + NEARBY)
+        for flags in (~frames.quiet, frames.changes)
+    )
+    return np.log((speech + 5 * USUAL_PHONE) / (phones + 5))
+
+
+def sound_shares(frames: Frames, place: str, starts: Ints, ends: Ints) -> Measures:
+    return {f"{place}_{name}": mean(share, starts, ends) for name, share in frames.sounds.items()}
+
+
+def voicing_at_break(frames: Frames, stops: Ints, resumes: Ints) -> Measures:
+    return {
+        "voicing_end": mean(frames.voicing, stops - 9, stops - 2),
+        "voicing_before": mean(frames.voicing, stops - 25, stops - 9),
+        "voicing_after": mean(frames.voicing, resumes + 1, resumes + 8),
+    }
+
+
+def surroundings(frames: Frames, starts: Ints, ends: Ints) -> Measures:
+    speech = ~frames.quiet * (1 - frames.sounds["silence"])
+    return {
+        "pace": pace(frames, starts, ends),
+        "quiet_before": mean(frames.quiet, starts - 15, starts),
+        "quiet_after": mean(frames.quiet, ends, ends + 20),
+        "speech_before": mean(speech, starts - 80, starts),
+        "speech_after": mean(speech, ends, ends + 80),
+    }

@@ -1,4 +1,4 @@
-"""Where in the prompt the speaker is at each frame."""
+"""Where in the prompt the speaker is at each frame, and the measures that this adds to a candidate."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,22 +6,35 @@ from functools import cached_property
 
 import numpy as np
 
-from sphinx_confidence.acoustics.viterbi import Chains, state_durations
+from sphinx_confidence.acoustics.alignment import Chains, state_durations
 from sphinx_confidence.arrays import Bools, Floats, Ints
-from sphinx_confidence.disfluency.frames import Analyser, Frames
-from sphinx_confidence.disfluency.grammar import STATES, STRAY_FIT, Grammar, Role, tolerant_scores
-from sphinx_confidence.disfluency.passages import Passage, passages, place_items
-from sphinx_confidence.disfluency.prompt import Prompt, PromptWord, places_of, spoken_words
-from sphinx_confidence.disfluency.spans import runs, total
-from sphinx_confidence.search.paths import best_path
-from sphinx_confidence.search.trellis import viterbi
+from sphinx_confidence.disfluency.frames import NEARBY, Analyser, Frames, around, covered, mean, pace, runs, total
+from sphinx_confidence.disfluency.prompt import (
+    STATES,
+    STRAY_FIT,
+    Passage,
+    PassageGraph,
+    Prompt,
+    PromptWord,
+    Role,
+    passages,
+    place_items,
+    places_of,
+    spoken_words,
+    tolerant_scores,
+)
+from sphinx_confidence.measures.paper import Measures
+from sphinx_confidence.search.trellis import best_path, viterbi
+
+# Where in the prompt the speaker is at each frame.
+
 
 FIT_REACH = 200  # frames on each side
 POOR_FIT = -1.25  # their mean fit, in nats
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class PromptAlignment:
     prompt: Sequence[PromptWord]
     roles: Ints  # [frame], as the rest
     words: Ints  # the place in the prompt; -1 when lost
@@ -60,7 +73,7 @@ class Reading:
         return known[self.words]
 
 
-def follow(frames: Frames, prompt: Prompt, analyser: Analyser) -> Reading | None:
+def follow(frames: Frames, prompt: Prompt, analyser: Analyser) -> PromptAlignment | None:
     """None if no word is read. Each passage has a graph of its own words, so that time grows linearly."""
     placed = place_items(frames, prompt.items, analyser)
     if not placed:
@@ -75,14 +88,14 @@ def follow(frames: Frames, prompt: Prompt, analyser: Analyser) -> Reading | None
     lost = (words < 0) | (_fit_nearby(frames, fit) < POOR_FIT)
     roles[lost] = Role.LOST
     words[lost] = -1
-    reading = Reading(prompt_words, roles, words, steps, sizes, fit)
+    reading = PromptAlignment(prompt_words, roles, words, steps, sizes, fit)
     return reading if len(reading.tries) else None
 
 
 def _search(frames: Frames, words: Sequence[PromptWord], passage: Passage) -> tuple[Ints, Floats]:
     """For each frame of the best path: (role, place, step, size), and how well it fits."""
     places = [place for number in passage.numbers for place in places_of(words, number)]
-    grammar = Grammar(words, places, frames.names)
+    grammar = PassageGraph(words, places, frames.names)
     first = places.index(places_of(words, passage.first)[0])
     last = places.index(places_of(words, passage.last)[-1])
     graph = grammar.compiled(first, last)
@@ -119,3 +132,99 @@ def _fit_nearby(frames: Frames, fit: Floats) -> Floats:
     summed = total(fit * frames.speech, now - FIT_REACH, now + FIT_REACH)
     count = total(frames.speech, now - FIT_REACH, now + FIT_REACH)
     return summed / (count + FIT_REACH / 10)
+
+
+# The measures that a prompt adds to a candidate.
+
+
+SLACK = 5  # frames by which an alignment's boundary may differ from a candidate's
+
+
+def prompt_measures(frames: Frames, reading: PromptAlignment, starts: Ints, ends: Ints) -> Measures:
+    """One set for all kinds of candidate: each classifier selects its own."""
+    speech = ~frames.quiet
+    spoken = reading.roles == Role.PHONE
+
+    def in_speech(values: Floats, first: Ints, last: Ints) -> Floats:
+        return total(values * speech, first, last) / np.maximum(total(speech, first, last), 1)
+
+    restarts = reading.abandoned[:, 1]
+    at_start, at_restart, at_word = (
+        around(covered(marks, marks + 1, len(frames)), at, -2 * SLACK, SLACK).any(axis=1)
+        for marks, at in ((reading.abandoned[:, 0], starts), (restarts, ends), (reading.tries[:, 0], ends))
+    )
+    abandoned = in_speech(covered(reading.abandoned[:, 0], restarts, len(frames)), starts, ends)
+    fit = in_speech(reading.fit, starts, ends)
+    usual_fit = in_speech(reading.fit, starts - NEARBY, ends + NEARBY)
+    phone_starts = spoken & (np.diff(reading.steps // STATES + 64 * reading.words, prepend=-1) != 0)
+    return {
+        "abandoned": abandoned,
+        "abandoned_speech": np.log1p(abandoned * total(speech, starts, ends)),
+        "abandoned_fit": abandoned * (fit + 2),
+        "at_restart": at_restart.astype(float),
+        "whole_try": (at_start & at_restart).astype(float),
+        "at_word": at_word.astype(float),
+        "restarts_nearby": np.minimum(restarts.searchsorted(ends + 50) - restarts.searchsorted(starts - 30), 3.0),
+        "unexplained": in_speech(~spoken, starts, ends),
+        "fit": fit,
+        "fit_after": in_speech(reading.fit, ends, ends + 20),
+        "fit_nearby": usual_fit,
+        "phones_inside": np.log1p(total(phone_starts, starts + SLACK, ends - SLACK).clip(min=0)),
+        "inner_pause": mean(reading.roles == Role.INNER_PAUSE, starts, ends),
+        "in_word": mean(spoken, starts, ends),
+        **_word_at(frames, reading, "last", starts, ends, starts - 1),
+        **_word_at(frames, reading, "own", starts, ends, ends - 2 * SLACK),
+        **_next_word(frames, reading, starts, ends),
+    }
+
+
+def _word_at(frames: Frames, reading: PromptAlignment, name: str, starts: Ints, ends: Ints, at: Ints) -> Measures:
+    """Of the latest try at a word that began by the frame `at`."""
+    first, last = reading.tries[np.maximum(reading.tries[:, 0].searchsorted(at, "right") - 1, 0)].T
+    done = reading.steps[last - 1] + 1
+    size = reading.sizes[last - 1]
+    length = np.log((total(~frames.quiet, first, last) + 1) / done)
+    tail = np.maximum(last - 8, first)
+    return {
+        f"{name}_complete": (done == size).astype(float),
+        f"{name}_share": done / size,
+        f"{name}_size": np.log(size),
+        f"{name}_closing": np.array([word.closing for word in reading.prompt])[reading.words[first]],
+        f"{name}_slowness": length - pace(frames, starts, ends),
+        f"{name}_fit": mean(reading.fit, first, last),
+        f"{name}_tail_fit": mean(reading.fit, tail, last),
+        f"{name}_tail_states": (done - reading.steps[tail]).astype(float),
+    }
+
+
+def _next_word(frames: Frames, reading: PromptAlignment, starts: Ints, ends: Ints) -> Measures:
+    """Of the word after the candidate, at the last of its tries in a row."""
+    finals = reading.tries[np.diff(reading.words[reading.tries[:, 0]], append=-1) != 0]
+    first, last = finals.take(finals[:, 0].searchsorted(ends - 2 * SLACK), axis=0, mode="clip").T
+    speech, changes = (
+        np.log((total(flags, starts, ends) + 1) / (total(flags, first, last) + 1))
+        for flags in (~frames.quiet, frames.changes)
+    )
+    syllables = frames.nuclei.searchsorted([starts, ends, first, last])
+    before, after = (reading.words.take(at, mode="clip") for at in (starts - SLACK, ends + SLACK))
+    middle = (starts + ends) // 2
+    bigrams = np.array([(word.closing, word.opening, word.following) for word in reading.prompt])
+    closing = bigrams[before, 0]
+    opening = bigrams[after, 1]
+    following = bigrams[after, 2]
+    return {
+        "same_word": (before == after).astype(float),
+        "mid_word": (
+            (reading.tries[:, 0].searchsorted(starts - SLACK) == reading.tries[:, 0].searchsorted(ends + SLACK))
+            & (before == after)
+        ).astype(float),
+        "next_size": np.log(reading.sizes[first]),
+        "speech_for_word": speech.clip(-1.5, 0.3),
+        "phones_for_word": changes.clip(-1.5, 0.3),
+        "syllables_for_word": (syllables[1] - syllables[0] - syllables[3] + syllables[2]).clip(-1.0, 0.0),
+        "next_opening": opening,
+        "next_following": following,
+        "boundary": np.where(before == after, -8, closing + opening - following).clip(-8, 3),
+        "word_initial": (reading.steps[middle] < STATES).astype(float),
+        "word_final": (reading.steps[middle] >= reading.sizes[middle] - STATES).astype(float),
+    }

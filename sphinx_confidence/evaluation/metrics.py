@@ -1,10 +1,14 @@
-"""How well a score tells right words from wrong ones, and how true it is as a probability."""
+"""How well a score tells right words from wrong ones: ROC, calibration, intervals and operating points."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from sphinx_confidence.arrays import Bools, Floats, Ints
+from sphinx_confidence.records import Thresholds
+
+# How well a score tells right words from wrong ones, and how true it is as a probability.
+
 
 FALSE_ACCEPTANCE_PERCENTS = (30, 20, 10)
 FOM_FROM_DETECTION = 0.8
@@ -137,3 +141,90 @@ def _probability_metrics(sums: Floats) -> Metrics:
         "mse": squared_error / words,
         "classification_error": mistakes / words,
     }
+
+
+# 95% intervals by resampling speakers: one speaker's words are alike, so resampling words would promise too much.
+
+
+RESAMPLES = 1000
+SEED = 0  # the same for every score, so that all are judged on the same resamples
+
+Interval = tuple[float, float]
+
+
+def intervals(words: ScoredWords) -> dict[str, Interval | None]:
+    """Percentile intervals, each over the resamples in which its metric is defined. None for a single speaker."""
+    drawn: dict[str, list[float]] = {name: [] for name in words.metrics()}
+    speakers, rng = words.group_count, np.random.default_rng(SEED)
+    for _ in range(RESAMPLES if speakers > 1 else 0):
+        weights = np.bincount(rng.integers(speakers, size=speakers), minlength=speakers)
+        for name, value in words.metrics(weights).items():
+            if value is not None:
+                drawn[name].append(value)
+    return {name: _middle(values) if values else None for name, values in drawn.items()}
+
+
+def _middle(values: list[float]) -> Interval:
+    low, high = np.percentile(values, [2.5, 97.5])
+    return float(low), float(high)
+
+
+# What each threshold would accept, of the things that a verdict judges.
+
+
+ROUND_THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+THRESHOLDS_NOTE = "Each row accepts a confidence of its threshold or more. The verdict's own thresholds are marked."
+
+
+@dataclass(frozen=True)
+class OperatingPoint:
+    """One threshold, and how many of the right and the wrong ones reach it."""
+
+    threshold: float
+    right_accepted: int
+    wrong_accepted: int
+    marks: tuple[str, ...]  # "accept" or "reject", if the verdict has this threshold
+
+
+@dataclass(frozen=True)
+class ThresholdTable:
+    unit: str  # what is judged, in the plural: "words", "commands" or "hits"
+    right: int
+    wrong: int
+    points: tuple[OperatingPoint, ...]
+
+    @property
+    def accept(self) -> OperatingPoint:
+        return next(point for point in self.points if "accept" in point.marks)
+
+    @property
+    def headings(self) -> list[str]:
+        return ["Threshold", f"Right {self.unit} accepted", f"Wrong {self.unit} accepted", "Verdict"]
+
+    def cells(self, point: OperatingPoint) -> list[str]:
+        meanings = {"accept": "accepts from here", "reject": "rejects below"}
+        return [
+            format_threshold(point.threshold),
+            _share(point.right_accepted, self.right),
+            _share(point.wrong_accepted, self.wrong),
+            ", ".join(meanings[mark] for mark in point.marks),
+        ]
+
+
+def build_thresholds(unit: str, right: Bools, confidences: Floats, in_use: Thresholds) -> ThresholdTable:
+    marked = {"accept": in_use.accept, "reject": in_use.reject}
+    points = []
+    for threshold in sorted({*ROUND_THRESHOLDS, *marked.values()}):
+        accepted = confidences >= threshold
+        marks = tuple(mark for mark, value in marked.items() if value == threshold)
+        points.append(OperatingPoint(threshold, int(accepted[right].sum()), int(accepted[~right].sum()), marks))
+    return ThresholdTable(unit, int(right.sum()), int((~right).sum()), tuple(points))
+
+
+def format_threshold(threshold: float) -> str:
+    """As `calibrate` prints it."""
+    return f"{threshold:.4g}"
+
+
+def _share(count: int, total: int) -> str:
+    return f"{count / total:.1%} ({count:,})" if total else "-"

@@ -1,16 +1,28 @@
-"""An evaluation's figures as records, and as JSON."""
+"""An evaluation's figures: as records, as JSON, and as tables for the terminal."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from textwrap import fill
+from typing import Any, TextIO
 
 import numpy as np
 
 from sphinx_confidence.arrays import Bools, Floats
-from sphinx_confidence.evaluation.bootstrap import Interval, intervals
-from sphinx_confidence.evaluation.metrics import Reliability, Roc, ScoredWords, prior_scores
-from sphinx_confidence.evaluation.thresholds import ThresholdTable
+from sphinx_confidence.evaluation.metrics import (
+    FALSE_ACCEPTANCE_PERCENTS,
+    THRESHOLDS_NOTE,
+    Interval,
+    Reliability,
+    Roc,
+    ScoredWords,
+    ThresholdTable,
+    intervals,
+    prior_scores,
+)
+
+# An evaluation's figures as records, and as JSON.
+
 
 PRIOR_METRICS = ("mse", "classification_error")
 RIGHT_AND_WRONG = ("right", "wrong")
@@ -151,3 +163,111 @@ def to_json(report: Report) -> str:
         "tables": tables,
     }
     return json.dumps(document, indent=2, default=np.generic.item)
+
+
+# A table's figures in blocks of a few columns, as the terminal and the page both show them.
+
+
+INTERVAL_NOTE = "In brackets: 95% intervals, from resampling the speakers, or the files where none is named."
+
+
+@dataclass(frozen=True)
+class Column:
+    """One metric, and how to write it."""
+
+    metric: str
+    heading: str
+    form: str = ".3f"
+
+    def cell(self, estimate: Estimate | None) -> tuple[str, str]:
+        """The value and its interval."""
+        if estimate is None:
+            return "-", ""
+        ends = ", ".join(format(end, self.form).removesuffix("%") for end in estimate.interval or ())
+        return format(estimate.value, self.form), ends and f"[{ends}]"
+
+
+@dataclass(frozen=True)
+class ColumnBlock:
+    """Columns that belong together, few enough to fit a terminal."""
+
+    title: str
+    note: str  # {0} and {1} are the table's two kinds of words
+    columns: tuple[Column, ...]
+
+
+BLOCKS = (
+    ColumnBlock(
+        "Ranking",
+        "Chance gives ROC area 0.5, equal error rate 50% and FOM 0.1. FOM is the area above 80% detection.",
+        (Column("roc_area", "ROC area"), Column("eer", "EER", ".1%"), Column("fom", "FOM")),
+    ),
+    ColumnBlock(
+        "Detection",
+        "The share of the {0} ones that pass a threshold, when this share of the {1} ones passes too.",
+        tuple(Column(f"detection_at_{percent}", f"at {percent}%", ".1%") for percent in FALSE_ACCEPTANCE_PERCENTS),
+    ),
+    ColumnBlock(
+        "Calibration",
+        "NCE is 0 for the priors and 1 at best. ECE is the mean gap between the score and the true share.",
+        (Column("nce", "NCE"), Column("ece", "ECE")),
+    ),
+    ColumnBlock(
+        "Error",
+        "Mean squared error, and the share misjudged by a threshold of 0.5.",
+        (Column("mse", "MSE", ".4f"), Column("classification_error", "Classification error", ".1%")),
+    ),
+)
+
+
+def filled_blocks(table: Table) -> Iterator[tuple[ColumnBlock, list[tuple[str, list[tuple[str, str]]]]]]:
+    """Each block with its rows' names and cells, without the rows and blocks that have no figure."""
+    for block in BLOCKS:
+        lines = [
+            (row.name, [column.cell(row.metrics.get(column.metric)) for column in block.columns])
+            for row in (table.prior, *table.rows)
+            if any(row.metrics.get(column.metric) for column in block.columns)
+        ]
+        if lines:
+            yield replace(block, note=block.note.format(*table.kinds)), lines
+
+
+def format_fact(value: str | float) -> str:
+    if isinstance(value, str):
+        return value
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+# A report for the terminal.
+
+
+WIDTH = 100
+
+
+def print_report(report: Report, out: TextIO, baselines: bool = False) -> None:
+    print(f"{report.title}\n\n{fill(report.result, WIDTH)}\n", file=out)
+    if points := report.thresholds:
+        _print_columns([points.headings, *map(points.cells, points.points)], out)
+        print(f"{THRESHOLDS_NOTE}\n", file=out)
+    _print_columns([[f"{name}:", format_fact(value)] for name, value in report.facts.items()], out)
+    for table in report.tables:
+        _print_table(table if baselines else table.without_baselines(), out)
+    if any(table.speakers > 1 for table in report.tables):
+        print(f"\n{INTERVAL_NOTE}", file=out)
+    if not baselines and any(table.has_baselines for table in report.tables):
+        print("\nAdd --baselines for the paper's measures and the other classifiers.", file=out)
+
+
+def _print_table(table: Table, out: TextIO) -> None:
+    print(f"\n{table.title}\n{'=' * len(table.title)}\n{fill(table.summary, WIDTH)}", file=out)
+    for block, lines in filled_blocks(table):
+        print(f"\n{block.note}", file=out)
+        width = max(len(value) for _, cells in lines for value, _ in cells)
+        body = [[name, *(f"{value:>{width}} {interval}" for value, interval in cells)] for name, cells in lines]
+        _print_columns([[block.title, *(column.heading for column in block.columns)], *body], out)
+
+
+def _print_columns(lines: Sequence[Sequence[str]], out: TextIO) -> None:
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("   ".join(map(str.ljust, line, widths)).rstrip(), file=out)

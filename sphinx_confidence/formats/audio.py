@@ -12,9 +12,8 @@ import numpy as np
 import soxr
 
 from sphinx_confidence.arrays import Floats, Samples, to_samples
-from sphinx_confidence.errors import InputError
-from sphinx_confidence.formats.media import read_blocks, warn_once
-from sphinx_confidence.formats.timeline import BLOCK_SAMPLES, Block
+from sphinx_confidence.formats.media import BLOCK_SAMPLES, Block, read_blocks, warn_once
+from sphinx_confidence.records import InputError
 
 Audio = str | os.PathLike[str] | Floats
 FULL_SCALE = 32768

@@ -7,8 +7,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import TextIO
 
-from sphinx_confidence.errors import InputError
-from sphinx_confidence.formats.textfile import parse_number, parse_seconds, read_lines
+from sphinx_confidence.formats.files import parse_number, parse_seconds, read_lines
+from sphinx_confidence.records import InputError
 
 COMMENTS = (";;", "#")
 NO_CONFIDENCE = {"na", "<na>", "n/a", "nan", "none", "null", "-"}
@@ -16,7 +16,7 @@ HIGHEST_POSTERIOR = 1.01  # PocketSphinx's integer logarithms give posteriors a 
 ALT_BEGIN, ALT, ALT_END = "<ALT_BEGIN>", "<ALT>", "<ALT_END>"
 NO_WORD = ["*", "*", "@"]  # the start, duration and word of an empty alternative
 
-Row = tuple[str, list[str]]  # a line's place and its fields
+CtmRow = tuple[str, list[str]]  # a line's place and its fields
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def file_field(name: str) -> str:
     return _token("_" + name if name.startswith(COMMENTS) else name)
 
 
-def _rows(path: Path) -> Iterator[Row]:
+def _rows(path: Path) -> Iterator[CtmRow]:
     for source, line in read_lines(path):
         if line.startswith(COMMENTS):
             continue
@@ -73,7 +73,7 @@ def _marker(fields: list[str]) -> str | None:
     return word if word in (ALT_BEGIN, ALT, ALT_END) else None
 
 
-def _alternatives(rows: Iterator[Row], opening: str) -> list[list[CtmWord]]:
+def _alternatives(rows: Iterator[CtmRow], opening: str) -> list[list[CtmWord]]:
     """Takes rows up to the end of the block that has just begun."""
     alternatives: list[list[CtmWord]] = [[]]
     for source, fields in rows:

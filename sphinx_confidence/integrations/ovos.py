@@ -12,7 +12,7 @@ from ovos_utils.process_utils import RuntimeRequirements
 
 from sphinx_confidence.api.listener import WakeListener
 from sphinx_confidence.api.transcription import transcribe
-from sphinx_confidence.decoding.cache import decoder_for
+from sphinx_confidence.decoder.starting import decoder_for
 from sphinx_confidence.records import Mode, Result, Verdict
 
 MOST_ALTERNATIVES = 5

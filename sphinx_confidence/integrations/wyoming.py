@@ -19,8 +19,7 @@ from wyoming.wake import Detect, Detection, NotDetected
 
 from sphinx_confidence.api.listener import Listener, Stream, WakeListener
 from sphinx_confidence.api.transcription import join
-from sphinx_confidence.errors import InputError
-from sphinx_confidence.records import Result, Verdict
+from sphinx_confidence.records import InputError, Result, Verdict
 
 MOST_CLIENTS = 8
 LONGEST_UTTERANCE = 30.0  # seconds of audio for speech to text; a wake word stream has no end

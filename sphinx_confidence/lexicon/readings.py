@@ -1,21 +1,321 @@
-"""A text, as people type it, to the readings that an alignment searches."""
+"""A text, as people type it, to the readings that an alignment searches, with abbreviations and numbers spelt out."""
 
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 
-from sphinx_confidence.lexicon.asides import Aside
-from sphinx_confidence.lexicon.expansions import Expansion, expand
-from sphinx_confidence.lexicon.guessing import PHONES
-from sphinx_confidence.lexicon.numbers import MOST_READINGS
-from sphinx_confidence.lexicon.pronouncing import guessed, listed
-from sphinx_confidence.lexicon.terms import IsSaid, Term, is_likely
-from sphinx_confidence.lexicon.text import Lookup, Pronunciation
+from sphinx_confidence.lexicon import numbers
+from sphinx_confidence.lexicon.g2p import PHONES, guessed, listed
+from sphinx_confidence.lexicon.numbers import MINUS_NAMES, MONTHS, MOST_READINGS, in_turn, likeliest, numeral_phrases
+from sphinx_confidence.lexicon.terms import Aside, IsSaid, Term, is_likely, split_terms
+from sphinx_confidence.lexicon.text import Lookup
 from sphinx_confidence.records import Opening
+from sphinx_confidence.snapshot import Pronunciation
+
+# English abbreviations and symbols, with what they stand for. Phrases are separated by commas, likeliest first.
+
+
+# These are no ordinary words, so they are expanded wherever they stand.
+ANYWHERE = {
+    "a.m": "a m",
+    "approx": "approximately",
+    "ave": "avenue",
+    "blvd": "boulevard",
+    "capt": "captain",
+    "dept": "department",
+    "dr": "doctor, drive",
+    "e.g": "e g, for example",
+    "esq": "esquire",
+    "etc": "et cetera",
+    "govt": "government",
+    "i.e": "i e, that is",
+    "jr": "junior",
+    "lt": "lieutenant",
+    "ltd": "limited",
+    "mlle": "mademoiselle",
+    "mme": "madame",
+    "mph": "miles per hour, miles an hour",
+    "mr": "mister",
+    "mrs": "missus",
+    "mt": "mount",
+    "p.m": "p m, pm",
+    "rd": "road",
+    "sgt": "sergeant",
+    "sr": "senior",
+    "st": "saint, street",
+    "viz": "namely",
+    "vs": "versus",
+}
+SHORT_MONTHS = {month[:3]: month for month in MONTHS if month != "may"} | {"sept": "september"}
+# These need a capital and a full stop.
+WITH_FULL_STOP = SHORT_MONTHS | {
+    "bros": "brothers",
+    "co": "company, county",
+    "col": "colonel",
+    "corp": "corporation",
+    "fri": "friday",
+    "ft": "fort",
+    "gen": "general",
+    "gov": "governor",
+    "hon": "honorable",
+    "inc": "incorporated",
+    "maj": "major",
+    "mon": "monday",
+    "pres": "president",
+    "prof": "professor",
+    "rep": "representative",
+    "rev": "reverend",
+    "sat": "saturday",
+    "sen": "senator",
+    "thu": "thursday",
+    "thurs": "thursday",
+    "tue": "tuesday",
+    "tues": "tuesday",
+    "wed": "wednesday",
+}
+BEFORE_NUMBER = SHORT_MONTHS | {"pp": "pages", "vol": "volume"}
+BEFORE_NUMBER_WITH_FULL_STOP = BEFORE_NUMBER | {
+    "ch": "chapter",
+    "chap": "chapter",
+    "fig": "figure",
+    "no": "number",
+    "nos": "numbers",
+    "p": "page",
+}
+AFTER_NUMBER = {
+    "am": "a m",
+    "bn": "billion",
+    "cm": "centimeters, centimeter",
+    "ft": "feet, foot",
+    "g": "grams, gram",
+    "gb": "gigabytes, gigabyte",
+    "h": "hours, hour",
+    "hr": "hour, hours",
+    "hrs": "hours",
+    "hz": "hertz",
+    "k": "thousand",
+    "kb": "kilobytes, kilobyte",
+    "kg": "kilograms, kilogram, kilos",
+    "khz": "kilohertz",
+    "km": "kilometers, kilometer",
+    "kw": "kilowatts, kilowatt",
+    "l": "liters, liter",
+    "lb": "pounds, pound",
+    "lbs": "pounds",
+    "m": "meters, meter, million",
+    "mb": "megabytes, megabyte",
+    "mg": "milligrams, milligram",
+    "mi": "miles, mile",
+    "min": "minutes, minute",
+    "mins": "minutes",
+    "ml": "milliliters, milliliter",
+    "mm": "millimeters, millimeter",
+    "ms": "milliseconds, millisecond",
+    "oz": "ounces, ounce",
+    "p": "pence",
+    "pm": "p m",
+    "s": "seconds, second",
+    "sec": "seconds, second",
+    "tbsp": "tablespoons, tablespoon",
+    "tsp": "teaspoons, teaspoon",
+    "x": "times, by",
+    "yd": "yards, yard",
+}
+SYMBOLS = {
+    "&": "and",
+    "+": "plus",
+    "++": "plus plus",
+    "±": "plus or minus, plus minus",
+    "+/-": "plus or minus, plus minus",
+    "=": "equals, is",
+    "≠": "is not equal to, does not equal",
+    "≈": "is about, approximately, is approximately",
+    "~": "about, approximately, around, to",
+    "<": "less than, is less than, under",
+    ">": "greater than, is greater than, more than, over",
+    **dict.fromkeys(("≤", "<="), "less than or equal to, is less than or equal to, at most"),
+    **dict.fromkeys(("≥", ">="), "greater than or equal to, is greater than or equal to, at least"),
+    "*": "times, by",
+    "/": "divided by, over, out of, slash",
+    "÷": "divided by, over",
+    "^": "to the power of, to the",
+    "√": "the square root of, square root of, root",
+    "∞": "infinity",
+    "‰": "per mille, per thousand",
+    "×": "times, by",
+    "@": "at",
+    "%": "percent, per cent",
+    "#": "number",
+    "§": "section",
+    "°": "degrees, degree",
+    "°c": "degrees celsius, degrees, degrees centigrade, degrees c",
+    "°f": "degrees fahrenheit, degrees, degrees f",
+    "km/h": "kilometers per hour, kilometers an hour",
+}
+IN_ADDRESS = {
+    ".": "dot",
+    "@": "at",
+    "/": "slash, forward slash",
+    "-": "dash, hyphen",
+    "_": "underscore",
+    ":": "colon",
+    "+": "plus",
+    "~": "tilde",
+    "%": "percent",
+    "?": "question mark",
+    "=": "equals",
+    "&": "and, ampersand",
+    "#": "hash",
+}
+# A Roman numeral after one of these is a number, even if it is the single letter "I".
+HEADINGS = frozenset({"act", "article", "book", "canto", "chapter", "part", "scene", "section", "volume", "war"})
+
+
+# The phrases that each term of a text may be read as. No dictionary is needed for this.
+
+
+NO_TERM = Term("", "", "", None, "", "")  # the neighbour at either end of the text
+LONGEST_ACRONYM = 5
+MOST_PARTS = 8  # runs of letters and of digits in a word such as "R2D2"
+PART = re.compile(r"[0-9]+|&|[^0-9&]+")
+LONGEST_SPELT_PART = 3  # letters, in an address
+ADDRESS_PART = re.compile(r"[0-9]+|[^\W0-9_]+|.")
+WEB_PREFIX = re.compile(r"(?:(https?)://)?(www\.)?")
+DAY = re.compile(r"([1-9]|[12][0-9]|3[01])(?:st|nd|rd|th)?")
+ROMAN = re.compile(r"C{0,3}(?:XC|XL|L?X{0,3})(?:IX|IV|V?I{0,3})")
+ROMAN_VALUES = {"I": 1, "V": 5, "X": 10, "L": 50, "C": 100}
+MONTH_NAMES = {*numbers.MONTHS, *SHORT_MONTHS}
+
+
+@dataclass(frozen=True)
+class TermExpansion:
+    """One word of the text, and the ways to read it aloud."""
+
+    word: str  # in lower case, without the punctuation around it
+    written: str
+    phrases: tuple[str, ...]  # lower-case words with spaces between them; the likeliest phrase first
+    term: Term  # the first, if the word is made of several, as "5kg" is
+
+
+def expand(text: str, is_said: IsSaid = is_likely) -> list[TermExpansion]:
+    """A plain word has itself as its one phrase."""
+    terms = split_terms(text, is_said)
+    capitals_tell = not text.isupper()
+    words: list[list[TermExpansion]] = []
+    for previous, term, following in zip([NO_TERM, *terms], terms, [*terms[1:], NO_TERM], strict=False):
+        word = term.typed.lower() + "." * (term.kind == "initials")
+        phrases = likeliest(_phrases(term, previous, following, capitals_tell))
+        if not (words and len(words[-1]) < MOST_PARTS and _goes_on(previous, term)):
+            words.append([])
+        words[-1].append(TermExpansion(word, term.written, tuple(phrases), term))
+    return [reduce(_joined, parts) for parts in words]
+
+
+def _goes_on(previous: Term, term: Term) -> bool:
+    """Tells whether the two are one word, as in "5kg", "C++" and "notes.txt"."""
+    is_dotted = term.before == "." and term.kind == previous.kind == "word" and term.typed.islower()
+    return is_dotted or not term.before
+
+
+def _joined(first: TermExpansion, second: TermExpansion) -> TermExpansion:
+    joint = second.term.before
+    phrases = in_turn(first.phrases, ["", "dot"] if joint else [""], second.phrases)
+    return TermExpansion(first.word + joint + second.word, first.written + second.written, tuple(phrases), first.term)
+
+
+def _phrases(term: Term, previous: Term, following: Term, capitals_tell: bool) -> list[str]:
+    if term.kind == "numeral":
+        return _numeral(term, previous, following)
+    word = term.typed.lower()
+    if term.kind == "address":
+        return _address(word)
+    if word == "#" and (following.kind != "numeral" or (len(previous.typed) == 1 and not term.before)):
+        return ["sharp"] if previous.typed and not term.before else ["hashtag", "hash"]
+    meanings = _meanings(term, previous, following)
+    if term.kind == "symbol":
+        return meanings
+    if term.kind == "initials":
+        return [*meanings, word.replace(".", " ")]
+    if not word.isalpha() and 1 < len(parts := PART.findall(word)) <= MOST_PARTS:
+        return in_turn(*map(_part, parts))
+    if not term.typed.isupper():
+        return [*meanings, word]
+    is_acronym = capitals_tell and word.isalpha() and len(word) <= LONGEST_ACRONYM
+    letters = [" ".join(word)] if is_acronym else []
+    if previous.typed.lower() in HEADINGS or (len(word) > 1 and set(word) <= set("ivx")):
+        return [*_roman(term.typed), *meanings, word, *letters]
+    return [*meanings, word, *letters, *(_roman(term.typed) if word != "i" else [])]
+
+
+def _meanings(term: Term, previous: Term, following: Term) -> list[str]:
+    """What an abbreviation or a symbol stands for in this place."""
+    word = term.typed.lower()
+    has_full_stop = term.after.startswith(".")
+    tables = [ANYWHERE, SYMBOLS]
+    if has_full_stop and term.typed[0].isupper():
+        tables.append(WITH_FULL_STOP)
+    if following.kind == "numeral":
+        tables.append(BEFORE_NUMBER_WITH_FULL_STOP if has_full_stop else BEFORE_NUMBER)
+    if previous.kind == "numeral" and term.before in ("", " ", "-"):
+        tables.insert(0, AFTER_NUMBER)
+    return [phrase for table in tables if word in table for phrase in table[word].split(", ")]
+
+
+def _numeral(term: Term, previous: Term, following: Term) -> list[str]:
+    phrases = numeral_phrases(term.typed.removeprefix("-"))
+    if term.typed.startswith("-"):
+        return in_turn(MINUS_NAMES, phrases)
+    if day := DAY.fullmatch(term.typed):
+        nth = numbers.ordinal(int(day[1]))[0]
+        if previous.typed.lower() in MONTH_NAMES:
+            phrases = [nth, f"the {nth}", *phrases]
+        elif following.typed.lower() in MONTH_NAMES:
+            phrases = [f"{nth} of", f"the {nth} of", nth, *phrases]
+    if previous.kind == "numeral" and term.before.strip(" ") == "-":
+        return in_turn(["to", "", "minus"], phrases)
+    return phrases
+
+
+def _address(address: str) -> list[str]:
+    """People leave out "https://", "www." and a last slash, but nothing else."""
+    prefix = WEB_PREFIX.match(address)
+    assert prefix
+    web = ["w w w dot"] if prefix[2] else []
+    scheme = [" ".join([*prefix[1], "colon slash slash", *web])] if prefix[1] else []
+    parts = map(_address_part, ADDRESS_PART.findall(address[prefix.end() :].rstrip("/")))
+    return in_turn([*web, "", *scheme], reduce(in_turn, parts, [""]))
+
+
+def _address_part(part: str) -> list[str]:
+    if part in IN_ADDRESS:
+        return IN_ADDRESS[part].split(", ")
+    is_spelt = len(part) <= LONGEST_SPELT_PART and part not in ("com", "net", "org")
+    return _part(part) if is_spelt or part.isdigit() else [part]
+
+
+def _part(part: str) -> list[str]:
+    if part == "&":
+        return ["and"]
+    if part.isascii() and part.isdigit():
+        return numbers.whole(part)
+    return likeliest([part, " ".join(part)]) if part.isalpha() and len(part) <= LONGEST_ACRONYM else [part]
+
+
+def _roman(typed: str) -> list[str]:
+    """As in "chapter four" and "Henry the fourth". Empty if the word is no Roman numeral."""
+    if not ROMAN.fullmatch(typed):
+        return []
+    values = [ROMAN_VALUES[letter] for letter in typed]
+    number = sum(-value if value < later else value for value, later in zip(values, [*values[1:], 0], strict=True))
+    return [*numbers.cardinal(number), f"the {numbers.ordinal(number)[0]}"]
+
+
+# A text, as people type it, to the readings that an alignment searches.
+
 
 BLANK_LINE = re.compile(r"\n *+\n")
-COMMON_WORDS = ("the", "a", "one", "two", "yes", "no", "go")  # they show a dictionary's phones if the text cannot
+LEXICON_WORDS = ("the", "a", "one", "two", "yes", "no", "go")  # they show a dictionary's phones if the text cannot
 
 
 @dataclass(frozen=True)
@@ -46,20 +346,20 @@ def read_text_items(
 ) -> list[TextItem]:
     """`phones` are the acoustic model's. No guess has any other."""
     expansions = expand(text, is_said)
-    reader = _Reader(lookup, phones, (expansion.word for expansion in expansions))
+    reader = _Pronouncer(lookup, phones, (expansion.word for expansion in expansions))
     return [reader.item(expansion) for expansion in expansions]
 
 
-class _Reader:
+class _Pronouncer:
     """Looks up, or guesses, each word of one text once."""
 
     def __init__(self, lookup: Lookup, phones: Collection[str], words: Iterable[str]) -> None:
         self._listed = cache(lambda word: listed(word, lookup))
         self._guessed = cache(lambda typed: guessed(typed, lookup))
-        used = {phone for word in {*words, *COMMON_WORDS} for known in self._listed(word) for phone in known}
+        used = {phone for word in {*words, *LEXICON_WORDS} for known in self._listed(word) for phone in known}
         self._guessable = PHONES.intersection(phones) if used <= PHONES else frozenset()
 
-    def item(self, expansion: Expansion) -> TextItem:
+    def item(self, expansion: TermExpansion) -> TextItem:
         own = self._own_pronunciations(expansion)
         readings: list[Reading] = [(SpokenWord(expansion.word, own),)] if own else []
         phrases = [phrase for phrase in expansion.phrases if not own or phrase != expansion.word]
@@ -70,7 +370,7 @@ class _Reader:
         term = expansion.term
         return TextItem(expansion.word, expansion.written, unknown, distinct, term.aside, _opening(term))
 
-    def _own_pronunciations(self, expansion: Expansion) -> tuple[Pronunciation, ...]:
+    def _own_pronunciations(self, expansion: TermExpansion) -> tuple[Pronunciation, ...]:
         """Those that the dictionary lists for the word as it stands, or with its apostrophe, as in "'em"."""
         term = expansion.term
         found = self._listed(expansion.word)
@@ -82,7 +382,7 @@ class _Reader:
             found += self._listed(f"{expansion.word}'")
         return tuple(dict.fromkeys(found))
 
-    def _reading(self, phrase: str, expansion: Expansion) -> Reading:
+    def _reading(self, phrase: str, expansion: TermExpansion) -> Reading:
         in_capitals = phrase == expansion.word and expansion.term.typed.isupper()
         return tuple(SpokenWord(word, self._pronunciations(word, in_capitals)) for word in phrase.split())
 

@@ -1,1 +1,1 @@
-"""Evidence about each word: the paper's measures, and those of the network, lattice and context."""
+"""Evidence about each word: the paper's measures, and those of the network, the lattice and the context."""

@@ -1,11 +1,14 @@
-"""Measures from around a word: the language model, its neighbours, and the rest of the utterance."""
+"""Measures from around a word: the language model, its neighbours, and residual speech that no word explains."""
 
 import numpy as np
 
 from sphinx_confidence.acoustics.alignment import Lexical
-from sphinx_confidence.arrays import Floats
-from sphinx_confidence.measures.acoustic import Measures
+from sphinx_confidence.arrays import Floats, Ints, squash
 from sphinx_confidence.measures.catalogue import OF_NEIGHBOURS, OF_UTTERANCE
+from sphinx_confidence.measures.paper import Measures
+
+# Measures from around a word: the language model, its neighbours, and the rest of the utterance.
+
 
 LOWEST_LOG_PROB = -25.0
 LOUD_RANGE = 3.0  # nats of mean band energy below the words' peak, within which a frame counts as sound
@@ -51,3 +54,74 @@ def utterance_measures(
     if speech is not None:
         result["net_outside"] = np.log1p(speech[outside].sum() / 5)
     return result
+
+
+# What the words leave unexplained: the worst stretch anywhere, and speech before, between and after them.
+
+
+SYLLABLE = 15  # frames
+LONGEST_BREAK = 30  # frames of pause inside one stretch of extra speech
+LEAST_SPEECH = 12  # frames
+BRIEF = 50  # frames of background speech that could be one soft word of the speaker's
+RESIDUAL_LOUD_RANGE = 4.0  # nats below a word's peak, within which its end is loud
+FRINGE = 3  # frames beside a word that belong to it
+
+
+def residual_measures(words: Lexical, mismatch: Floats, speech: Floats) -> tuple[Measures, dict[str, float]]:
+    """Of the words, and of the utterance.
+
+    `mismatch` [word frame] is the log posterior of the word's phone against the best one, and `speech` [frame] the
+    probability that the frame is no pause or noise.
+    """
+    fit = np.minimum(np.log((1 - speech).clip(1e-6) / speech.clip(1e-6)), 0)
+    fit[words.frames] = mismatch
+    stretches = np.convolve(np.pad(fit, SYLLABLE // 2), np.ones(SYLLABLE) / SYLLABLE, "valid")
+    summed = np.append(0, (_outside(words, len(speech)) * speech**2).cumsum())
+    ends = words.starts + words.lengths
+    in_gaps = summed[np.append(words.starts, len(speech))] - summed[np.append(0, ends)]
+    of_words = {"worst_stretch": squash(np.minimum.reduceat(stretches[words.frames], _firsts(words)))}
+    overall = {
+        "worst_stretch_anywhere": float(squash(stretches.min())),
+        "speech_at_edges": np.log1p((in_gaps[0] + in_gaps[-1]) / 5),
+        "speech_between": np.log1p(in_gaps[1:-1].max(initial=0) / 5),
+        "speech_left_over": float(np.log1p(np.maximum(-fit - 1, 0) @ _outside(words, len(speech)) / 5)),
+    }
+    return of_words, overall
+
+
+def brief_background(words: Lexical, background: Floats) -> float:
+    """A score that is high for about a word of background speech, and low for none and for talk that goes on."""
+    frames = _outside(words, len(background)) @ background
+    return float(np.log1p(frames * np.exp(-((frames / BRIEF) ** 2) / 2) / 5))
+
+
+def cut_measures(words: Lexical, log_mel: Floats, speech: Floats) -> Measures:
+    """[word]: how loud the recording still is where it stops in that word, and already is where it starts in it."""
+    level = log_mel.mean(axis=1)
+    peaks = np.maximum.reduceat(level[words.frames], _firsts(words))
+    at_start, at_end = words.starts <= FRINGE, words.starts + words.lengths >= len(level) - FRINGE
+    return {
+        name: touches * speech[frames].mean() * np.clip(1 + (level[frames].max() - peaks) / RESIDUAL_LOUD_RANGE, 0, 1)
+        for name, touches, frames in (("cut_start", at_start, slice(2)), ("cut_end", at_end, slice(-2, None)))
+    }
+
+
+def extra_speech(spans: Ints, speech: Floats) -> list[tuple[int, int]]:
+    """Runs of frames with speech that lies outside the given spans [word, (start, end)]."""
+    free = np.ones(len(speech), dtype=bool)
+    for start, end in spans.tolist():
+        free[max(start - FRINGE, 0) : end + FRINGE] = False
+    frames = np.flatnonzero(free & (speech > 0.5))
+    words_before = spans[:, 0].searchsorted(frames)
+    breaks = np.flatnonzero((np.diff(frames) > LONGEST_BREAK) | (np.diff(words_before) > 0)) + 1
+    return [(int(run[0]), int(run[-1]) + 1) for run in np.split(frames, breaks) if speech[run].sum() >= LEAST_SPEECH]
+
+
+def _outside(words: Lexical, frames: int) -> Floats:
+    outside = np.ones(frames)
+    outside[words.frames] = 0
+    return outside
+
+
+def _firsts(words: Lexical) -> Ints:
+    return words.lengths.cumsum() - words.lengths

@@ -1,28 +1,47 @@
-"""All the measures of one snapshot. A measure whose source is missing is absent, never a placeholder."""
+"""All the measures of one snapshot, and the further inputs that build on its words' confidences."""
 
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
 
 from sphinx_confidence.acoustics.alignment import Lexical, StateAlignment, align_states, lexical
 from sphinx_confidence.acoustics.model import AcousticModel
 from sphinx_confidence.arrays import Bools, Floats, Ints, group_means, logit
-from sphinx_confidence.lexicon.common import commonest
-from sphinx_confidence.lexicon.text import base_word
-from sphinx_confidence.measures.acoustic import Measures, acoustic_measures
-from sphinx_confidence.measures.alternatives import Candidates, sentence_candidates, word_candidates
-from sphinx_confidence.measures.context import language_measures, neighbour_measures, utterance_measures
-from sphinx_confidence.measures.hearing import Hearing
-from sphinx_confidence.measures.instruments import Instruments, Language, Search
-from sphinx_confidence.measures.lattice import lattice_measures
-from sphinx_confidence.measures.leftovers import brief_background, cut_measures, leftover_measures
-from sphinx_confidence.measures.opinion import WordSpans, dictation_measures, grammar_measures, stock_measures
-from sphinx_confidence.measures.posteriors import network_measures
-from sphinx_confidence.measures.rivals import Rivals, find_rivals, rival_measures
-from sphinx_confidence.search.edits import Units
-from sphinx_confidence.search.lattices import word_links
-from sphinx_confidence.search.sentences import GrammarSearch
+from sphinx_confidence.lexicon.text import base_word, commonest
+from sphinx_confidence.measures.catalogue import OF_ANY_WORD, OF_INSERTION, OF_WORST_TAGGED, OF_WORST_WORD
+from sphinx_confidence.measures.competitors import (
+    Candidates,
+    Competitors,
+    competitor_measures,
+    find_competitors,
+    sentence_candidates,
+    word_candidates,
+)
+from sphinx_confidence.measures.context import (
+    brief_background,
+    cut_measures,
+    language_measures,
+    neighbour_measures,
+    residual_measures,
+    utterance_measures,
+)
+from sphinx_confidence.measures.lattice import (
+    WordSpans,
+    dictation_measures,
+    grammar_measures,
+    lattice_measures,
+    stock_measures,
+)
+from sphinx_confidence.measures.network import Language, ModelParts, NetworkOutput, Search, network_measures
+from sphinx_confidence.measures.paper import Measures, acoustic_measures
+from sphinx_confidence.search.grammar import GrammarSearch
+from sphinx_confidence.search.lattice import word_links
+from sphinx_confidence.search.scores import Units
 from sphinx_confidence.snapshot import Snapshot
+
+# All the measures of one snapshot. A measure whose source is missing is absent, never a placeholder.
+
 
 NO_SIGNAL = -4.0  # log band energy; one step of a 16-bit sample gives more than this
 
@@ -36,35 +55,38 @@ class Evidence:
     frame_cm: Floats  # [word frame]
     loop_states: Ints  # [word frame], the base state of the best phone loop at hand
     silent: Bools  # [word]: mostly digital silence
-    rivals: Rivals | None = None
+    competitors: Competitors | None = None
     other_words: Candidates | None = None
     other_sentences: Candidates | None = None
 
 
 def gather(
     model: AcousticModel,
-    instruments: Instruments,
+    parts: ModelParts,
     snapshot: Snapshot,
     search: Search,
-    hearing: Hearing | None,
+    network_output: NetworkOutput | None,
     stock: Snapshot | None = None,
 ) -> Evidence:
-    """`hearing` is None without a network. `stock` has the decoder's own words, if these are the second search's."""
+    """Returns the snapshot's measures. One whose source is missing is absent, never a placeholder.
+
+    `network_output` is None without a network. `stock` has the decoder's own words, if these are the second search's.
+    """
     names = [base_word(token.word) for token in snapshot.words]
-    evidence = _from_the_decoder(model, instruments, snapshot, names)
-    if hearing:
-        evidence = _with_the_network(evidence, model, instruments, hearing, names)
-        evidence = _with_the_second_search(evidence, search, hearing, names)
+    evidence = _from_the_decoder(model, parts, snapshot, names)
+    if network_output:
+        evidence = _with_the_network(evidence, model, parts, network_output, names)
+        evidence = _with_the_second_search(evidence, search, network_output, names)
         evidence = replace(
-            evidence, words=evidence.words | cut_measures(evidence.lexical, snapshot.log_mel, hearing.speech)
+            evidence, words=evidence.words | cut_measures(evidence.lexical, snapshot.log_mel, network_output.speech)
         )
-    if stock and hearing and hearing.opinion and isinstance(search, GrammarSearch):
+    if stock and network_output and network_output.search_result and isinstance(search, GrammarSearch):
         own = _spans(evidence, names)
-        other = _stock_spans(model, instruments, replace(stock, cepstra=snapshot.cepstra), own)
-        of_words, of_all = stock_measures(hearing.opinion, search.grammar, own, other)
+        other = _stock_spans(model, parts, replace(stock, cepstra=snapshot.cepstra), own)
+        of_words, of_all = stock_measures(network_output.search_result, search.grammar, own, other)
         evidence = replace(evidence, words=evidence.words | of_words | _repeated(of_all, len(names)))
     measures, words = evidence.words, evidence.lexical
-    speech = hearing.speech if hearing else None
+    speech = network_output.speech if network_output else None
     overall = utterance_measures(measures, words, snapshot.log_mel, snapshot.cepstra, speech)
     if isinstance(search, Language) and search.unknown_share is not None:
         overall["unknown_share"] = np.log(search.unknown_share + 0.02)
@@ -72,16 +94,16 @@ def gather(
     return replace(evidence, words=measures | neighbours | _repeated(overall, len(names)))
 
 
-def _from_the_decoder(model: AcousticModel, instruments: Instruments, snapshot: Snapshot, names: list[str]) -> Evidence:
+def _from_the_decoder(model: AcousticModel, parts: ModelParts, snapshot: Snapshot, names: list[str]) -> Evidence:
     words = _words(model, snapshot)
     path = align_states(model, snapshot.cepstra, words)
-    acoustic = acoustic_measures(model, instruments.likelihoods, instruments.durations, words, path)
+    acoustic = acoustic_measures(model, parts.likelihoods, parts.durations, words, path)
     measures = acoustic.words
     if lattice := snapshot.lattice:
         measures |= lattice_measures(word_links(lattice, lattice.posteriors), names, words, "lattice")
         if None not in (probs := [token.prob for token in snapshot.words]):
             measures["stock_prob"] = logit(np.array(probs))
-    if snapshot.language and snapshot.language.signature == instruments.language_signature:
+    if snapshot.language and snapshot.language.signature == parts.language_signature:
         measures |= language_measures(snapshot.language.log_probs)
     no_signal = snapshot.log_mel[words.frames].max(axis=1) < NO_SIGNAL
     silent = group_means(no_signal, words.word_of_frame, len(names)) > 0.5
@@ -89,48 +111,55 @@ def _from_the_decoder(model: AcousticModel, instruments: Instruments, snapshot: 
 
 
 def _with_the_network(
-    evidence: Evidence, model: AcousticModel, instruments: Instruments, hearing: Hearing, names: list[str]
+    evidence: Evidence, model: AcousticModel, parts: ModelParts, network_output: NetworkOutput, names: list[str]
 ) -> Evidence:
     words = evidence.lexical
-    network = network_measures(model, hearing, words)
-    stretches, leftovers = leftover_measures(words, network.mismatch, hearing.speech)
-    measures = evidence.words | network.words | stretches | _repeated(leftovers, len(names))
+    network = network_measures(model, network_output, words)
+    stretches, residual = residual_measures(words, network.mismatch, network_output.speech)
+    measures = evidence.words | network.words | stretches | _repeated(residual, len(names))
     phones = evidence.phones | network.phones
-    for prefix, links in hearing.rescorings.items():
+    for prefix, links in network_output.rescorings.items():
         measures |= lattice_measures(links, names, words, prefix)
-    units = Units.of(words, network.phone_lengths, len(hearing.speech), model.mdef)
-    common = commonest(instruments.common_words) if instruments.common_words else None
-    rivals = find_rivals(hearing.scores, hearing.phones, words, units, common, model.mdef)
-    if instruments.slip_rates is not None:
-        of_words, of_phones = rival_measures(rivals, words, names, instruments.slip_rates)
+    units = Units.of(words, network.phone_lengths, len(network_output.speech), model.mdef)
+    lexicon = commonest(parts.lexicon) if parts.lexicon else None
+    competitors = find_competitors(network_output.scores, network_output.phones, words, units, lexicon, model.mdef)
+    if parts.edit_rates is not None:
+        of_words, of_phones = competitor_measures(competitors, words, names, parts.edit_rates)
         measures |= of_words
         phones |= of_phones
-    other_words = word_candidates(rivals, hearing.opinion, names, words)
+    other_words = word_candidates(competitors, network_output.search_result, names, words)
     return replace(
-        evidence, words=measures, phones=phones, loop_states=network.loop_states, rivals=rivals, other_words=other_words
+        evidence,
+        words=measures,
+        phones=phones,
+        loop_states=network.loop_states,
+        competitors=competitors,
+        other_words=other_words,
     )
 
 
-def _with_the_second_search(evidence: Evidence, search: Search, hearing: Hearing, names: list[str]) -> Evidence:
-    opinion, words = hearing.opinion, evidence.lexical
-    if not opinion:
+def _with_the_second_search(
+    evidence: Evidence, search: Search, network_output: NetworkOutput, names: list[str]
+) -> Evidence:
+    search_result, words = network_output.search_result, evidence.lexical
+    if not search_result:
         return evidence
     if not isinstance(search, GrammarSearch):
-        measures = dictation_measures(opinion, names, words, evidence.words["net_entropy"])
+        measures = dictation_measures(search_result, names, words, evidence.words["net_entropy"])
         return replace(evidence, words=evidence.words | measures)
-    measures, overall = grammar_measures(opinion, search.grammar, names, words, hearing.speech)
-    overall["brief_background"] = brief_background(words, hearing.posteriors.background)
+    measures, overall = grammar_measures(search_result, search.grammar, names, words, network_output.speech)
+    overall["brief_background"] = brief_background(words, network_output.posteriors.background)
     measures |= _repeated(overall, len(names))
-    sentences = sentence_candidates(opinion, search.grammar, names)
+    sentences = sentence_candidates(search_result, search.grammar, names)
     return replace(evidence, words=evidence.words | measures, other_sentences=sentences)
 
 
-def _stock_spans(model: AcousticModel, instruments: Instruments, stock: Snapshot, own: WordSpans) -> WordSpans | None:
+def _stock_spans(model: AcousticModel, parts: ModelParts, stock: Snapshot, own: WordSpans) -> WordSpans | None:
     """The decoder's words. They are scored only if they differ from `own`."""
     names = [base_word(token.word) for token in stock.words]
     if names == own.names:
         return own
-    return _spans(_from_the_decoder(model, instruments, stock, names), names) if names else None
+    return _spans(_from_the_decoder(model, parts, stock, names), names) if names else None
 
 
 def _spans(evidence: Evidence, names: list[str]) -> WordSpans:
@@ -154,3 +183,106 @@ def _words(model: AcousticModel, snapshot: Snapshot) -> Lexical:
         bounds.append(None if token.filler else (start, end))
         previous_end = previous_end if token.filler else end
     return lexical(model, [token.pronunciations for token in snapshot.tokens], bounds)
+
+
+# The inputs of the fusions that build on the words' confidences.
+
+
+EDGE = 0.9  # the utterance's edge ends a run of errors much as a sure word does
+NEAR = 3  # words; one unknown word seldom spoils more
+LONG_WORD = 4  # phones; shorter words are often not audibly there
+HARMLESS = 0.1
+FORGIVEN = 0.98
+OF_OWNER = (
+    *("confidence", "log_phones", "net_entropy", "vocabulary_fit", "sure_around", "grammar_fit"),
+    *("worst_stretch_anywhere", "speech_left_over"),
+)
+UNSEARCHED = -7.0  # the log share of a candidate that the second search has as good as missed
+SHORT_RUN = 40  # frames; an unknown word is seldom shorter
+
+
+def with_confidence(measures: Measures, confidences: Floats) -> Measures:
+    odds, count = logit(confidences), len(confidences)
+    padded = logit(np.concatenate([[EDGE] * NEAR, confidences, [EDGE] * NEAR]))
+    surest = np.max([padded[shift : shift + count + NEAR + 1] for shift in range(NEAR)], axis=0)
+    run_words = np.log(error_runs(confidences, np.ones(count)))
+    run_frames = np.log(error_runs(confidences, np.exp(measures["log_frames"])))
+    phones = np.exp(measures["log_phones"])  # any speech fits short words, but only the right language long ones
+    return measures | {
+        "confidence": odds,
+        "previous_confidence": np.append(odds[:1], odds[:-1]),
+        "next_confidence": np.append(odds[1:], odds[-1:]),
+        "utterance_confidence": np.full(count, logit(confidences.mean())),
+        "utterance_sure_share": np.full(count, np.log(confidences @ phones / phones.sum() + 0.01)),
+        "utterance_sure_phones": np.full(count, np.log1p(confidences**3 @ phones)),
+        "sure_before": surest[:count],
+        "sure_after": surest[-count:],
+        "sure_around": np.minimum(surest[:count], surest[-count:]),
+        "run_words": run_words,
+        "run_frames": run_frames,
+        "long_run": np.maximum(run_words - np.log(NEAR), 0),
+        "short_run": np.maximum(np.log(SHORT_RUN) - run_frames, 0),
+    }
+
+
+def error_runs(confidences: Floats, sizes: Floats) -> Floats:
+    """The expected size of the run of wrong words that each word lies in, if it is wrong itself."""
+
+    def before(pairs: list[tuple[float, float]]) -> list[float]:
+        return list(accumulate(pairs[:-1], lambda run, word: (1 - word[0]) * (run + word[1]), initial=0.0))
+
+    pairs = list(zip(confidences.tolist(), sizes.tolist(), strict=True))
+    return sizes + before(pairs) + before(pairs[::-1])[::-1]
+
+
+def utterance_inputs(measures: Measures, confidences: Floats) -> Measures:
+    """One row, from the measures with confidences. Doubt between words that mean the same is set aside."""
+    harmless = measures.get("harmless_doubt", np.zeros(len(confidences)))
+    sure = meaning_confidences(measures, confidences)
+    is_long = measures["log_phones"] >= np.log(LONG_WORD)
+    inputs = {
+        "all_words": logit(sure.prod()),
+        "least_confidence": logit(sure.min()),
+        "least_long_confidence": logit(sure[is_long].min() if is_long.any() else sure.min()),
+    }
+    matters = harmless <= max(HARMLESS, harmless.min())
+    inputs |= {f"least_{name}": measures[name][matters].min() for name in OF_WORST_WORD if name in measures}
+    inputs |= {f"most_{name}": measures[name].max() for name in OF_ANY_WORD if name in measures}
+    if "acted_on" in measures:  # many right words must not outvote the one value that is wrong
+        tagged = measures["acted_on"] > 0
+        inputs["least_tagged_confidence"] = logit(sure[tagged].min())
+        inputs |= {f"least_tagged_{name}": measures[name][tagged].min() for name in OF_WORST_TAGGED if name in measures}
+    return {name: values[:1] for name, values in measures.items()} | {
+        name: np.array([value]) for name, value in inputs.items()
+    }
+
+
+def meaning_confidences(measures: Measures, confidences: Floats) -> Floats:
+    """[word]: the probability that it is right, or that the grammar gives the same tags for what was said."""
+    harmless = measures.get("harmless_doubt", np.zeros(len(confidences)))
+    return np.clip(confidences / np.maximum(1 - harmless, 0.2), confidences, np.maximum(confidences, FORGIVEN))
+
+
+def candidate_inputs(candidates: Candidates, measures: Measures) -> Measures:
+    """Each candidate's own measures, and some of the word's that it would replace."""
+    owners = {name: measures[name][candidates.owners] for name in OF_OWNER if name in measures}
+    if "candidate_is_nothing" not in candidates.measures:  # they are sentences
+        return candidates.measures | owners
+    return candidates.measures | owners | _word_candidate_inputs(candidates, measures)
+
+
+def _word_candidate_inputs(candidates: Candidates, measures: Measures) -> Measures:
+    """What makes a word likely to be an insertion says nothing about the other candidates, so it is 0 for them."""
+    owners, own = candidates.owners, candidates.measures
+    is_nothing = own["candidate_is_nothing"]
+    places = np.lexsort((-own["candidate_posterior"], owners)).argsort()
+    inputs = {f"nothing_{name}": is_nothing * measures[name][owners] for name in OF_INSERTION if name in measures}
+    return inputs | {
+        "candidate_rank": np.log1p(places - owners.searchsorted(owners)),
+        "candidate_letters": np.log1p([len(text) for text in candidates.texts]),
+        "candidate_unsearched": (own["candidate_share"] < UNSEARCHED).astype(float),
+    }
+
+
+def phone_inputs(phones: Measures, word_of_phone: Ints, confidences: Floats) -> Measures:
+    return phones | {"confidence": logit(confidences)[word_of_phone]}

@@ -1,32 +1,32 @@
-"""A word's share of a lattice, as the decoder weighed it and as the phone network weighs it."""
+"""Posterior measures: a word's share of the stock lattice, and of the second search's lattice or sentences."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
 
 import numpy as np
 
 from sphinx_confidence.acoustics.alignment import Lexical
-from sphinx_confidence.acoustics.mdef import ModelDefinition
-from sphinx_confidence.arrays import Floats, Ints, logit
-from sphinx_confidence.measures.acoustic import Measures
-from sphinx_confidence.search.lattices import lattice_links, link_scores
-from sphinx_confidence.search.slots import WordLinks, slots_of
-from sphinx_confidence.snapshot import Lattice
+from sphinx_confidence.arrays import Floats, Ints, by_frame, group_means, logit, squash
+from sphinx_confidence.grammars.grammar import Grammar
+from sphinx_confidence.measures.paper import Measures
+from sphinx_confidence.search.lattice import SearchResult, WordLinks, Words, confusion_bins
 
-# Weights of (the decoder's log posterior, its acoustic score, the network's score) in each rescoring. The second
-# takes the decoder's acoustic score out again, and listens to the network with a weak language model.
-RESCORINGS = {"rescored": (0.8, 0.0, 0.12), "heard": (0.2, -0.01, 0.12)}
+# A word's share of a lattice, as the decoder weighed it and as the phone network weighs it.
 
 
 def lattice_measures(links: WordLinks, names: list[str], words: Lexical, prefix: str) -> Measures:
     count, own_ids = len(names), links.ids(names)
-    slots = slots_of(links, words.starts, words.lengths)
-    own = slots.spellings == own_ids[slots.slots]
-    rival = np.zeros(count)
-    np.maximum.at(rival, slots.slots[~own], slots.shares[~own])
+    bins = confusion_bins(links, words.starts, words.lengths)
+    own = bins.spellings == own_ids[bins.bins]
+    competitor = np.zeros(count)
+    np.maximum.at(competitor, bins.bins[~own], bins.shares[~own])
     return {
-        f"{prefix}_mean": logit(np.bincount(slots.slots, slots.shares * own, count)),
+        f"{prefix}_mean": logit(np.bincount(bins.bins, bins.shares * own, count)),
         f"{prefix}_max": logit(_peaks(links, own_ids[words.word_of_frame], words)),
-        f"{prefix}_rival": logit(rival),
-        f"{prefix}_entropy": -np.bincount(slots.slots, slots.shares * np.log(slots.shares + 1e-30), count),
-        f"{prefix}_density": np.log1p(np.bincount(slots.slots, slots.shares > 1e-4, count)),
+        f"{prefix}_rival": logit(competitor),
+        f"{prefix}_entropy": -np.bincount(bins.bins, bins.shares * np.log(bins.shares + 1e-30), count),
+        f"{prefix}_density": np.log1p(np.bincount(bins.bins, bins.shares > 1e-4, count)),
     }
 
 
@@ -37,25 +37,106 @@ def _peaks(links: WordLinks, spellings: Ints, words: Lexical) -> Floats:
     return np.maximum.reduceat(at_frames, words.lengths.cumsum() - words.lengths)
 
 
-def network_link_scores(lattice: Lattice, mdef: ModelDefinition, log_posteriors: Floats, log_priors: Floats) -> Floats:
-    """The best alignment of each link's word with the network's scores. A filler is one state."""
-    per_phone = mdef.states_per_phone
-    scores = log_posteriors - log_priors
-    scores = np.column_stack([scores, scores[:, mdef.fillers.repeat(per_phone)].max(axis=1)])
-    states = [
-        [mdef.ids[phone] * per_phone + state for phone in phones for state in range(per_phone)] or [len(log_priors)]
-        for phones in lattice.pronunciations
-    ]
-    return link_scores(lattice, [scores], list(map(np.array, states)))
+# How the words stand with the second search: among the lattice's other words, or the grammar's other sentences.
 
 
-def rescored_posteriors(lattice: Lattice, network_scores: Floats) -> dict[str, Floats]:
-    """[link], for each rescoring.
+AROUND = 15  # frames; the words in an unknown one's place seldom share its edges
+LEAD_SCALE = 20.0  # nats of the Gaussians' likelihood, summed over frames
 
-    The file has no language model scores. But a link's posterior, given its source node, defines the same
-    distribution over paths as the scores did, so that stands in for them.
-    """
-    given_source = np.log(lattice.posteriors / np.bincount(lattice.sources, lattice.posteriors)[lattice.sources])
-    scores = np.column_stack([given_source, lattice.acoustic, network_scores])
-    links = lattice_links(lattice)
-    return {name: links.posteriors(scores @ weights) for name, weights in RESCORINGS.items()}
+Meaning = tuple[str, ...] | None
+
+
+@dataclass(frozen=True, eq=False)
+class WordSpans:
+    """One search's words in time, with the LSR that the Gaussians give each."""
+
+    names: list[str]
+    starts: Ints
+    ends: Ints
+    lsr: Floats
+
+
+def dictation_measures(search_result: SearchResult, names: list[str], words: Lexical, entropy: Floats) -> Measures:
+    """`entropy` [word] is the network's. A word is unknown when the network is sure, yet no word fits."""
+    assert search_result.expected is not None
+    links, (sound, language) = search_result.links, search_result.expected.T
+    lengths = words.lengths + 2 * AROUND
+
+    def around(values: Floats) -> Floats:
+        """[word]: the sum over its frames and those beside it."""
+        summed = np.append(0, values.cumsum())
+        firsts = words.starts - AROUND
+        return summed.take(firsts + lengths, mode="clip") - summed.take(firsts, mode="clip")
+
+    fit = group_means(search_result.fits[words.frames], words.word_of_frame, len(names))
+    unfit = -around(np.minimum(search_result.fits + 1, 0))
+    agreement = by_frame(links.posteriors * links.agreement() / (links.ends - links.starts), links.starts, links.ends)
+    return lattice_measures(links, names, words, "second") | {
+        "vocabulary_fit": squash(fit),
+        "sure_but_unfit": np.log1p(unfit * np.exp(-2 * entropy)),
+        "second_fit": squash(around(sound) / lengths),
+        "second_surprise": np.log(0.02 - around(language) / lengths),
+        "second_certainty": logit(around(agreement) / lengths, margin=0.02),
+    }
+
+
+def grammar_measures(
+    search_result: SearchResult, grammar: Grammar, names: list[str], words: Lexical, speech: Floats
+) -> tuple[Measures, dict[str, float]]:
+    """Of the words, and of the utterance."""
+    own = meaning(grammar, names)
+    same = {sentence: share for sentence, share in search_result.sentences.items() if meaning(grammar, sentence) == own}
+    harmless = np.zeros(len(names))
+    for sentence, share in same.items():
+        harmless += share * _differing(names, sentence)
+    tags = grammar.parse(names) or ()
+    acted_on = np.full(len(names), float(not any(tag.first <= tag.last for tag in tags)))
+    for tag in tags:
+        acted_on[tag.first : tag.last + 1] = 1
+    overall = {
+        "meaning_posterior": float(logit(np.array(sum(same.values())))),
+        "log_tags": float(np.log1p(len(tags))),
+        "grammar_fit": float(squash(search_result.fits.sum() / (speech.sum() + 10))),
+    }
+    measures = lattice_measures(search_result.links, names, words, "grammar")
+    return measures | {"harmless_doubt": harmless, "acted_on": acted_on}, overall
+
+
+def stock_measures(
+    search_result: SearchResult, grammar: Grammar, own: WordSpans, stock: WordSpans | None
+) -> tuple[Measures, dict[str, float]]:
+    """How the second search's words stand against PocketSphinx's, by each side's scores: of the words, and overall."""
+    agrees, leads, share = np.zeros(len(own.names)), np.zeros(len(own.names)), 0.0
+    is_same = stock is not None and meaning(grammar, stock.names) == meaning(grammar, own.names)
+    if stock:
+        overlaps = np.minimum(own.ends[:, None], stock.ends) - np.maximum(own.starts[:, None], stock.starts)
+        overlaps = np.maximum(overlaps, 0)
+        agrees = (overlaps * np.equal.outer(own.names, stock.names)).any(axis=1).astype(float)
+        leads = (1 - agrees) * (overlaps * (stock.lsr - own.lsr[:, None])).sum(axis=1)
+    if stock and not is_same:
+        other = meaning(grammar, stock.names)
+        share = sum(share for sentence, share in search_result.sentences.items() if meaning(grammar, sentence) == other)
+    overall = {
+        "stock_same_meaning": float(is_same),
+        "stock_sentence_posterior": float(logit(np.array(share))),
+        "stock_sentence_lead": float(squash(leads.sum() * (share > 0) / LEAD_SCALE)),
+    }
+    return {"stock_agrees": agrees, "stock_lead": squash(leads / LEAD_SCALE)}, overall
+
+
+def meaning(grammar: Grammar, words: Sequence[str]) -> Meaning:
+    """What a program would act on: the tags, or else the words. None if they are no sentence of a tagged grammar."""
+    if not grammar.has_tags:
+        return tuple(words)
+    tags = grammar.parse(words)
+    if tags is None:
+        return None
+    # One tag may stand for many sayings, as in (on | off) {power}; then the words that it covers are its value.
+    return tuple(part for tag in tags for part in (tag.text, *words[tag.first : tag.last + 1])) or tuple(words)
+
+
+def _differing(names: list[str], sentence: Words) -> Floats:
+    differing = np.ones(len(names))
+    for block in SequenceMatcher(None, names, sentence, autojunk=False).get_matching_blocks():
+        differing[block.a : block.a + block.size] = 0
+    return differing

@@ -1,1 +1,1 @@
-"""The second search: word graphs, the search through them on the network's scores, and its lattices."""
+"""The second search, on the network's scores: under a grammar, through a text, and in dictation."""

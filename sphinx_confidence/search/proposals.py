@@ -1,17 +1,188 @@
-"""The words that the second search chooses among in dictation: those of the stock lattice, and those it spots."""
+"""The words that dictation chooses among: those of the stock lattice, and those of a prefix-tree word search."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from sphinx_confidence.acoustics.mdef import ModelDefinition
-from sphinx_confidence.arrays import Bools, Floats, Ints, by_frame, distinct
-from sphinx_confidence.lexicon.common import CommonWords
-from sphinx_confidence.lexicon.text import base_word
+from sphinx_confidence.arrays import Bools, Floats, Ints, by_frame, distinct, spans
+from sphinx_confidence.lexicon.text import NO_PHONE, Lexicon, base_word
+from sphinx_confidence.search.lattice import likely_spans
 from sphinx_confidence.search.scores import FrameScores
-from sphinx_confidence.search.spotting import PAUSE_ENTRY, STEP, spot
 from sphinx_confidence.snapshot import Lattice, Pronunciation, Token
+
+# A vocabulary as a tree of phones, in which words that begin alike share their first nodes.
+
+
+ROOT = 0
+PAUSE_NODE = 1  # a child of the root, where no word of the vocabulary ends
+FREQUENCY_WEIGHT = 4.0  # of a word's log probability, against the network's scores
+WORD_PENALTY = -1.0
+PAUSE_PENALTY = -2.0
+PHONE_BONUS = 3.0  # or the search would sooner leave a short phone out
+
+
+@dataclass(frozen=True, eq=False)
+class PrefixTree:
+    """A word's penalty is paid as early as it is known: each node has that of the likeliest word below it."""
+
+    phones: Ints  # [node]
+    lefts: Ints  # [node]: its parent's phone
+    children: Ints  # [node]: their number. They follow each other
+    first_children: Ints
+    entry_penalties: Floats  # [node]: on the way from its parent
+    exit_penalties: Floats  # [node]: what is left to pay if a word ends here; -inf if none does
+    entries: Ints  # of the vocabulary, in the order of their last nodes
+    last_nodes: Ints  # rising
+
+    def entries_at(self, nodes: Ints) -> tuple[Ints, Ints]:
+        """The vocabulary's entries that end at these nodes, and for each the place of its node among them."""
+        firsts = self.last_nodes.searchsorted(nodes)
+        counts = self.last_nodes.searchsorted(nodes, side="right") - firsts
+        return self.entries[spans(firsts, counts)], np.arange(len(nodes)).repeat(counts)
+
+
+@lru_cache(maxsize=2)
+def prefix_tree(vocabulary: Lexicon, pause: int, edge: int) -> PrefixTree:
+    """`pause` is the phone of a pause, and `edge` stands for whichever phone comes before a word."""
+    penalties = FREQUENCY_WEIGHT * vocabulary.log_probs + WORD_PENALTY
+    parents, phones, paid, last_nodes = _grown(vocabulary, penalties)
+    phones[[ROOT, PAUSE_NODE]] = edge, pause
+    paid[[ROOT, PAUSE_NODE]] = 0, PAUSE_PENALTY
+    children = np.bincount(parents[1:], minlength=len(parents))
+    word_penalties = np.full(len(parents), -np.inf)
+    np.maximum.at(word_penalties, last_nodes, penalties)
+    word_penalties[PAUSE_NODE] = PAUSE_PENALTY
+    entries = last_nodes.argsort(kind="stable")
+    return PrefixTree(
+        phones=phones,
+        lefts=phones[parents],
+        children=children,
+        first_children=children.cumsum() - children + 1,
+        entry_penalties=paid - paid[parents] + PHONE_BONUS * (phones != pause),
+        exit_penalties=word_penalties - paid,
+        entries=entries,
+        last_nodes=last_nodes[entries],
+    )
+
+
+def _grown(vocabulary: Lexicon, penalties: Floats) -> tuple[Ints, Ints, Floats, Ints]:
+    """Level by level: each node's parent, its phone and the best penalty below it, and each entry's last node."""
+    reached = np.full(len(penalties), ROOT)
+    branches = [np.array([ROOT, ROOT])]  # a parent and a phone, as one number
+    best_penalties = [np.zeros(2)]
+    for place, row in enumerate(vocabulary.phones):
+        longer = slice(vocabulary.sizes.searchsorted(place + 1), None)
+        level, branch = np.unique(reached[longer] * NO_PHONE + row[longer], return_inverse=True)
+        reached[longer] = sum(map(len, branches)) + branch
+        branches.append(level)
+        best_penalties.append(np.full(len(level), -np.inf))
+        np.maximum.at(best_penalties[-1], branch, penalties[longer])
+    parents, phones = np.divmod(np.concatenate(branches), NO_PHONE)
+    return parents, phones, np.concatenate(best_penalties), reached
+
+
+# Finds a vocabulary's words in the network's phones, since the stock lattice often lacks the word that was said.
+#
+# It is a beam search through one prefix tree, in coarse steps, with one state a phone. It only proposes words.
+
+
+STEP = 3  # frames, the least that a phone lasts
+BEAM = 50.0  # nats
+MOST_ACTIVE = 600  # nodes
+FLATTENING = 0.25  # of the scores, for the posteriors by which words are kept
+SPANS_PER_STEP = 3  # that are kept, on average
+PAUSE_ENTRY = -1
+
+
+@dataclass(frozen=True, eq=False)
+class FoundWords:
+    entries: Ints  # of the vocabulary, or PAUSE_ENTRY
+    starts: Ints  # in steps
+    ends: Ints  # one past the last step
+
+
+@dataclass(frozen=True, eq=False)
+class _Tokens:
+    """The best path so far into each of some nodes."""
+
+    nodes: Ints
+    scores: Floats
+    starts: Ints  # the step at which its last word began
+
+
+def search_words(vocabulary: Lexicon, scores: FrameScores, mdef: ModelDefinition) -> FoundWords:
+    """The likeliest words and pauses, with their times. They hold a path from the first step to the last."""
+    tree = prefix_tree(vocabulary, mdef.silence, len(mdef.names))
+    exits = list(_exits(tree, *_step_scores(scores, mdef)))
+    nodes = np.concatenate([tokens.nodes for tokens in exits])
+    starts = np.concatenate([tokens.starts for tokens in exits])
+    ends = np.arange(1, len(exits) + 1).repeat([len(tokens.nodes) for tokens in exits])
+    totals = np.concatenate([tokens.scores for tokens in exits])
+    best_totals = np.append(0, np.maximum.reduceat(totals, ends.searchsorted(np.arange(len(exits)) + 1)))
+
+    order = starts.argsort(kind="stable")
+    own_scores = FLATTENING * (totals - best_totals[starts])
+    kept = order[likely_spans(starts[order], ends[order], own_scores[order], SPANS_PER_STEP * len(exits))]
+    entries, owners = tree.entries_at(nodes[kept])
+    pauses = kept[nodes[kept] == PAUSE_NODE]
+    rows = np.concatenate([kept[owners], pauses])
+    return FoundWords(np.append(entries, np.full(len(pauses), PAUSE_ENTRY)), starts[rows], ends[rows])
+
+
+def _step_scores(scores: FrameScores, mdef: ModelDefinition) -> tuple[Floats, Floats, Floats]:
+    """[step, phone]: that it is spoken, that it came before the one that is, and that the last step foresaw it."""
+    per_phone = mdef.states_per_phone
+    phones = np.maximum.reduce([scores.states[:, state:-2:per_phone] for state in range(per_phone)])
+    phones[:, mdef.silence] = scores.pause
+    firsts = np.arange(0, len(scores), STEP)
+    own, left, right = (np.add.reduceat(table, firsts, dtype=float) for table in (phones, scores.left, scores.right))
+    foreseen = np.pad(right[:-1], ((1, 0), (0, 0)))
+    foreseen[:, mdef.silence] = 0
+    return own, left, foreseen
+
+
+def _exits(tree: PrefixTree, own: Floats, left: Floats, foreseen: Floats) -> Iterator[_Tokens]:
+    """For each step, the paths that finish a word or a pause with it. The best of them starts the next words."""
+    owners = np.empty(len(tree.phones), dtype=np.intp)
+    nodes, scores, starts = np.array([ROOT]), np.zeros(1), np.array([0])  # the root always comes first
+    for step in range(len(own)):
+        counts = tree.children[nodes]
+        children = spans(tree.first_children[nodes], counts)
+        entering = scores.repeat(counts) + tree.entry_penalties[children] + foreseen[step][tree.phones[children]]
+        starts = np.concatenate([starts[1:], starts.repeat(counts)])
+        nodes = np.concatenate([nodes[1:], children])
+        scores = np.concatenate([scores[1:], entering]) + own[step][tree.phones[nodes]] + left[step][tree.lefts[nodes]]
+
+        floor = scores.max() - BEAM
+        kept = _survivors(nodes, scores, floor, owners)
+        nodes, scores, starts = nodes[kept], scores[kept], starts[kept]
+        leaving = scores + tree.exit_penalties[nodes]
+        finished = (leaving > floor) | (nodes == PAUSE_NODE)
+        yield _Tokens(nodes[finished], leaving[finished], starts[finished])
+
+        nodes = np.concatenate([[ROOT], nodes])
+        scores = np.concatenate([[leaving.max()], scores])
+        starts = np.concatenate([[step + 1], starts])
+
+
+def _survivors(nodes: Ints, scores: Floats, floor: float, owners: Ints) -> Ints:
+    """The best path into each node above the floor. A pause always goes on, so that something can end at any step.
+
+    `owners` is room to work in, with a place for each node of the tree.
+    """
+    ranks = np.where(nodes == PAUSE_NODE, scores + 1e6, scores)
+    kept = (ranks > floor).nonzero()[0]
+    kept = kept[ranks[kept].argsort()[-MOST_ACTIVE:]]
+    reached = nodes[kept]
+    owners[reached] = kept  # the last, and best, stays
+    return kept[owners[reached] == kept]
+
+
+# The words that the second search chooses among in dictation: those of the stock lattice, and those of the word search.
+
 
 STOCK_SPANS_PER_FRAME = 0.67  # that are taken from the lattice, on average
 STEP_BITS = 20
@@ -21,10 +192,10 @@ FILLER: Entry = ("", ())
 
 
 @dataclass(frozen=True, eq=False)
-class Vocabulary:
-    """What may be spotted."""
+class SearchVocabulary:
+    """The words that the word search may find."""
 
-    common: CommonWords
+    lexicon: Lexicon
     spelling: Callable[[str, Pronunciation], str | None]  # the decoder's own; None if it cannot output the word so
 
 
@@ -35,7 +206,7 @@ class Proposals:
     words: tuple[str, ...]  # [entry]; empty for a filler
     pronunciations: tuple[Pronunciation, ...]  # [entry]
     entries: Ints  # [proposal]
-    starts: Ints  # in frames, on the spotter's steps
+    starts: Ints  # in frames, on the word search's steps
     ends: Ints  # one past the last frame
     gaussians: Floats  # nats above the lattice's average for these frames; NaN if the lattice lacks it
     decoded: Bools  # it is one of the decoder's own words
@@ -53,7 +224,11 @@ class _Entries(dict[Entry, int]):
 
 
 def propose(
-    lattice: Lattice, tokens: Sequence[Token], vocabulary: Vocabulary | None, scores: FrameScores, mdef: ModelDefinition
+    lattice: Lattice,
+    tokens: Sequence[Token],
+    vocabulary: SearchVocabulary | None,
+    scores: FrameScores,
+    mdef: ModelDefinition,
 ) -> Proposals:
     """The decoder's own words, `tokens`, are among them, so there is always a way through."""
     entries, frames = _Entries(), len(scores)
@@ -61,7 +236,7 @@ def propose(
     stock, masses, gaussians = _in_lattice(lattice, frames, entries)
     parts = [decoded, stock[np.argsort(-masses)[: int(STOCK_SPANS_PER_FRAME * frames)]]]
     if vocabulary:
-        parts.append(_spotted(vocabulary, scores, mdef, entries))
+        parts.append(_found_words(vocabulary, scores, mdef, entries))
     keys = distinct(*parts)
 
     times, numbers = np.divmod(keys, 1 << STEP_BITS)
@@ -90,13 +265,13 @@ def _in_lattice(lattice: Lattice, frames: int, entries: _Entries) -> tuple[Ints,
     return keys, masses, np.bincount(places, lattice.posteriors * _above_average(lattice)) / masses
 
 
-def _spotted(vocabulary: Vocabulary, scores: FrameScores, mdef: ModelDefinition, entries: _Entries) -> Ints:
-    spotted = spot(vocabulary.common, scores, mdef)
-    used, places = np.unique(spotted.entries, return_inverse=True)
+def _found_words(vocabulary: SearchVocabulary, scores: FrameScores, mdef: ModelDefinition, entries: _Entries) -> Ints:
+    found_words = search_words(vocabulary.lexicon, scores, mdef)
+    used, places = np.unique(found_words.entries, return_inverse=True)
     found = [_entry(vocabulary, entry, mdef) for entry in used.tolist()]
     is_known = np.array([entry is not None for entry in found])[places]
     numbers = entries.numbered(entry or FILLER for entry in found)[places]
-    return _keys(numbers, spotted.starts, spotted.ends)[is_known]
+    return _keys(numbers, found_words.starts, found_words.ends)[is_known]
 
 
 def _keys(entries: Ints, starts: Ints, ends: Ints) -> Ints:
@@ -117,9 +292,9 @@ def _above_average(lattice: Lattice) -> Floats:
     return lattice.acoustic - (summed[ends] - summed[starts])
 
 
-def _entry(vocabulary: Vocabulary, entry: int, mdef: ModelDefinition) -> Entry | None:
+def _entry(vocabulary: SearchVocabulary, entry: int, mdef: ModelDefinition) -> Entry | None:
     if entry == PAUSE_ENTRY:
         return FILLER
-    phones = tuple(mdef.names[phone] for phone in vocabulary.common.pronunciation(entry))
-    word = vocabulary.spelling(vocabulary.common.words[entry], phones)
+    phones = tuple(mdef.names[phone] for phone in vocabulary.lexicon.pronunciation(entry))
+    word = vocabulary.spelling(vocabulary.lexicon.words[entry], phones)
     return (word, phones) if word else None

@@ -1,16 +1,22 @@
-"""Viterbi search through chains of states between nodes, frame by frame, within a beam.
+"""Beam search through a word graph: compiling it to states, the Viterbi pass, and the paths back through it."""
 
-A path's score and the frames that it has spent in its chain share one integer, the score in the high bits. So each
-maximum carries the start of the word along, and no pointers are needed inside words.
-"""
-
+import heapq
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.arrays import Bools, Floats, Ints, spans
-from sphinx_confidence.search.scores import FrameScores
+from sphinx_confidence.grammars.graph import Arc, WordGraph
+from sphinx_confidence.search.scores import FrameScores, other_speech_columns, pause_columns, word_columns
+from sphinx_confidence.snapshot import Pronunciation
+
+# Viterbi search through chains of states between nodes, frame by frame, within a beam.
+#
+# A path's score and the frames that it has spent in its chain share one integer, the score in the high bits. So each
+# maximum carries the start of the word along, and no pointers are needed inside words.
+
 
 LENGTH_BITS = 22
 LENGTH_MASK = (1 << LENGTH_BITS) - 1
@@ -178,3 +184,156 @@ def _reachable(graph: StateGraph, arrivals: Ints) -> Bools:
 
 def _packed(nats: Floats) -> Ints:
     return np.rint(nats * STEPS_PER_NAT).astype(np.int64) << LENGTH_BITS
+
+
+# A word graph as chains of states, with room for a pause and for other speech between any two words.
+
+
+PAUSE = "<sil>"
+OTHER_SPEECH = "[SPEECH]"
+PAUSE_LOG_PROB = -1.0
+UNSPELT_FRAMES = 15  # the least that a word without phones lasts
+
+
+@dataclass(frozen=True)
+class Penalties:
+    """In nats, on the scale of the frame scores, which count every 10 ms as if it were independent."""
+
+    grammar_weight: float
+    word: float
+    other_speech: float
+
+
+@dataclass(frozen=True, slots=True)
+class Chain:
+    """One pronunciation of an arc's word. A filler has none, and neither has a word whose sounds nobody knows."""
+
+    arc: Arc
+    variant: int = 0
+    phones: Pronunciation = ()
+
+    @property
+    def is_filler(self) -> bool:
+        return self.arc.source == self.arc.target and not self.phones
+
+
+@dataclass(frozen=True, eq=False)
+class CompiledGraph:
+    chains: list[Chain]
+    states: StateGraph
+
+
+def compile_graph(
+    graph: WordGraph, mdef: ModelDefinition, penalties: Penalties, jumps: Jumps | None = None
+) -> CompiledGraph:
+    chains = [
+        Chain(arc, variant, phones)
+        for arc in graph.arcs
+        for variant, phones in enumerate(graph.pronunciations[arc.word] or [()])
+    ]
+    for node in range(graph.nodes):
+        chains.append(Chain(Arc(node, node, PAUSE, PAUSE_LOG_PROB)))
+        chains.append(Chain(Arc(node, node, OTHER_SPEECH, penalties.other_speech)))
+    chains.sort(key=lambda chain: chain.arc.target)
+
+    by_phones = {phones: word_columns(phones, mdef) for phones in {chain.phones for chain in chains} if phones}
+    by_phones[()] = other_speech_columns(mdef, UNSPELT_FRAMES)
+    fillers = {PAUSE: pause_columns(mdef), OTHER_SPEECH: other_speech_columns(mdef)}
+    columns = [fillers[chain.arc.word] if chain.is_filler else by_phones[chain.phones] for chain in chains]
+    log_probs = [
+        chain.arc.log_prob if chain.is_filler else penalties.grammar_weight * chain.arc.log_prob + penalties.word
+        for chain in chains
+    ]
+    finals = np.full(graph.nodes, -np.inf)
+    finals[list(graph.finals)] = [penalties.grammar_weight * log_prob for log_prob in graph.finals.values()]
+    states = StateGraph(
+        sources=np.array([chain.arc.source for chain in chains]),
+        targets=np.array([chain.arc.target for chain in chains]),
+        log_probs=np.array(log_probs),
+        sizes=np.array([len(part) for part in columns]),
+        columns=np.concatenate(columns),
+        finals=finals,
+        jumps=jumps,
+    )
+    return CompiledGraph(chains, states)
+
+
+# Back through a trellis: the best path, and the lattice of the paths near it.
+
+
+Place = tuple[int, int]  # a number of frames, and the node reached after them
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """A chain on a path. `end` is one past its last frame."""
+
+    chain: Chain
+    start: int
+    end: int
+    score: float = 0.0  # nats, of this chain alone
+
+
+def best_path(graph: CompiledGraph, trellis: Trellis) -> list[Step]:
+    """Empty if the frames are too few for any sentence."""
+    steps: list[Step] = []
+    end, onward = trellis.frames, graph.states.finals
+    while end:
+        reachable = np.flatnonzero(onward > -np.inf)
+        endings = trellis.endings(end, reachable[0], reachable[-1])
+        totals = endings.scores + onward[graph.states.targets[endings.chains]]
+        if not np.isfinite(totals).any():
+            return []
+        best = totals.argmax()
+        steps.append(Step(graph.chains[endings.chains[best]], int(endings.starts[best]), end))
+        end, onward = steps[-1].start, _leading_to(graph, steps[-1].chain.arc.source)
+    return steps[::-1]
+
+
+def _leading_to(graph: CompiledGraph, node: int) -> Floats:
+    """[node]: the log probability of getting from each one to `node` without a sound."""
+    log_probs = np.full(node + 1, -np.inf)
+    jumps = graph.states.jumps
+    if jumps and node in jumps.nodes:
+        earlier = jumps.nodes[jumps.nodes < node]
+        log_probs[earlier] = jumps.log_prob + jumps.log_prob_each * np.arange(len(earlier), 0, -1)
+    log_probs[node] = 0
+    return log_probs
+
+
+def steps_near_best(graph: CompiledGraph, trellis: Trellis, beam: float, most_places: int) -> list[Step]:
+    """The steps of the paths within `beam` nats of the best one, for a graph without jumps.
+
+    A word keeps only its best start for each end, so a sentence is found about once, and not once for every way to
+    place its boundaries. Past `most_places` word boundaries, the paths that are left are finished but not branched.
+    """
+    last = trellis.endings(trellis.frames, 0, len(graph.states.finals) - 1)
+    nodes = graph.states.targets[last.chains]
+    totals = last.scores + graph.states.finals[nodes]
+    if not np.isfinite(totals).any():
+        return []
+    # A place's loss is how far the best path through it falls short of the best one of all.
+    near = np.flatnonzero(totals >= totals.max() - beam)
+    queue = [(totals.max() - totals[i], (trellis.frames, int(nodes[i]))) for i in near]
+    heapq.heapify(queue)
+    endings: dict[Place, Endings] = {}
+    found: list[tuple[Place, int]] = []
+    while queue:
+        loss, place = heapq.heappop(queue)
+        end, node = place
+        if place in endings or not end:
+            continue
+        here = endings[place] = trellis.endings(end, node, node)
+        losses = here.scores.max() - here.scores
+        allowed = max(beam - loss, 0) if len(endings) <= most_places else 0
+        for i in np.flatnonzero(losses <= allowed).tolist():
+            found.append((place, i))
+            heapq.heappush(queue, (loss + losses[i], (int(here.starts[i]), int(graph.states.sources[here.chains[i]]))))
+
+    steps = []
+    for place, i in found:
+        chain, start = graph.chains[endings[place].chains[i]], int(endings[place].starts[i])
+        before = endings[start, chain.arc.source].scores.max() if start else 0.0
+        after = graph.states.finals[place[1]] if place[0] == trellis.frames else 0.0
+        steps.append(Step(chain, start, place[0], float(endings[place].scores[i] - before + after)))
+    return steps

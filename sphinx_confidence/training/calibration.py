@@ -1,17 +1,25 @@
-"""Adapt one search mode to a user's audio: rescale its confidences, and set its threshold for a false accept rate."""
+"""`calibrate`: runs a user's recordings, rescales a mode's confidences, and sets its threshold."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.stats import binomtest
 
 from sphinx_confidence.arrays import Bools, Floats, logit, sigmoid
-from sphinx_confidence.evaluation.judging import Judged
-from sphinx_confidence.fusion.model import ModeModel, Target
+from sphinx_confidence.confidence.model import ConfidenceModel, ModeModel, Target
+from sphinx_confidence.evaluation.judging import Judged, is_said, judge
+from sphinx_confidence.evaluation.trials import Runner, Trial, score_trial, shared_model, snapshot_decoder_for
+from sphinx_confidence.formats.recording import Recording
+from sphinx_confidence.lexicon.text import base_word, dictionary_form, split_words
+from sphinx_confidence.measures.lattice import meaning
 from sphinx_confidence.records import Mode
+
+# Adapt one search mode to a user's audio: rescale its confidences, and set its threshold for a false accept rate.
+
 
 FEWEST = 10  # right inputs, and wrong ones
 STIFFNESS = np.array([20.0, 2.0])  # how hard the slope and the shift are held at 1 and 0
@@ -95,3 +103,66 @@ def threshold(scores: Decisions, false_accept: float) -> float:
     lowest_accepted = scores.right[scores.right > highest_rejected].min(initial=1.0)
     between = sigmoid(logit(np.array([highest_rejected, lowest_accepted])).mean())  # rejects no more right inputs
     return float(np.clip(between, min(np.nextafter(highest_rejected, 1), 1.0), lowest_accepted))
+
+
+# Runs a user's recordings under the user's search, as often as `calibrate` needs.
+
+
+class Adapter:
+    """Wherever a method takes `correct`, it works on the second search's words and fusions, or else on stock's."""
+
+    def __init__(self, recordings: Sequence[Recording], options: Mapping[str, Any], chunk: int, runner: Runner) -> None:
+        self._trials = [Trial(recording, options, chunk=chunk) for recording in recordings]
+        self._runner = runner
+        decoder = snapshot_decoder_for(self._trials[0].search_options)
+        self.mode = decoder.search_mode()
+        self._grammar = decoder.active_grammar()
+        texts = [recording.text for recording in recordings]
+        self._said = [
+            [dictionary_form(decoder.lookup_word, word) or word for word in split_words(text)] for text in texts
+        ]
+        if self._grammar:
+            self._wanted = [bool(words) and self._grammar.parse(words) is not None for words in self._said]
+        else:
+            phrases = [base_word(phrase) for phrase in (decoder.get_kws() or "").splitlines()]
+            self._wanted = [any(is_said(phrase, text) for phrase in phrases) for text in texts]
+
+    def fusions(self, model: ConfidenceModel, correct: bool) -> ModeModel:
+        return (model.corrected if correct else model.modes)[self.mode]
+
+    def decisions(self, model: ConfidenceModel, correct: bool) -> Decisions:
+        rows = self._judged(model, correct)
+        return decisions(self.mode, rows, self._wanted, self._exact(rows))
+
+    def adapted(self, model: ConfidenceModel, correct: bool, false_accept: float) -> ConfidenceModel:
+        """The words first, since an utterance's confidence builds on theirs, and the threshold last."""
+        fitted = with_words_rescaled(self.fusions(model, correct), self._judged(model, correct))
+        if self._grammar:
+            rows = self._judged(self._with(model, correct, fitted), correct)
+            fitted = with_utterances_rescaled(fitted, rows, self._exact(rows))
+        scores = self.decisions(self._with(model, correct, fitted), correct)
+        if len(scores.wrong):
+            accept = threshold(scores, false_accept)
+            fitted = replace(fitted, accept=accept, reject=min(fitted.reject, accept))
+        return self._with(model, correct, fitted)
+
+    def _with(self, model: ConfidenceModel, correct: bool, fitted: ModeModel) -> ConfidenceModel:
+        if correct:
+            return replace(model, corrected={**model.corrected, self.mode: fitted})
+        return replace(model, modes={**model.modes, self.mode: fitted})
+
+    def _judged(self, model: ConfidenceModel, correct: bool) -> list[Judged]:
+        with shared_model(model, self._runner.cache) as path:
+            settings = {"confidence_model": path, "correct": correct}
+            trials = [replace(trial, options={**trial.options, **settings}) for trial in self._trials]
+            scored = self._runner.map(score_trial, trials, "Decoding")
+        return [judge(trial.recording, one, lambda _: True) for trial, one in zip(trials, scored, strict=True)]
+
+    def _exact(self, rows: Sequence[Judged]) -> list[bool]:
+        def same_tags(row: Judged, said: list[str]) -> bool:
+            found = [word.word for word in row.result.words]
+            return bool(
+                self._grammar and row.result.tags and meaning(self._grammar, found) == meaning(self._grammar, said)
+            )
+
+        return [not row.labels.errors or same_tags(row, said) for row, said in zip(rows, self._said, strict=True)]

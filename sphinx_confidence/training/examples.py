@@ -1,35 +1,58 @@
-"""Measured trials with their labels: what the fusions learn from."""
+"""What the fusions learn from: measured trials with their labels, cached, and as rows for each target."""
 
-from collections.abc import Callable, Iterator
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from sphinx_confidence.arrays import Bools, Ints, group_means
+from sphinx_confidence.arrays import Bools, Floats, Ints, group_means
+from sphinx_confidence.confidence.aligned import TextAligner, follow, passages_of
+from sphinx_confidence.confidence.model import Target
+from sphinx_confidence.confidence.scorer import ScoredUtterance, Scorer
+from sphinx_confidence.evaluation.cache import Arrays, Cache, content_key, seed
+from sphinx_confidence.evaluation.labels import label_words
+from sphinx_confidence.evaluation.trials import (
+    Trial,
+    posteriors_of,
+    scored_utterances,
+    scorer_with,
+    snapshot_decoder_for,
+    vocabulary,
+    without_search,
+    wordless,
+)
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.lexicon.readings import read_text_items
 from sphinx_confidence.lexicon.text import base_word, comparable, split_words
-from sphinx_confidence.measures.acoustic import Measures
-from sphinx_confidence.measures.alternatives import Candidates
-from sphinx_confidence.measures.evidence import Evidence
-from sphinx_confidence.measures.opinion import meaning
+from sphinx_confidence.measures.competitors import Candidates
+from sphinx_confidence.measures.evidence import (
+    Evidence,
+    candidate_inputs,
+    phone_inputs,
+    utterance_inputs,
+    with_confidence,
+)
+from sphinx_confidence.measures.lattice import meaning
+from sphinx_confidence.measures.paper import Measures
 from sphinx_confidence.records import Mode
-from sphinx_confidence.scoring.aligned import Reading, follow, passages_of
-from sphinx_confidence.scoring.scorer import Examination, Scorer
-from sphinx_confidence.search.sentences import GrammarSearch
+from sphinx_confidence.search.grammar import GrammarSearch
 from sphinx_confidence.snapshot import Snapshot, Token
-from sphinx_confidence.training.forced import Utterance
-from sphinx_confidence.trials.cache import Cache
-from sphinx_confidence.trials.decodes import examinations, posteriors_of, without_search, wordless
-from sphinx_confidence.trials.labels import label_words
-from sphinx_confidence.trials.trial import Trial, hook_for
-from sphinx_confidence.trials.vocabulary import vocabulary
+from sphinx_confidence.training.forced import Utterance, force_align
+from sphinx_confidence.training.fuzzy import Dataset
+
+# Measured trials with their labels: what the fusions learn from.
+
 
 SAME_PHONE = 0.3  # of a phone's frames must carry it in the transcript's alignment
 
 
 @dataclass(frozen=True)
-class Question:
+class DecodeJob:
     """A trial, and more grammars or texts for the same audio. Only the second search tries a text, which is cheap."""
 
     trial: Trial
@@ -64,49 +87,49 @@ class Example:
     other_sentences_right: Bools | None
 
 
-def examples_of(question: Question, scorer: Scorer, utterance: Utterance | None, cache: Cache) -> Iterator[Example]:
-    """`utterance` is the forced alignment of the question's recording, unless only pieces of it are used."""
-    trial = question.trial
-    if question.texts_only:
-        for examination, snapshot in aligned_texts(question, scorer, cache):
-            yield _example(examination, snapshot, True, trial, utterance)
+def examples_of(job: DecodeJob, scorer: Scorer, utterance: Utterance | None, cache: Cache) -> Iterator[Example]:
+    """`utterance` is the forced alignment of the job's recording, unless only pieces of it are used."""
+    trial = job.trial
+    if job.texts_only:
+        for scored_utterance, snapshot in aligned_texts(job, scorer, cache):
+            yield _example(scored_utterance, snapshot, True, trial, utterance)
         return
-    for one in (trial, *(replace(trial, search=(Mode.GRAMMAR, grammar)) for grammar in question.further)):
-        for examination in examinations(one, scorer, cache):
-            for found in (examination.snapshot, examination.second):
+    for one in (trial, *(replace(trial, search=(Mode.GRAMMAR, grammar)) for grammar in job.further)):
+        for scored_utterance in scored_utterances(one, scorer, cache):
+            for found in (scored_utterance.snapshot, scored_utterance.second):
                 if found and found.words:
-                    yield _example(examination, found, found is examination.second, one, utterance)
+                    yield _example(scored_utterance, found, found is scored_utterance.second, one, utterance)
 
 
-def aligned_texts(question: Question, scorer: Scorer, cache: Cache) -> Iterator[tuple[Examination, Snapshot]]:
-    """The second search's words, for each of the question's texts."""
-    trial, mdef = question.trial, scorer.acoustic.mdef
+def aligned_texts(job: DecodeJob, scorer: Scorer, cache: Cache) -> Iterator[tuple[ScoredUtterance, Snapshot]]:
+    """The second search's words, for each of the job's texts."""
+    trial, mdef = job.trial, scorer.acoustic.mdef
     audio = wordless(trial, scorer, Mode.ALIGN)
     if not len(audio.log_mel):
         return
     posteriors = posteriors_of(audio, scorer, cache) or scorer.posteriors(audio)
-    reading = Reading(audio, posteriors, posteriors.phones(mdef.states_per_phone))
-    for text in question.further:
-        items = read_text_items(text, hook_for(without_search(trial.options)).lookup_word, mdef.names)
+    reading = TextAligner(audio, posteriors, posteriors.phones(mdef.states_per_phone))
+    for text in job.further:
+        items = read_text_items(text, snapshot_decoder_for(without_search(trial.options)).lookup_word, mdef.names)
         passages = list(passages_of(follow(scorer, reading, items), audio))
         if len(passages) == 1:
-            yield reading.examine(scorer, passages[0]), passages[0]
+            yield reading.score_utterance(scorer, passages[0]), passages[0]
 
 
 def _example(
-    examined: Examination, snapshot: Snapshot, corrected: bool, trial: Trial, utterance: Utterance | None
+    scored_utterance: ScoredUtterance, snapshot: Snapshot, corrected: bool, trial: Trial, utterance: Utterance | None
 ) -> Example:
-    evidence, text = examined.measure(snapshot), trial.recording.text
+    evidence, text = scored_utterance.measure(snapshot), trial.recording.text
     names = [base_word(token.word) for token in snapshot.words]
-    labels = label_words(text, names, _is_known(trial, examined))
-    same = _same_phones(evidence, snapshot, trial, utterance, examined.scorer)
+    labels = label_words(text, names, _is_known(trial, scored_utterance))
+    same = _same_phones(evidence, snapshot, trial, utterance, scored_utterance.scorer)
     right, exact, complete, sentences_right = labels.right, not labels.errors, True, None
     if snapshot.mode == Mode.KEYWORD:
         right = np.array([_was_said(snapshot.tokens[0], utterance)])
     elif snapshot.mode == Mode.ALLPHONE and same is not None:
         right = same
-    elif isinstance(examined.search, GrammarSearch):
-        grammar = examined.search.grammar
+    elif isinstance(scored_utterance.search, GrammarSearch):
+        grammar = scored_utterance.search.grammar
         right &= labels.spoken <= 2 * len(names)  # a word that merely occurs in other talk is no command
         said = meaning(grammar, utterance.words if utterance else text.split())
         complete = grammar.parse(names) is not None
@@ -138,9 +161,9 @@ def _example(
     )
 
 
-def _is_known(trial: Trial, examined: Examination) -> Callable[[str], bool] | None:
-    if isinstance(examined.search, GrammarSearch):
-        return set(comparable(" ".join(examined.search.grammar.words))).__contains__
+def _is_known(trial: Trial, scored_utterance: ScoredUtterance) -> Callable[[str], bool] | None:
+    if isinstance(scored_utterance.search, GrammarSearch):
+        return set(comparable(" ".join(scored_utterance.search.grammar.words))).__contains__
     return None if trial.search else vocabulary(trial.search_options)
 
 
@@ -165,3 +188,119 @@ def _was_said(hit: Token, utterance: Utterance | None) -> bool:
         utterance.words[i : i + len(phrase)] == phrase and bounds[i, 0] <= middle < bounds[i + len(phrase) - 1, 1]
         for i in range(len(utterance.words))
     )
+
+
+# The examples of a job, through the cache, so that a refit measures nothing twice.
+
+
+def measure(model: Path, alignment_options: Mapping[str, Any], job: DecodeJob, cache: Cache) -> list[Example]:
+    """With the parts of the model file. `alignment_options` holds the options that made the forced alignments."""
+    trial = job.trial
+
+    def compute() -> Arrays:
+        scorer = scorer_with(model, alignment_options)
+        utterance = None if trial.pieces else force_align(Trial(trial.recording, alignment_options), cache)
+        return _pack(list(examples_of(job, scorer, utterance, cache)))
+
+    key = ["examples", source_digest(), content_key(model), trial.key(), trial.recording.text, trial.recording.group]
+    return _unpack(cache.get([*key, job.further, job.texts_only], compute))
+
+
+@cache
+def source_digest() -> str:
+    """A digest of all the package's code, so that no change to it is served stale measures."""
+    digest = hashlib.sha256()
+    for file in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(file.read_bytes())
+    return digest.hexdigest()
+
+
+def _pack(examples: Sequence[Example]) -> Arrays:
+    """One array for all the numbers, since an archive is slow with hundreds of small ones."""
+    numbers: list[Any] = []
+
+    def describe(value: Any) -> Any:
+        if not isinstance(value, np.ndarray):
+            return vars(value)
+        numbers.append(value)
+        return {"array": value.dtype.kind, "size": len(value)}
+
+    text = json.dumps(examples, default=describe)
+    return {"text": np.frombuffer(text.encode(), np.uint8), "numbers": np.concatenate([[], *numbers], dtype=np.float32)}
+
+
+def _unpack(arrays: Arrays) -> list[Example]:
+    position = 0
+
+    def restore(fields: dict[str, Any]) -> Any:
+        nonlocal position
+        if "array" in fields:
+            values = arrays["numbers"][position : position + fields["size"]]
+            position += fields["size"]
+            return values if fields["array"] == "f" else values.astype(bool if fields["array"] == "b" else int)
+        if "owners" in fields:
+            return Candidates(**fields)
+        return Example(Mode(fields.pop("mode")), **fields) if "mode" in fields else fields
+
+    return json.loads(arrays["text"].tobytes(), object_hook=restore)
+
+
+# Examples as labelled rows, for each target.
+
+
+LabelledRows = tuple[Measures, Bools]
+
+
+def stack(parts: Iterable[tuple[Example, LabelledRows]]) -> Dataset:
+    """With the measures that every part has."""
+    examples, rows = zip(*parts, strict=True)
+    names = sorted(set.intersection(*(set(measures) for measures, _ in rows)))
+    return Dataset(
+        {name: np.concatenate([measures[name] for measures, _ in rows]).astype(float) for name in names},
+        np.concatenate([labels for _, labels in rows]),
+        np.repeat([seed(example.speaker) for example in examples], [len(labels) for _, labels in rows]),
+    )
+
+
+def word_dataset(examples: Sequence[Example]) -> Dataset:
+    return stack((example, (example.words, example.right)) for example in examples)
+
+
+def later_datasets(
+    targets: Iterable[Target], examples: Sequence[Example], confidences: Sequence[Floats]
+) -> Iterable[tuple[Target, Dataset]]:
+    """For the targets that take the words' confidences as inputs, and have any rows."""
+    pairs = list(zip(examples, confidences, strict=True))
+    measures = [with_confidence(example.words, sure) for example, sure in pairs]
+    for target in targets:
+        parts = [
+            (example, _rows(target, example, own, sure)) for (example, sure), own in zip(pairs, measures, strict=True)
+        ]
+        if kept := [(example, rows) for example, rows in parts if rows]:
+            yield target, stack(kept)
+
+
+def _rows(target: Target, example: Example, measures: Measures, confidences: Floats) -> LabelledRows | None:
+    wrong = ~example.right
+    match target:
+        case Target.PHONE if example.phones_right is not None:
+            return phone_inputs(example.phones, example.word_of_phone, confidences), example.phones_right
+        case Target.OOV if not example.out_of_domain and wrong.any():
+            return _chosen(measures, example.oov, wrong)
+        case Target.OUT_OF_DOMAIN:
+            return utterance_inputs(measures, confidences), np.array([example.out_of_domain])
+        case Target.COMPLETE if not wrong.any() and example.joined[1:].all():
+            return utterance_inputs(measures, confidences), np.array([example.exact])
+        case Target.UTTERANCE if example.complete:
+            return utterance_inputs(measures, confidences), np.array([example.exact])
+        case Target.OTHER_WORD if example.other_words and example.other_words_right is not None and wrong.any():
+            inputs = candidate_inputs(example.other_words, measures)
+            return _chosen(inputs, example.other_words_right, wrong[example.other_words.owners])
+        case Target.OTHER_SENTENCE if example.other_sentences and example.other_sentences_right is not None:
+            inputs = candidate_inputs(example.other_sentences, measures)
+            return None if example.exact else (inputs, example.other_sentences_right)
+    return None
+
+
+def _chosen(measures: Measures, labels: Bools, chosen: Bools) -> LabelledRows:
+    return {name: values[chosen] for name, values in measures.items()}, labels[chosen]

@@ -1,32 +1,40 @@
-"""Forced alignments of transcripts: the labels for the phone networks, and the truth about words and phones."""
+"""Forced alignments of transcripts, and the tables of the paper's measures that are fitted on them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, product
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
-from sphinx_confidence.acoustics.alignment import Lexical, align_states, lexical
-from sphinx_confidence.acoustics.filterbank import Filterbank
-from sphinx_confidence.acoustics.frontend import MelEnergies, log_energy
+from sphinx_confidence.acoustics.alignment import Chains, Lexical, align_states, lexical, state_durations
+from sphinx_confidence.acoustics.frontend import Filterbank, MelEnergies, NoiseRemover, batch_cepstra, log_energy
 from sphinx_confidence.acoustics.model import AcousticModel
-from sphinx_confidence.acoustics.noise import NoiseRemover
-from sphinx_confidence.acoustics.normalisation import batch_cepstra
-from sphinx_confidence.acoustics.viterbi import Chains, state_durations
-from sphinx_confidence.arrays import Floats, Ints, Samples
+from sphinx_confidence.arrays import Bools, Floats, Ints, Samples
+from sphinx_confidence.confidence.sugeno import PaperFis
+from sphinx_confidence.evaluation.cache import Arrays, Cache, options_key
+from sphinx_confidence.evaluation.trials import Trial, scorer_for, snapshot_decoder_for, without_search
 from sphinx_confidence.formats.recording import Recording
-from sphinx_confidence.lexicon.pronouncing import variants
+from sphinx_confidence.grammars.graph import Arc, WordGraph
+from sphinx_confidence.lexicon.g2p import variants
 from sphinx_confidence.lexicon.text import Lookup, dictionary_form, split_words
+from sphinx_confidence.measures.paper import (
+    LEVELS,
+    LONGEST,
+    DurationTable,
+    LikelihoodTable,
+    Measures,
+    deviation_tails,
+    drawn_likelihoods,
+    transition_durations,
+)
 from sphinx_confidence.records import Mode
-from sphinx_confidence.search.compiling import PAUSE, Penalties, compile_graph
-from sphinx_confidence.search.graph import Arc, WordGraph
-from sphinx_confidence.search.paths import Step, best_path
 from sphinx_confidence.search.scores import FrameScores, frame_scores
-from sphinx_confidence.search.trellis import viterbi
+from sphinx_confidence.search.trellis import PAUSE, Penalties, Step, best_path, compile_graph, viterbi
 from sphinx_confidence.snapshot import Snapshot
-from sphinx_confidence.trials.cache import Arrays, Cache, options_key
-from sphinx_confidence.trials.decodes import scorer_for, without_search
-from sphinx_confidence.trials.trial import Trial, hook_for
+
+# Forced alignments of transcripts: the labels for the phone networks, and the truth about words and phones.
+
 
 RECIPE = 2  # raise it when the alignments change
 UNLABELLED = -100
@@ -64,8 +72,8 @@ class StateStatistics:
 def force_align(trial: Trial, cache: Cache) -> Utterance:
     """By the second search, with the network of the trial's confidence model or, without one, with the Gaussians."""
     stock = without_search(trial.options)
-    words = dictionary_words(trial.recording.text, hook_for(stock).lookup_word)
-    network = scorer_for(trial.options).model.instruments.network
+    words = dictionary_words(trial.recording.text, snapshot_decoder_for(stock).lookup_word)
+    network = scorer_for(trial.options).model.parts.network
     key = ["forced", RECIPE, trial.audio_key(), options_key(stock), words, network and network.digest]
     arrays = cache.get(key, lambda: _align(trial, words))
     seconds, energies = float(arrays.pop("seconds")), arrays.pop("energies")
@@ -74,11 +82,11 @@ def force_align(trial: Trial, cache: Cache) -> Utterance:
 
 def state_statistics(trial: Trial, cache: Cache) -> StateStatistics:
     """For a trial whose transcript aligns."""
-    utterance, hook = force_align(trial, cache), hook_for(without_search(trial.options))
+    utterance, decoder = force_align(trial, cache), snapshot_decoder_for(without_search(trial.options))
     assert utterance.alignment
-    model, bank = scorer_for(trial.options).acoustic, Filterbank.from_config(hook.config)
+    model, bank = scorer_for(trial.options).acoustic, Filterbank.from_config(decoder.config)
     said = zip(utterance.words, utterance.alignment.variants.tolist(), strict=True)
-    phones = [() if word == UNKNOWN_WORD else variants(hook.lookup_word, word)[variant] for word, variant in said]
+    phones = [() if word == UNKNOWN_WORD else variants(decoder.lookup_word, word)[variant] for word, variant in said]
     words = _lexical(model, phones, utterance.alignment.word_spans)
 
     def gather() -> Arrays:
@@ -121,8 +129,8 @@ def align_words(
 
 
 def _align(trial: Trial, words: tuple[str, ...]) -> Arrays:
-    hook, scorer = hook_for(without_search(trial.options)), scorer_for(trial.options)
-    bank, model, network = Filterbank.from_config(hook.config), scorer.acoustic, scorer.model.instruments.network
+    decoder, scorer = snapshot_decoder_for(without_search(trial.options)), scorer_for(trial.options)
+    bank, model, network = Filterbank.from_config(decoder.config), scorer.acoustic, scorer.model.parts.network
     samples = trial.samples(int(bank.samprate))
     energies = MelEnergies(bank).feed(samples, last=True).astype(np.float32)
     arrays = {"seconds": len(samples) / bank.samprate, "energies": energies}
@@ -130,7 +138,7 @@ def _align(trial: Trial, words: tuple[str, ...]) -> Arrays:
         return arrays
     audio = features(energies, samples, bank)
     scores = frame_scores(scorer.posteriors(audio), network.log_priors if network else 0.0, model.mdef)
-    alignment = align_words(model, scores, words, hook.lookup_word)
+    alignment = align_words(model, scores, words, decoder.lookup_word)
     return arrays | vars(alignment) if alignment else arrays
 
 
@@ -168,3 +176,64 @@ def _lexical(model: AcousticModel, pronunciations: Sequence[Sequence[str]], word
         bounds.append((start, end) if phones else None)
         previous_end = end
     return lexical(model, items, bounds)
+
+
+# Fit the likelihood distributions, the duration histograms and the paper's breakpoints.
+
+
+FEWEST_FRAMES = 100  # for a senone to have its own distribution
+FEWEST_PHONES = 30  # for a triphone to have its own histogram
+PRIOR_PHONES = 5  # the weight of the distribution that a histogram backs off to
+
+
+def fit_likelihoods(model: AcousticModel, alignments: Sequence[StateStatistics]) -> LikelihoodTable:
+    senones = np.concatenate([part.senones for part in alignments])
+    likelihoods = np.concatenate([part.likelihoods for part in alignments])
+    base_states = model.mdef.base_states
+    quantiles = drawn_likelihoods(model).quantiles
+    for state, values in _frequent(base_states[senones], likelihoods):
+        quantiles[base_states == state] = values
+    for senone, values in _frequent(senones, likelihoods):
+        quantiles[senone] = values
+    return LikelihoodTable(quantiles)
+
+
+def _frequent(keys: Ints, likelihoods: Floats) -> list[tuple[int, Floats]]:
+    order = np.argsort(keys, kind="stable")
+    found, firsts = np.unique(keys[order], return_index=True)
+    groups = zip(found.tolist(), np.split(likelihoods[order], firsts[1:]), strict=True)
+    return [(key, np.quantile(values, LEVELS)) for key, values in groups if len(values) >= FEWEST_FRAMES]
+
+
+def fit_durations(model: AcousticModel, alignments: Sequence[StateStatistics]) -> DurationTable:
+    units = np.concatenate([part.units for part in alignments])
+    lengths = np.concatenate([part.phone_lengths for part in alignments]).clip(max=LONGEST)
+    phones, bases = np.arange(len(model.mdef.names)), model.mdef.bases
+    base = _histograms(bases[units], lengths, phones, transition_durations(model))
+    frequent = np.flatnonzero(np.bincount(units) >= FEWEST_PHONES)
+    triphones = frequent[frequent >= len(phones)]
+    masses = np.vstack([base, _histograms(units, lengths, triphones, base[bases[triphones]])])
+    return DurationTable(np.concatenate([phones, triphones]), deviation_tails(masses))
+
+
+def _histograms(keys: Ints, lengths: Ints, wanted: Ints, priors: Floats) -> Floats:
+    counts, kept = np.zeros_like(priors), np.isin(keys, wanted)
+    np.add.at(counts, (np.searchsorted(wanted, keys[kept]), lengths[kept]), 1)
+    logs = np.log(np.arange(LONGEST + 1) + 0.5)  # long durations are rare and spread out, so smooth in log time
+    kernel = np.exp(-0.5 * (np.subtract.outer(logs, logs) / 0.1) ** 2)
+    masses = counts @ (kernel / kernel.sum(axis=1, keepdims=True)) + PRIOR_PHONES * priors
+    return masses / masses.sum(axis=1, keepdims=True)
+
+
+def fit_paper(measures: Measures, right: Bools) -> PaperFis:
+    """Breakpoints lie in the tails of the wrong and the right words, at the depths that rank them best."""
+
+    def breakpoints(values: Floats, *tails: float) -> tuple[float, ...]:
+        peaks = np.sort([*np.quantile(values[~right], tails), *np.quantile(values[right], 1 - np.array(tails))])
+        return tuple((peaks + 1e-4 * np.arange(len(peaks))).tolist())
+
+    candidates = [
+        PaperFis(breakpoints(measures["lsr"], lsr), breakpoints(measures["hybrid_cm"], outer, inner))
+        for lsr, outer, inner in product((0.01, 0.03, 0.1, 0.2), (0.001, 0.01), (0.03, 0.1, 0.25, 0.5))
+    ]
+    return max(candidates, key=lambda system: roc_auc_score(right, system(measures)))

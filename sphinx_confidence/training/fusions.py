@@ -1,22 +1,30 @@
-"""Fit one search mode: a fusion for each target and each set of evidence that a result may come with."""
+"""Fits a search mode's fusions and the baselines, and compares the learning methods."""
 
-from collections.abc import Collection, Sequence
+import warnings
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
 import numpy as np
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import precision_recall_curve
+from sklearn.neural_network import MLPClassifier
 
 from sphinx_confidence.arrays import Bools, Floats, logit
-from sphinx_confidence.fusion.model import ModeModel, Target
-from sphinx_confidence.fusion.sugeno import Sugeno
+from sphinx_confidence.confidence.model import Baseline, ModeModel, Target
+from sphinx_confidence.confidence.sugeno import Sugeno
+from sphinx_confidence.evaluation.metrics import measure
 from sphinx_confidence.measures.catalogue import MEASURES, Group
-from sphinx_confidence.measures.fused import with_confidence
+from sphinx_confidence.measures.evidence import with_confidence
 from sphinx_confidence.records import Mode, SpanModel
-from sphinx_confidence.training.datasets import later_datasets, word_dataset
-from sphinx_confidence.training.examples import Example
-from sphinx_confidence.training.fuzzy.method import Dataset, Method
-from sphinx_confidence.training.fuzzy.system import learn
+from sphinx_confidence.training.examples import Example, later_datasets, word_dataset
+from sphinx_confidence.training.fuzzy import CLUSTERINGS, SELECTIONS, VALIDATIONS, Dataset, Method, learn, splits
+
+# Fit one search mode: a fusion for each target and each set of evidence that a result may come with.
+
 
 PAPER_INPUTS = ("lsr", "hybrid_cm")
 # Another acoustic model comes with another vocabulary and task, under which lengths and context mislead.
@@ -54,7 +62,7 @@ MISREAD_PHONES = 0.15
 
 
 @dataclass(frozen=True)
-class Rung:
+class FeatureSet:
     """One set of evidence."""
 
     without: frozenset[Group] = frozenset()
@@ -66,23 +74,34 @@ class Rung:
         return [name for name, kind in known if not kind.groups & self.without and kind.portable >= self.portable]
 
 
-def ladder(mode: Mode, corrected: bool) -> list[Rung]:
+def back_off(mode: Mode, corrected: bool) -> list[FeatureSet]:
     """From most evidence to least. The second search's own words always come with its evidence."""
     language, lattice = frozenset({Group.LANGUAGE}), frozenset({Group.LATTICE})
     network = frozenset({Group.NETWORK})  # it cannot hear cepstra that the caller has made
     if corrected:
-        return [Rung(), Rung(language)]
+        return [FeatureSet(), FeatureSet(language)]
     if mode == Mode.DICTATION:
-        fitted = [Rung(), Rung(language), Rung(lattice), Rung(language | lattice), Rung(network)]
-        return [*fitted, Rung(frozenset(), True, OWN_EVIDENCE), Rung(lattice, True, OWN_EVIDENCE)]
+        fitted = [
+            FeatureSet(),
+            FeatureSet(language),
+            FeatureSet(lattice),
+            FeatureSet(language | lattice),
+            FeatureSet(network),
+        ]
+        return [*fitted, FeatureSet(frozenset(), True, OWN_EVIDENCE), FeatureSet(lattice, True, OWN_EVIDENCE)]
     # Where in the talk a keyword falls says nothing about it, and training would teach otherwise.
     without = frozenset({Group.CONTEXT} if mode == Mode.KEYWORD else ())
-    return [Rung(without), Rung(without | {Group.SEARCH}), Rung(without | network), Rung(without, portable=True)]
+    return [
+        FeatureSet(without),
+        FeatureSet(without | {Group.SEARCH}),
+        FeatureSet(without | network),
+        FeatureSet(without, portable=True),
+    ]
 
 
-def examples_for(rung: Rung, examples: Sequence[Example]) -> tuple[list[Example], list[str]]:
+def examples_for(feature_set: FeatureSet, examples: Sequence[Example]) -> tuple[list[Example], list[str]]:
     """The examples that have all of this evidence, and the names of its measures."""
-    names = rung.inputs({name for example in examples for name in example.words})
+    names = feature_set.inputs({name for example in examples for name in example.words})
     needed = set(names)
     return [example for example in examples if example.words.keys() >= needed], names
 
@@ -95,19 +114,19 @@ def fit_mode(examples: Sequence[Example], method: Method) -> ModeModel | None:
     fusions: dict[Target, list[Sugeno]] = {}
     tried: set[tuple[str, ...]] = set()
     settings = None
-    for rung in ladder(mode, examples[0].corrected):
-        usable, names = examples_for(rung, examples)
+    for feature_set in back_off(mode, examples[0].corrected):
+        usable, names = examples_for(feature_set, examples)
         if not usable or (Target.WORD, *names) in tried:
             continue
         tried.add((Target.WORD, *names))
-        candidates = [name for name in names if name.startswith(rung.word_inputs) and name not in NOT_OF_WORDS]
-        word = learn(word_dataset(usable), candidates, method, () if rung.portable else PAPER_INPUTS)
+        candidates = [name for name in names if name.startswith(feature_set.word_inputs) and name not in NOT_OF_WORDS]
+        word = learn(word_dataset(usable), candidates, method, () if feature_set.portable else PAPER_INPUTS)
         if word is None:
             continue
         fusions.setdefault(Target.WORD, []).append(word)
         confidences = [word(example.words) for example in usable]
         for target, data in later_datasets(LATER_TARGETS[mode], usable, confidences):
-            inputs = _later_inputs(target, rung, data)
+            inputs = _later_inputs(target, feature_set, data)
             if inputs and (target, *inputs) not in tried and (system := _fit_later(target, data, inputs, method)):
                 tried.add((target, *inputs))
                 if (mode, target) == (Mode.ALIGN, Target.PHONE):
@@ -121,10 +140,10 @@ def fit_mode(examples: Sequence[Example], method: Method) -> ModeModel | None:
     return ModeModel({target: tuple(systems) for target, systems in fusions.items()}, accept, reject, *settings)
 
 
-def _later_inputs(target: Target, rung: Rung, data: Dataset) -> list[str]:
-    if rung.portable and target in (Target.OTHER_WORD, Target.OTHER_SENTENCE):
+def _later_inputs(target: Target, feature_set: FeatureSet, data: Dataset) -> list[str]:
+    if feature_set.portable and target in (Target.OTHER_WORD, Target.OTHER_SENTENCE):
         return []  # there are no candidates without a network
-    names = rung.inputs(data.columns)
+    names = feature_set.inputs(data.columns)
     if target in WEAK_EVIDENCE:
         names = [name for name in names if name != "mean_offset"]  # these trials are never streamed
     if target in (Target.COMPLETE, Target.UTTERANCE, Target.OUT_OF_DOMAIN):
@@ -173,3 +192,94 @@ def _span(examples: Sequence[Example], confidences: Sequence[Floats]) -> SpanMod
 
 def _log_loss(chances: Floats, labels: Bools) -> float:
     return float(-np.log(np.where(labels, chances, 1 - chances).clip(1e-4)).sum())
+
+
+# Fit the paper's baselines, and a calibrated stock posterior.
+
+
+HIDDEN_UNITS = 5
+
+
+def fit_baselines(data: Dataset, chosen: Sequence[str]) -> dict[str, Baseline]:
+    """On the paper's two inputs, and on those chosen for the learned system."""
+
+    def perceptron() -> MLPClassifier:
+        return MLPClassifier((HIDDEN_UNITS,), "tanh", solver="lbfgs", alpha=10.0, max_iter=150, random_state=0)
+
+    wanted = {
+        "prob, calibrated": (LogisticRegression(), ("stock_prob",)),
+        "LSR, calibrated": (LogisticRegression(), ("lsr",)),
+        "Bayesian, LSR + HCM": (LinearDiscriminantAnalysis(), PAPER_INPUTS),
+        "MLP, LSR + HCM": (perceptron(), PAPER_INPUTS),
+        "Bayesian, all inputs": (LinearDiscriminantAnalysis(), chosen),
+        "MLP, all inputs": (perceptron(), chosen),
+    }
+    return {
+        name: _fit(kind, inputs, data) for name, (kind, inputs) in wanted.items() if data.columns.keys() >= {*inputs}
+    }
+
+
+def _fit(classifier: Any, inputs: Sequence[str], data: Dataset) -> Baseline:
+    values = np.column_stack([data.columns[name] for name in inputs])
+    mean, deviation = values.mean(axis=0), values.std(axis=0) + 1e-6
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the limit is the regulariser
+        classifier.fit((values - mean) / deviation, data.labels)
+    if isinstance(classifier, MLPClassifier):
+        layers = [np.vstack(pair) for pair in zip(classifier.coefs_, classifier.intercepts_, strict=True)]
+    else:
+        layers = [np.vstack([classifier.coef_.T, classifier.intercept_])]
+    layers[0][:-1] /= deviation[:, None]  # fold the standardisation into the first layer
+    layers[0][-1] -= mean @ layers[0][:-1]
+    return Baseline(tuple(inputs), tuple(layers))
+
+
+# Cross-validated tables of the learning methods, and of what each group of inputs adds.
+
+
+FOLDS = 3
+METRICS = {"roc_area": "ROC area", "nce": "NCE", "ece": "ECE", "mse": "MSE", "classification_error": "Error"}
+
+
+def compare(examples: Sequence[Example], method: Method) -> Iterator[str]:
+    """Lines of Markdown. Each method differs from the given one in the way that its row names."""
+    usable, names = examples_for(FeatureSet(), examples)
+    data = word_dataset(usable)
+    share = data.labels.mean()
+    yield f"{len(data.labels):,} words, {share:.1%} right. From the prior alone, MSE is {share * (1 - share):.3f}."
+    variants = {
+        "as given": method,
+        **{f"clustering {name}": replace(method, clustering=name) for name in CLUSTERINGS},
+        "outliers the other way": replace(method, remove_outliers=not method.remove_outliers),
+        **{f"{count} rules": replace(method, rules=count) for count in (1, 2, 4, 8)},
+        **{f"selection {name}": replace(method, selection=name) for name in SELECTIONS},
+        **{
+            f"{name} from a random subset": replace(method, selection=name, random_start=True)
+            for name in SELECTIONS[:2]
+        },
+        "stop at 10 inputs": replace(method, inputs=10),
+        **{f"validation {name}": replace(method, validation=name) for name in VALIDATIONS},
+    }
+    yield from _heading("Method")
+    for name, variant in variants.items():
+        if name == "as given" or variant != method:
+            yield _row(name, data, names, variant)
+    yield from _heading("Groups")
+    groups = [group for group in Group if any(group in MEASURES[name].groups for name in names)]
+    for count, group in enumerate(groups, 1):
+        yield _row(f"+ {group}", data, FeatureSet(frozenset(groups[count:])).inputs(names), method)
+
+
+def _heading(title: str) -> Iterator[str]:
+    yield ""
+    yield f"| {title} | Inputs | {' | '.join(METRICS.values())} |"
+    yield "| --- " * (len(METRICS) + 2) + "|"
+
+
+def _row(name: str, data: Dataset, candidates: Sequence[str], method: Method) -> str:
+    confidences, sizes = np.full(len(data.labels), data.labels.mean()), []
+    for train, test in splits(data.speakers, "k-fold", FOLDS):
+        if system := learn(data.rows(train), candidates, method, PAPER_INPUTS):
+            confidences[test] = system(data.rows(test).columns)
+        sizes.append(len(system.inputs) if system else 0)
+    figures = measure(data.labels, confidences)
+    return f"| {name} | {np.mean(sizes):.0f} | {' | '.join(f'{figures[metric]:.4f}' for metric in METRICS)} |"

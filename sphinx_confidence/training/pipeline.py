@@ -1,4 +1,4 @@
-"""Training from end to end: forced alignments, tables, network, trials, fusions."""
+"""Training from end to end: forced alignments, tables, network, search weights, trials and fusions."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -9,37 +9,184 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize
 
-from sphinx_confidence.acoustics.networks import PhoneNetwork
-from sphinx_confidence.decoding.guarded import SEARCH_KEYS
-from sphinx_confidence.decoding.searches import signature
-from sphinx_confidence.errors import InputError
+from sphinx_confidence.acoustics.mdef import ModelDefinition
+from sphinx_confidence.acoustics.network import PhoneNetwork
+from sphinx_confidence.arrays import Floats, Ints
+from sphinx_confidence.confidence.model import ConfidenceModel, Target
+from sphinx_confidence.confidence.scorer import Scorer
+from sphinx_confidence.decoder.guard import SEARCH_KEYS
+from sphinx_confidence.decoder.observer import SnapshotDecoder
+from sphinx_confidence.decoder.searches import in_nats, signature
+from sphinx_confidence.evaluation.cache import Arrays, Cache, content_key, is_held_out, rank
+from sphinx_confidence.evaluation.trials import (
+    Runner,
+    Trial,
+    scored_utterances,
+    scorer_for,
+    scorer_with,
+    shared_model,
+    snapshot_decoder_for,
+)
+from sphinx_confidence.formats.files import read_text
 from sphinx_confidence.formats.recording import Recording
-from sphinx_confidence.fusion.model import ConfidenceModel, Target
-from sphinx_confidence.lexicon.common import commonest
-from sphinx_confidence.measures.instruments import Instruments
-from sphinx_confidence.records import Mode
-from sphinx_confidence.scoring.scorer import Scorer
-from sphinx_confidence.training import instruments as fitting
-from sphinx_confidence.training.baselines import fit_baselines
-from sphinx_confidence.training.datasets import word_dataset
-from sphinx_confidence.training.examples import Example
-from sphinx_confidence.training.forced import Utterance, first_seconds, force_align, state_statistics
-from sphinx_confidence.training.fusions import Rung, examples_for, fit_mode
-from sphinx_confidence.training.fuzzy.method import Method
-from sphinx_confidence.training.measuring import measure
+from sphinx_confidence.lexicon.text import LONGEST, NO_PHONE, Lexicon, base_word, commonest
+from sphinx_confidence.measures.network import Language, ModelParts, expansion
+from sphinx_confidence.records import InputError, Mode
+from sphinx_confidence.search.dictation import USUAL_WEIGHTS, ExpandedLattice
+from sphinx_confidence.search.lattice import Links
+from sphinx_confidence.training.examples import DecodeJob, Example, aligned_texts, measure, source_digest, word_dataset
+from sphinx_confidence.training.forced import (
+    Utterance,
+    first_seconds,
+    fit_durations,
+    fit_likelihoods,
+    fit_paper,
+    force_align,
+    state_statistics,
+)
+from sphinx_confidence.training.fusions import FeatureSet, examples_for, fit_baselines, fit_mode
+from sphinx_confidence.training.fuzzy import Method
 from sphinx_confidence.training.phrases import Phrases
 from sphinx_confidence.training.recipe import Recipe
-from sphinx_confidence.training.tables import fit_durations, fit_likelihoods, fit_paper
-from sphinx_confidence.trials.decodes import Runner, scorer_for, scorer_with, shared_model
-from sphinx_confidence.trials.split import is_held_out, rank
-from sphinx_confidence.trials.trial import Trial, hook_for
+
+logger = logging.getLogger(__name__)
+
+
+# Fit what goes with a network: how often it mistakes each phone, and the weights of the second search in dictation.
+
+
+LEXICON_WORDS = 30000  # pronunciations
+UNSEEN_EDITS = 0.3  # counted for every pair of phones
+FIRST_STEPS = np.array([0.02, 0.15, 0.4, 0.5, 0.05, 0.3, 0.015, 0.01, 0.01, 0.003])  # from the usual weights
+SHORTEST_PAUSE = 15  # frames; a word in the middle of one is an error
+LOST_WORD = 0.03  # added to each spoken word's posterior, so that one that is hopeless weighs no more than this
+EVALUATIONS = 100
+
+
+def build_lexicon(decoder: SnapshotDecoder, mdef: ModelDefinition) -> Lexicon | None:
+    """The likeliest words of the decoder's dictionary, by its language model."""
+    if not (stock := decoder.get_lm()) or not decoder.config["dict"]:
+        return None
+    language = in_nats(stock.prob, decoder.config["logbase"])
+    lines = (line.split() for line in read_text(Path(decoder.config["dict"])).splitlines())
+    entries = [
+        (language((base_word(word),)), base_word(word), [mdef.ids[phone] for phone in phones])
+        for word, *phones in filter(None, lines)
+        if 0 < len(phones) <= LONGEST and base_word(word).replace("'", "").isalpha() and mdef.ids.keys() >= set(phones)
+    ]
+    likeliest = sorted(entries, reverse=True)[:LEXICON_WORDS]
+    if not likeliest:
+        return None
+    log_probs, words, sounds = zip(*sorted(likeliest, key=lambda entry: len(entry[2])), strict=True)
+    phones = np.array([own + [NO_PHONE] * (LONGEST - len(own)) for own in sounds], dtype=np.uint8).T.copy()
+    return Lexicon(words, phones, np.array(list(map(len, sounds))), np.array(log_probs))
+
+
+def count_phone_edits(model: Path, job: DecodeJob, cache: Cache) -> Ints:
+    """[phone or none, (phone or none, then the number of chances)]: how often an edit beats the true text."""
+
+    def compute() -> Arrays:
+        scorer = scorer_for({**job.trial.options, "confidence_model": model})
+        none = len(scorer.acoustic.mdef.names)
+        counts = np.zeros((none + 1, none + 2), dtype=np.int32)
+        for scored_utterance, snapshot in aligned_texts(job, scorer, cache):
+            evidence = scored_utterance.measure(snapshot)
+            assert evidence.competitors
+            phone_edits, phones = evidence.competitors.phone_edits, evidence.lexical.phones
+            np.add.at(counts, (phones[:, None], phone_edits.changed_to), phone_edits.change_gains > 0)
+            np.add.at(counts[none], phone_edits.added, phone_edits.addition_gains > 0)
+            np.add.at(counts[:, -1], phones, 1)
+            counts[none, -1] += len(phone_edits.added)
+        return {"counts": counts}
+
+    key = ["slips", source_digest(), content_key(model), job.trial.key(), job.further]
+    return cache.get(key, compute)["counts"]
+
+
+def edit_rates(counts: Ints) -> Floats:
+    """As `competitor_measures` takes them. No pair is held to be rarer than one in a thousand."""
+    return np.log((counts[:, :-1] + UNSEEN_EDITS) / (counts[:, -1:] + 50)).clip(-7, None)
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledLattice:
+    sources: Ints  # [link]; node 0 starts every path, and node 1 ends it
+    targets: Ints
+    starts: Ints
+    scores: Floats  # [link, score]
+    spoken: Ints  # [link]: the word or pause of the transcript that it gets right, or -1
+
+
+def label_lattice(
+    model: Path, alignment_options: Mapping[str, Any], trial: Trial, cache: Cache
+) -> LabelledLattice | None:
+    """With the second search's links for this trial. None if there are none, or no alignment to label them by."""
+
+    def compute() -> Arrays:
+        scorer = scorer_with(model, alignment_options)
+        utterance = force_align(Trial(trial.recording, alignment_options), cache)
+        for scored_utterance in scored_utterances(trial, scorer, cache):
+            lattice, search = scored_utterance.snapshot.lattice, scored_utterance.search
+            if utterance.alignment and scored_utterance.network_output and lattice and isinstance(search, Language):
+                expanded = expansion(
+                    scored_utterance.network_output, scored_utterance.snapshot, search, scorer.acoustic.mdef
+                )
+                return vars(labelled(expanded, utterance))
+        return {}
+
+    arrays = cache.get(["lattice", source_digest(), content_key(model), trial.key(), trial.recording.text], compute)
+    return LabelledLattice(**arrays) if arrays and len(arrays["sources"]) else None
+
+
+def labelled(expanded: ExpandedLattice, utterance: Utterance) -> LabelledLattice:
+    """A link gets a word right if it has its spelling and covers its middle. So does a filler a pause."""
+    assert utterance.alignment
+    proposals, links, said = expanded.proposals, expanded.links, utterance.alignment.word_spans
+    gaps = np.concatenate([[0], said.ravel(), [len(expanded.fits)]]).reshape(-1, 2)
+    pauses = gaps[gaps[:, 1] - gaps[:, 0] >= SHORTEST_PAUSE]
+    names = np.array(proposals.words)[proposals.entries]
+    spoken = np.full(len(names), -1)
+    middles = np.concatenate([pauses, said]).mean(axis=1)
+    for i, (word, middle) in enumerate(zip([""] * len(pauses) + list(utterance.words), middles, strict=True)):
+        spoken[(names == word) & (proposals.starts <= middle) & (middle < proposals.ends)] = i
+    scores = expanded.scores.astype(np.float32)
+    return LabelledLattice(links.sources, links.targets, links.starts, scores, spoken[expanded.originals])
+
+
+def fit_rescoring(lattices: Sequence[LabelledLattice]) -> Floats:
+    """The weights that give the spoken words the highest posteriors. All lattices are searched as one."""
+    if not lattices:
+        return USUAL_WEIGHTS
+    parts = np.arange(len(lattices)).repeat([len(lattice.starts) for lattice in lattices])
+    first_nodes = np.cumsum([0, *(max(lattice.sources.max(), lattice.targets.max()) + 2 for lattice in lattices)])
+    first_words = np.cumsum([0, *(lattice.spoken.max() + 1 for lattice in lattices)])
+    order = np.argsort(np.concatenate([lattice.starts for lattice in lattices]), kind="stable")
+    sources, targets, starts, scores, spoken = (
+        np.concatenate([vars(lattice)[name] for lattice in lattices])[order] for name in vars(lattices[0])
+    )
+    parts = parts[order]
+    links = Links(
+        sources + first_nodes[parts], targets + first_nodes[parts], starts, first_nodes[:-1], first_nodes[:-1] + 1
+    )
+    right = np.flatnonzero(spoken >= 0)
+    words = spoken[right] + first_words[parts[right]]
+
+    def loss(steps: Floats) -> float:
+        posteriors = links.posteriors(scores @ (USUAL_WEIGHTS + steps * FIRST_STEPS), parts)
+        return -np.log(np.bincount(words, posteriors[right]) + LOST_WORD).sum()
+
+    best = minimize(loss, np.zeros(len(FIRST_STEPS)), method="COBYQA", options={"maxfev": EVALUATIONS})
+    return (USUAL_WEIGHTS + best.x * FIRST_STEPS).round(4)
+
+
+# Training from end to end: forced alignments, tables, network, trials, fusions.
+
 
 FEWEST_FRAMES = 10
 TABLE_SECONDS = 2 * 3600  # more hardly changes the tables
 LATTICES = 200  # that the rescoring is tuned on
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -78,42 +225,40 @@ def collect(corpus: Corpus, options: Mapping[str, Any], plan: Plan, runner: Runn
     """`options` are the stock decoder's."""
     if any(options.get(key) for key in SEARCH_KEYS if key not in ("lm", "lmctl")):
         raise InputError("train makes its own grammars and keyphrases. To adapt to yours, use `calibrate`.")
-    guide = _guide(options, plan)
-    first, hook = scorer_for(guide), hook_for(options)
-    _check_teacher(corpus, first, guide, plan)
-    utterances = _align([*corpus.recordings, *corpus.learners], guide, runner)
-    foreign = _align([replace(recording, text="") for recording in corpus.foreign], guide, runner)
+    alignment_options = _alignment_options(options, plan)
+    first, decoder = scorer_for(alignment_options), snapshot_decoder_for(options)
+    _check_teacher(corpus, first, alignment_options, plan)
+    utterances = _align([*corpus.recordings, *corpus.learners], alignment_options, runner)
+    foreign = _align([replace(recording, text="") for recording in corpus.foreign], alignment_options, runner)
     aligned = [utterance for utterance in utterances if utterance.alignment]
     if not aligned:
         raise InputError("no transcript could be aligned. Check that the dictionary has their words, and the audio.")
-    common = first.model.instruments.common_words or fitting.common_words(hook, first.acoustic.mdef)
-    phrases = Phrases(aligned, hook.lookup_word, commonest(common).words if common else ())
+    lexicon = first.model.parts.lexicon or build_lexicon(decoder, first.acoustic.mdef)
+    phrases = Phrases(aligned, decoder.lookup_word, commonest(lexicon).words if lexicon else ())
     if not phrases.sentences:
         raise InputError("every transcript has a word that the dictionary lacks. Add the missing words.")
 
-    model = replace(first.model, instruments=_tables(first, aligned, guide, runner), baselines={})
+    model = replace(first.model, parts=_tables(first, aligned, alignment_options, runner), baselines={})
     held, network = utterances, plan.trained
     if plan.network_epochs:
         held = [utterance for utterance in utterances if is_held_out(utterance.recording.group)]
         if not 0 < len(held) < len(utterances):
             raise InputError("a network needs more speakers, since some must be held out. Leave out --network-epochs.")
-        network = _network(first, utterances, corpus, guide, plan, runner)
+        network = _network(first, utterances, corpus, alignment_options, plan, runner)
     if network:
-        instruments = replace(model.instruments, network=network, slip_rates=None, rescoring=None)
+        parts = replace(model.parts, network=network, edit_rates=None, rescoring=None)
         modes = {mode: fitted.portable() for mode, fitted in model.modes.items()}
-        model = replace(model, instruments=instruments, modes=modes, corrected={})
+        model = replace(model, parts=parts, modes=modes, corrected={})
 
     speech, noise = [u for u in held if u.words], [u for u in held if not u.words]
-    can_stream = not hook.config["varnorm"]
+    can_stream = not decoder.config["varnorm"]
     learners = frozenset(recording.group for recording in corpus.learners)
     recipe = Recipe(speech, noise, foreign, phrases, options, first.bank.frate, plan.minutes, can_stream, learners)
-    if model.instruments.network and model.instruments.slip_rates is None:
-        model = _tuned(
-            replace(model, instruments=replace(model.instruments, common_words=common)), recipe, guide, runner
-        )
-    questions = recipe.questions(runner.cache, dictation=hook.get_lm() is not None)
+    if model.parts.network and model.parts.edit_rates is None:
+        model = _tuned(replace(model, parts=replace(model.parts, lexicon=lexicon)), recipe, alignment_options, runner)
+    jobs = recipe.jobs(runner.cache, dictation=decoder.get_lm() is not None)
     with shared_model(model, runner.cache) as path:
-        measured = runner.map(partial(measure, path, guide), questions, "Decoding")
+        measured = runner.map(partial(measure, path, alignment_options), jobs, "Decoding")
     return Material(model, [example for examples in measured for example in examples])
 
 
@@ -130,39 +275,41 @@ def fit(material: Material, method: Method) -> ConfidenceModel:
         if second := fit_mode(material.of(mode, corrected=True), method):
             corrected[mode] = second
         if fitted and mode == Mode.DICTATION:
-            data = word_dataset(examples_for(Rung(), examples)[0] or examples)
+            data = word_dataset(examples_for(FeatureSet(), examples)[0] or examples)
             baselines = fit_baselines(data, fitted.fusions[Target.WORD][0].inputs)
             model = replace(model, paper=fit_paper(dict(data.columns), data.labels), baselines=baselines)
     return replace(model, modes=modes, corrected=corrected)
 
 
-def _guide(options: Mapping[str, Any], plan: Plan) -> dict[str, Any]:
+def _alignment_options(options: Mapping[str, Any], plan: Plan) -> dict[str, Any]:
     """The options of the first model. A new network needs no forerunner of its kind, and en-us alone has one."""
-    guide = {**options, "confidence_model": plan.start_from, "network": None}
-    if plan.network_epochs and (plan.start_from or not scorer_for(guide).model.instruments.network):
-        return guide
-    return guide | {"network": plan.network}
+    alignment_options = {**options, "confidence_model": plan.start_from, "network": None}
+    if plan.network_epochs and (plan.start_from or not scorer_for(alignment_options).model.parts.network):
+        return alignment_options
+    return alignment_options | {"network": plan.network}
 
 
-def _check_teacher(corpus: Corpus, first: Scorer, guide: Mapping[str, Any], plan: Plan) -> None:
+def _check_teacher(corpus: Corpus, first: Scorer, alignment_options: Mapping[str, Any], plan: Plan) -> None:
     if corpus.untranscribed and not plan.teacher:
         raise InputError("speech without transcripts needs a --teacher to label it.")
     if not plan.teacher:
         return
     if not plan.network_epochs or _kind(first, plan) != "small":
         raise InputError("a teacher is for training the small network. Give --network-epochs and --network small.")
-    if not scorer_with(plan.teacher, guide).model.instruments.network:
+    if not scorer_with(plan.teacher, alignment_options).model.parts.network:
         raise InputError(f"{plan.teacher} has no network to teach with. Name a model that has one.")
 
 
 def _kind(first: Scorer, plan: Plan) -> str:
-    network = first.model.instruments.network
+    network = first.model.parts.network
     return plan.network or (network.kind if network else "small")
 
 
-def _align(recordings: Sequence[Recording], guide: Mapping[str, Any], runner: Runner) -> list[Utterance]:
+def _align(recordings: Sequence[Recording], alignment_options: Mapping[str, Any], runner: Runner) -> list[Utterance]:
     ordered = sorted(recordings, key=_order)
-    utterances = runner.map(force_align, [Trial(row, guide) for row in ordered], "Aligning") if ordered else []
+    utterances = (
+        runner.map(force_align, [Trial(row, alignment_options) for row in ordered], "Aligning") if ordered else []
+    )
     for utterance in utterances:
         if utterance.words and not utterance.alignment:
             logger.warning("%s: the transcript does not align with the audio.", utterance.recording.source)
@@ -173,13 +320,15 @@ def _order(recording: Recording) -> float:
     return rank(f"order:{recording.name}")
 
 
-def _tables(first: Scorer, aligned: Sequence[Utterance], guide: Mapping[str, Any], runner: Runner) -> Instruments:
-    """The first model's instruments, with new tables and this language model's signature."""
-    trials = [Trial(utterance.recording, guide) for utterance in first_seconds(aligned, TABLE_SECONDS)]
+def _tables(
+    first: Scorer, aligned: Sequence[Utterance], alignment_options: Mapping[str, Any], runner: Runner
+) -> ModelParts:
+    """The first model's parts, with new tables and this language model's signature."""
+    trials = [Trial(utterance.recording, alignment_options) for utterance in first_seconds(aligned, TABLE_SECONDS)]
     statistics = runner.map(state_statistics, trials, "Fitting the tables")
-    language_model = hook_for(trials[0].search_options).get_lm()
+    language_model = snapshot_decoder_for(trials[0].search_options).get_lm()
     return replace(
-        first.model.instruments,
+        first.model.parts,
         likelihoods=fit_likelihoods(first.acoustic, statistics),
         durations=fit_durations(first.acoustic, statistics),
         language_signature=signature(language_model.prob) if language_model else (),
@@ -187,36 +336,45 @@ def _tables(first: Scorer, aligned: Sequence[Utterance], guide: Mapping[str, Any
 
 
 def _network(
-    first: Scorer, utterances: Sequence[Utterance], corpus: Corpus, guide: Mapping[str, Any], plan: Plan, runner: Runner
+    first: Scorer,
+    utterances: Sequence[Utterance],
+    corpus: Corpus,
+    alignment_options: Mapping[str, Any],
+    plan: Plan,
+    runner: Runner,
 ) -> PhoneNetwork:
     """A network that has not heard the held-out speakers."""
-    from sphinx_confidence.training.networks.own import Lesson, train_network
+    from sphinx_confidence.training.descent import TrainingUtterance, train_network
 
     heard = [utterance for utterance in utterances if not is_held_out(utterance.recording.group)]
     heard.sort(key=lambda utterance: _order(utterance.recording))
-    untranscribed = _align([replace(recording, text="") for recording in corpus.untranscribed], guide, runner)
+    untranscribed = _align(
+        [replace(recording, text="") for recording in corpus.untranscribed], alignment_options, runner
+    )
     used = set(first_seconds([*heard, *untranscribed], 3600 * plan.network_hours))
     learners = set(corpus.learners)
-    lessons = [Lesson(u, not u.words, u.recording in learners) for u in heard if u in used]
-    lessons += [Lesson(u, is_noise=False, is_learner=False) for u in untranscribed if u in used]
-    if not any(lesson.utterance.alignment for lesson in lessons):
+    material = [TrainingUtterance(u, not u.words, u.recording in learners) for u in heard if u in used]
+    material += [TrainingUtterance(u, is_noise=False, is_learner=False) for u in untranscribed if u in used]
+    if not any(item.utterance.alignment for item in material):
         raise InputError("no aligned transcript is left for the network to learn from. Give more speakers, or hours.")
-    teacher = scorer_with(plan.teacher, guide) if plan.teacher else None
-    return train_network(_kind(first, plan), lessons, first, teacher, plan.network_epochs, runner.cache)
+    teacher = scorer_with(plan.teacher, alignment_options) if plan.teacher else None
+    return train_network(_kind(first, plan), material, first, teacher, plan.network_epochs, runner.cache)
 
 
-def _tuned(model: ConfidenceModel, recipe: Recipe, guide: Mapping[str, Any], runner: Runner) -> ConfidenceModel:
-    """With the instruments that belong to its network."""
-    hook = hook_for(recipe.options)
-    true_texts = [replace(question, further=question.further[:1]) for question in recipe.texts()]
-    dictated = list(recipe.dictation(runner.cache)) if hook.get_lm() else []
+def _tuned(
+    model: ConfidenceModel, recipe: Recipe, alignment_options: Mapping[str, Any], runner: Runner
+) -> ConfidenceModel:
+    """With the parts that belong to its network."""
+    decoder = snapshot_decoder_for(recipe.options)
+    true_texts = [replace(job, further=job.further[:1]) for job in recipe.texts()]
+    dictated = list(recipe.dictation(runner.cache)) if decoder.get_lm() else []
     dictated = [trial for trial in dictated if trial.options == recipe.options and trial.recording.text][:LATTICES]
     with shared_model(model, runner.cache) as path:
-        counts = runner.map(partial(fitting.count_slips, path), true_texts, "Counting the network's slips")
-        lattices = runner.map(partial(fitting.label_lattice, path, guide), dictated, "Tuning the second search")
-    instruments = replace(
-        model.instruments,
-        slip_rates=fitting.slip_rates(np.sum(counts, axis=0)) if counts else None,
-        rescoring=fitting.fit_rescoring(list(filter(None, lattices))),
+        counts = runner.map(partial(count_phone_edits, path), true_texts, "Counting the network's slips")
+        lattices = runner.map(partial(label_lattice, path, alignment_options), dictated, "Tuning the second search")
+    parts = replace(
+        model.parts,
+        edit_rates=edit_rates(np.sum(counts, axis=0)) if counts else None,
+        rescoring=fit_rescoring(list(filter(None, lattices))),
     )
-    return replace(model, instruments=instruments)
+    return replace(model, parts=parts)

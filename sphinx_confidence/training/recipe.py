@@ -9,16 +9,13 @@ from typing import Any
 import numpy as np
 from pocketsphinx.lm import ArpaBoLM
 
+from sphinx_confidence.evaluation.cache import Cache, seed
+from sphinx_confidence.evaluation.trials import Trial, removed_by_share, with_words, without_search, without_words
+from sphinx_confidence.lexicon.text import Phrase
 from sphinx_confidence.records import Mode
-from sphinx_confidence.training.examples import Question
+from sphinx_confidence.training.examples import DecodeJob
 from sphinx_confidence.training.forced import Utterance, first_seconds
-from sphinx_confidence.training.grammars import GrammarMaker
-from sphinx_confidence.training.phrases import SHORT_PHRASE, Phrase, Phrases, is_plain
-from sphinx_confidence.trials.cache import Cache
-from sphinx_confidence.trials.decodes import without_search
-from sphinx_confidence.trials.split import seed
-from sphinx_confidence.trials.trial import Trial
-from sphinx_confidence.trials.vocabulary import removed_by_share, with_words, without_words
+from sphinx_confidence.training.phrases import SHORT_PHRASE, GrammarMaker, Phrases, is_plain
 
 CHUNK = 2048
 SENTENCE_WORDS = 5  # sentences this long or more are used first
@@ -74,10 +71,10 @@ class Recipe:
     can_stream: bool
     learners: frozenset[str] = frozenset()  # speakers
 
-    def questions(self, cache: Cache, dictation: bool) -> list[Question]:
+    def jobs(self, cache: Cache, dictation: bool) -> list[DecodeJob]:
         first = [*self.dictation(cache), *self.own_language_models(cache)] if dictation else []
         decoded = [*first, *self.keywords(), *self.alignments(), *self.allphone()]
-        return [*map(Question, decoded), *self.commands(), *self.values(), *self.texts(), *self.broken_off()]
+        return [*map(DecodeJob, decoded), *self.commands(), *self.values(), *self.texts(), *self.broken_off()]
 
     def dictation(self, cache: Cache) -> Iterator[Trial]:
         is_removed = removed_by_share(REMOVED_SHARE)
@@ -108,7 +105,7 @@ class Recipe:
                 options["lm"] = str(cache.text_file(_arpa(texts), ".lm"))
                 yield from (self._vary(Trial(utterance.recording, options), rng) for utterance in part)
 
-    def commands(self) -> Iterator[Question]:
+    def commands(self) -> Iterator[DecodeJob]:
         """Each is tried under a grammar that has it, and under one that nearly has it or has nothing like it."""
         plain = self._plain()
         for utterance in self._first([u for u in plain if len(u.words) <= SHORT_PHRASE], "short"):
@@ -126,9 +123,9 @@ class Recipe:
             pieces = ((0.0, float(rng.choice([1.0, 2.0, 5.0]))),)
             grammars = tuple(GrammarMaker(self.phrases, rng).around(self._other_command(rng)) for _ in range(2))
             trial = Trial(utterance.recording, self._stock(**NO_LATTICE), (Mode.GRAMMAR, grammars[0]), pieces=pieces)
-            yield Question(trial, grammars[1:])
+            yield DecodeJob(trial, grammars[1:])
 
-    def values(self) -> Iterator[Question]:
+    def values(self) -> Iterator[DecodeJob]:
         """Grammars with a tagged value that was said, and as many that have only its neighbour."""
         short = [u for u in self._plain() if len(u.words) <= SHORT_PHRASE and self.phrases.neighbours(u.words[-1])]
         for utterance in (*self._first(short, "short"), *self._first(self._long_commands(), "value")):
@@ -139,7 +136,7 @@ class Recipe:
                 grammars += [maker.with_value(said, place), maker.with_value(other, place, absent=said[place])]
             yield self._under(Trial(utterance.recording), grammars, rng)
 
-    def broken_off(self) -> Iterator[Question]:
+    def broken_off(self) -> Iterator[DecodeJob]:
         """Recordings that stop just after a word, and the same stopping inside it, as texts and as commands."""
         sentences = [u for u in self._as_written() if u.seconds < SENTENCE_SECONDS]
         commands = self._first(sentences, "broken command")
@@ -150,9 +147,9 @@ class Recipe:
                     yield self._under(trial, [GrammarMaker(self.phrases, rng).around(words)], rng)
                 else:
                     trial = replace(trial, options=self._stock(), pauses=(0.0, float(rng.choice([0, 0, 0.3]))))
-                    yield Question(trial, (" ".join(words),), texts_only=True)
+                    yield DecodeJob(trial, (" ".join(words),), texts_only=True)
 
-    def texts(self) -> Iterator[Question]:
+    def texts(self) -> Iterator[DecodeJob]:
         """For `align`: the true text, and one with a fault, with several, or with nothing to do with the audio."""
         for utterance in self._first([u for u in self._as_written() if u.seconds < SENTENCE_SECONDS], "text"):
             rng, words = _rng("text", utterance), utterance.words
@@ -160,7 +157,7 @@ class Recipe:
             if rng.random() < 0.3:
                 texts.append(self._altered(words, 0.25, rng) if rng.random() < 0.8 else self._other_text(words, rng))
             trial = self._vary(Trial(utterance.recording, self._stock()), rng, streamed=0)
-            yield Question(trial, tuple(" ".join(text) for text in texts if text), texts_only=True)
+            yield DecodeJob(trial, tuple(" ".join(text) for text in texts if text), texts_only=True)
 
     def keywords(self) -> Iterator[Trial]:
         aligned = [utterance for utterance in self.speech if utterance.alignment]
@@ -211,7 +208,7 @@ class Recipe:
     def _other_command(self, rng: np.random.Generator) -> Phrase:
         return self.phrases.phrase(int(rng.choice([1, 1, 2, 3, 6])), rng, command=rng.random() < 0.6)
 
-    def _command(self, trial: Trial, said: Phrase, rng: np.random.Generator) -> Question:
+    def _command(self, trial: Trial, said: Phrase, rng: np.random.Generator) -> DecodeJob:
         """A long sentence that fits a grammar throughout is seldom there by chance, so its wrong trials are fewer."""
         is_short = len(said) <= SHORT_PHRASE
         is_near = rng.random() < (0.4 if is_short else 0.85)
@@ -224,14 +221,14 @@ class Recipe:
 
     def _under(
         self, trial: Trial, grammars: Sequence[str], rng: np.random.Generator, has_lattice: bool = False
-    ) -> Question:
+    ) -> DecodeJob:
         """The trial as a command in some condition, under each of the grammars."""
         has_loop = any("+" in grammar for grammar in grammars)
         options = self._stock() if has_lattice and not has_loop else self._stock(**NO_LATTICE)
         trial = replace(trial, options=options, search=(Mode.GRAMMAR, grammars[0]))
-        return Question(self._vary(trial, rng, 0.4, LONGEST_PAUSE), tuple(grammars[1:]))
+        return DecodeJob(self._vary(trial, rng, 0.4, LONGEST_PAUSE), tuple(grammars[1:]))
 
-    def _softly_begun(self, utterance: Utterance, rng: np.random.Generator) -> Question:
+    def _softly_begun(self, utterance: Utterance, rng: np.random.Generator) -> DecodeJob:
         """A soft first word is the speaker's own, whether the grammar has it or not."""
         assert utterance.alignment
         trial = Trial(utterance.recording, soft_until=utterance.alignment.word_spans[0, 1].item() / self.frame_rate)
@@ -311,7 +308,7 @@ class Recipe:
     def _as_written(self) -> list[Utterance]:
         """A learner's command is right as it was meant, but an aligned word only as it was said, which no text tells.
 
-        Nor may a learner's "sink" for "think" count as a slip of the network's, which would then be forgiven.
+        Nor may a learner's "sink" for "think" count as an edit of the network's, which would then be forgiven.
         """
         return [utterance for utterance in self._plain() if utterance.recording.group not in self.learners]
 

@@ -1,12 +1,26 @@
-"""Words grouped into sentences, and into shorter runs, by their punctuation and by the pauses between them."""
+"""Words grouped into sentences, and the outputs made of those: SRT, WebVTT and a NeMo manifest."""
 
+import json
+import logging
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
+from datetime import timedelta
+from html import escape
+from itertools import pairwise, zip_longest
+from typing import Any, NamedTuple, TextIO
 
-from sphinx_confidence.records import Word
+from sphinx_confidence.formats.outputs.values import number, printable, seconds
+from sphinx_confidence.formats.recording import Transcript
+from sphinx_confidence.records import InputError, Result, Word
 
-Words = Sequence[Word]
+logger = logging.getLogger(__name__)
+
+
+# Words grouped into sentences, and into shorter runs, by their punctuation and by the pauses between them.
+
+
+WordRun = Sequence[Word]
 
 SENTENCE_PAUSE = 0.5  # seconds
 CLAUSE_WORTH = 0.5  # seconds of pause that a comma or the end of a verse counts for, in choosing where to break
@@ -23,7 +37,7 @@ ABBREVIATION = re.compile(
 JOINS_THE_NEXT = re.compile(r"\w[-‐‑–—/]+$")
 
 
-def sentences(words: Words) -> list[Words]:
+def sentences(words: WordRun) -> list[WordRun]:
     """By the punctuation in `written`, or by pauses if no word has any that ends a sentence.
 
     None runs over a blank line or a change of speaker.
@@ -42,13 +56,13 @@ def sentences(words: Words) -> list[Words]:
     return _cut(words, sorted(starts + paragraphs))
 
 
-def split_at_gaps(words: Words, seconds: float) -> list[Words]:
+def split_at_gaps(words: WordRun, seconds: float) -> list[WordRun]:
     """A new run after each pause of this length or more."""
     pauses = _pauses(words)
     return _cut(words, [index for index in _openings(words)[1:] if pauses[index] >= seconds])
 
 
-def split_to_fit(words: Words, fits: Callable[[Words], bool]) -> Iterator[Words]:
+def split_to_fit(words: WordRun, fits: Callable[[WordRun], bool]) -> Iterator[WordRun]:
     """Breaks the words in two at their most natural place, and so on until each run fits or is one written word."""
     places = _openings(words)[1:]
     if not places or fits(words):
@@ -68,14 +82,14 @@ def split_to_fit(words: Words, fits: Callable[[Words], bool]) -> Iterator[Words]
     yield from split_to_fit(words[best:], fits)
 
 
-def text_of(words: Words) -> str:
+def text_of(words: WordRun) -> str:
     """As the user's text has it, where the words came from one."""
     spellings = filter(None, map(_spelling, words))
     spaced = (text if JOINS_THE_NEXT.search(text) else text + " " for text in spellings)
     return " ".join("".join(spaced).split())
 
 
-def spoken(words: Words) -> list[Word]:
+def spoken(words: WordRun) -> list[Word]:
     return [word for word in words if word.mark != "skipped"]
 
 
@@ -87,7 +101,7 @@ def _initial(word: Word) -> str:
     return next(filter(str.isalnum, _spelling(word)), "")
 
 
-def _openings(words: Words) -> list[int]:
+def _openings(words: WordRun) -> list[int]:
     """The words that begin a written word. In "seventy five" for "75", the second has no spelling of its own."""
     return [index for index, word in enumerate(words) if index == 0 or _spelling(word)]
 
@@ -99,7 +113,7 @@ def _ends_sentence(text: str, goes_on: bool, pause: float) -> bool:
     return bool((LONE_FULL_STOP if goes_on else SENTENCE_END).search(text))
 
 
-def _pauses(words: Words) -> list[float]:
+def _pauses(words: WordRun) -> list[float]:
     """The seconds before each word since the last spoken one. A skipped word has no time of its own, and gets 0."""
     pauses = []
     last_end = None
@@ -112,5 +126,152 @@ def _pauses(words: Words) -> list[float]:
     return pauses
 
 
-def _cut(words: Words, starts: list[int]) -> list[Words]:
+def _cut(words: WordRun, starts: list[int]) -> list[WordRun]:
     return [words[start:end] for start, end in pairwise([0, *starts, len(words)]) if start < end]
+
+
+# SRT and WebVTT: the spoken words as cues that are short enough to read.
+
+
+LINE_LENGTH = 42  # characters; a cue has two lines at most
+# In seconds.
+LONGEST_CUE = 7.0
+SHORTEST_CUE = 1.0  # unless the next one is due
+LINGER = 0.3  # after the last word
+LONGEST_PAUSE = 1.0  # inside a cue
+
+# SRT has no escapes, and players take <i>, {\an8} and \N for markup. The full-width forms look the same and are text.
+SRT_MARKUP = str.maketrans("<>{}\\", "＜＞｛｝＼")
+
+
+class Cue(NamedTuple):
+    """What is on the screen from `start` to `end`."""
+
+    start: float
+    end: float
+    lines: list[str]
+
+
+def write_srt(transcript: Transcript, out: TextIO) -> None:
+    import srt
+
+    for index, cue in enumerate(_cues(transcript), 1):
+        text = "\n".join(cue.lines).translate(SRT_MARKUP)
+        out.write(srt.Subtitle(index, timedelta(seconds=cue.start), timedelta(seconds=cue.end), text).to_srt())
+
+
+def write_vtt(transcript: Transcript, out: TextIO) -> None:
+    from webvtt import Caption, WebVTT
+    from webvtt.models import Timestamp
+
+    captions = []
+    for cue in _cues(transcript):
+        start, end = (str(Timestamp.from_seconds(time)) for time in (cue.start, cue.end))
+        captions.append(Caption(start, end, [escape(line, quote=False) for line in cue.lines]))
+    WebVTT(captions=captions).write(out)
+
+
+def _cues(transcript: Transcript) -> Iterator[Cue]:
+    runs = [run for result in transcript.results for run in _runs(result.words)]
+    for run, following in zip_longest(runs, runs[1:]):
+        end = max(run[-1].end + LINGER, run[0].start + SHORTEST_CUE)
+        if following:
+            end = max(min(end, following[0].start), run[-1].end)  # keyword hits may overlap
+        yield Cue(round(float(run[0].start), 3), round(float(end), 3), _lines(run))
+
+
+def _runs(words: WordRun) -> Iterator[WordRun]:
+    """The words of each cue. They keep their times alone, which spares the memory of their phones."""
+    for sentence in sentences(words):
+        said = [
+            Word(word.word, word.start, word.end, written=word.written, opens=word.opens) for word in spoken(sentence)
+        ]
+        for phrase in split_at_gaps(said, LONGEST_PAUSE):
+            yield from filter(text_of, split_to_fit(phrase, _fits_cue))
+
+
+def _fits_cue(words: WordRun) -> bool:
+    if words[-1].end - words[0].start > LONGEST_CUE or len(text_of(words)) > 2 * LINE_LENGTH + 1:
+        return False
+    return max(map(len, _lines(words))) <= LINE_LENGTH
+
+
+def _lines(words: WordRun) -> list[str]:
+    """One line, or two: those of the verse, or else as even as they can be."""
+    text = printable(text_of(words))
+    spaces = [index for index, char in enumerate(text) if char == " "]
+    if len(text) <= LINE_LENGTH or not spaces:
+        return [text]
+    for index in (index for index, word in enumerate(words) if word.opens == "line"):
+        lines = [printable(text_of(part)) for part in (words[:index], words[index:])]
+        if max(map(len, lines)) <= LINE_LENGTH:
+            return lines
+    middle = min(spaces, key=lambda index: abs(2 * index + 1 - len(text)))
+    return [text[:middle], text[middle + 1 :]]
+
+
+# A NeMo manifest with a row for each sentence, which cuts a long recording into a data set.
+
+
+LONGEST_ROW = 30.0  # seconds
+MARGIN = 0.1  # seconds on each side, so that a cut keeps the soft edges of its words
+
+
+def write_nemo(transcript: Transcript, out: TextIO) -> None:
+    if transcript.path is None:
+        raise InputError("a manifest names its audio file, and standard input has none. Save the audio first.")
+    audio: dict[str, Any] = {"audio_filepath": str(transcript.path.absolute())}
+    if transcript.channel is not None:
+        audio["channel_selector"] = transcript.channel
+    if transcript.track is not None:
+        audio["sound_track"] = transcript.track
+    for result in transcript.results:
+        for row in _rows(result, transcript.name):
+            out.write(json.dumps(audio | row, ensure_ascii=False) + "\n")
+        out.flush()
+
+
+def _rows(result: Result, name: str) -> Iterator[dict[str, Any]]:
+    parts = [part for sentence in sentences(result.words) for part in split_to_fit(sentence, _fits_cut)]
+    read = [part for part in parts if spoken(part)]
+    if len(read) < len(parts):
+        logger.warning(
+            "%s: %d of %d sentences were not spoken, and get no row.", name, len(parts) - len(read), len(parts)
+        )
+    for words, (start, end) in zip(read, _bounds(read, result), strict=True):
+        yield {
+            "offset": seconds(start),
+            "duration": seconds(seconds(end) - seconds(start)),
+            "text": text_of(words),
+            "confidence": number(_confidence(words, start, end, result)),
+        }
+
+
+def _fits_cut(words: WordRun) -> bool:
+    said = spoken(words)
+    return not said or said[-1].end - said[0].start <= LONGEST_ROW - 2 * MARGIN
+
+
+def _bounds(rows: list[WordRun], result: Result) -> Iterator[tuple[float, float]]:
+    """Each row's speech with a margin, which ends halfway to the next row at most."""
+    starts = [spoken(words)[0].start for words in rows]
+    ends = [spoken(words)[-1].end for words in rows]
+    for index, (start, end) in enumerate(zip(starts, ends, strict=True)):
+        room_before = (start - ends[index - 1]) / 2 if index else start - result.start
+        room_after = (starts[index + 1] - end) / 2 if index + 1 < len(rows) else result.end - end
+        yield start - _margin(room_before), end + _margin(room_after)
+
+
+def _margin(room: float) -> float:
+    return min(max(room, 0.0), MARGIN)
+
+
+def _confidence(words: WordRun, start: float, end: float, result: Result) -> float | None:
+    """That the audio says the text, no more and no less."""
+    extra = result.extra_speech
+    next_extra = bisect_right(extra, start, key=lambda speech: speech.end)
+    holds_extra = next_extra < len(extra) and extra[next_extra].start < end
+    if holds_extra or len(spoken(words)) < len(words):
+        return 0.0
+    confidences = [word.confidence for word in words if word.confidence is not None]
+    return result.span_model(confidences) if len(confidences) == len(words) else None

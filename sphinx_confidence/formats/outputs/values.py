@@ -1,10 +1,18 @@
-"""Numbers and labels as several outputs show them."""
+"""Numbers and labels as several outputs show them, and the HTML templates that escape them."""
 
 import math
 import re
+from typing import TYPE_CHECKING
 
-from sphinx_confidence.formats.transcript import Event
+from sphinx_confidence.formats.recording import Event
 from sphinx_confidence.records import Phone, Reason, Word
+
+if TYPE_CHECKING:
+    from jinja2 import Template
+
+
+# Numbers and labels as several outputs show them.
+
 
 MEASURES = ("acoustic_cm", "duration_cm", "hybrid_cm", "lsr")
 CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -55,3 +63,26 @@ def sound_label(phone: Phone) -> str:
 def sounds_label(word: Word) -> str:
     """What was heard in place of the word's wrong phones, as in "S for TH, no K"."""
     return ", ".join(map(sound_label, filter(is_mispronounced, word.phones)))
+
+
+# HTML templates. Every value is escaped, so that users' text stays text.
+
+
+def load_template(package: str, name: str) -> "Template":
+    """A template that lies in the package's own folder, beside the files that it includes."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    environment = Environment(
+        loader=PackageLoader(package, "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_printable,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    return environment.get_template(name)
+
+
+def _printable(value: object) -> object:
+    """A file's name may hold bytes that UTF-8 cannot write. Markup, a subclass of `str`, must stay as it is."""
+    return printable(value) if type(value) is str else value

@@ -13,9 +13,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TextIO
 
-from sphinx_confidence.errors import InputError
 from sphinx_confidence.formats.outputs.page.items import (
-    Item,
+    PageItem,
     as_one_word,
     event_item,
     extra_speech_item,
@@ -25,10 +24,9 @@ from sphinx_confidence.formats.outputs.page.items import (
     word_item,
 )
 from sphinx_confidence.formats.outputs.sentences import SENTENCE_END
-from sphinx_confidence.formats.outputs.values import number, printable, seconds, shown
-from sphinx_confidence.formats.templates import load_template
-from sphinx_confidence.formats.transcript import Event, Transcript
-from sphinx_confidence.records import Mode, Result, Thresholds, Word
+from sphinx_confidence.formats.outputs.values import load_template, number, printable, seconds, shown
+from sphinx_confidence.formats.recording import Event, Transcript
+from sphinx_confidence.records import InputError, Mode, Result, Thresholds, Word
 
 # All in seconds. Only a result longer than any one stretch, such as an aligned chapter, is cut into paragraphs.
 LONGEST_UNCUT = 35.0
@@ -40,7 +38,7 @@ MARGIN = 0.5  # the most of a pause that a paragraph keeps at a cut
 
 EVEN_ODDS = Thresholds(accept=0.5, reject=0.5)  # for results that do not state their own
 
-Group = tuple[Item, ...]  # one item, or the items inside the box of an OOV region
+ItemGroup = tuple[PageItem, ...]  # one item, or the items inside the box of an OOV region
 
 # The audio is in short MP3 clips. The browser decodes only those that it plays, so a long page opens at once.
 RATE = 16000
@@ -55,11 +53,11 @@ logger = logging.getLogger(__name__)
 class Paragraph:
     start: float
     end: float
-    groups: Sequence[Group]
+    groups: Sequence[ItemGroup]
     note: str = ""
 
     @property
-    def items(self) -> list[Item]:
+    def items(self) -> list[PageItem]:
         return [item for group in self.groups for item in group]
 
     @property
@@ -96,13 +94,13 @@ def lay_out(transcript: Transcript) -> Layout:
     return Layout(paragraphs, thresholds, aligned)
 
 
-def _words(result: Result) -> Iterator[Group]:
+def _words(result: Result) -> Iterator[ItemGroup]:
     """Each tag follows its last word."""
     tags = defaultdict(list)
     for tag in result.tags if result.words else ():
         tags[max(tag.last, 0)].append(tag_item(tag, result))
     inside = {index: region for region in result.oov_regions for index in range(region.first, region.last + 1)}
-    boxed: list[Item] = []
+    boxed: list[PageItem] = []
     # A word with an empty `written` continues the one before it.
     openings = [index for index, word in enumerate(result.words) if index == 0 or word.written != ""]
     for first, end in pairwise([*openings, len(result.words)]):
@@ -117,7 +115,7 @@ def _words(result: Result) -> Iterator[Group]:
             boxed = []
 
 
-def _with_extra_speech(result: Result) -> Iterator[Group]:
+def _with_extra_speech(result: Result) -> Iterator[ItemGroup]:
     """By their middles, since extra speech may overlap the words beside it."""
     extras = deque(extra_speech_item(speech, result.mode == Mode.ALIGN) for speech in result.extra_speech)
     for group in _words(result):
@@ -127,11 +125,11 @@ def _with_extra_speech(result: Result) -> Iterator[Group]:
     yield from ((extra,) for extra in extras)
 
 
-def _middle(item: Item | Word) -> float:
+def _middle(item: PageItem | Word) -> float:
     return (item.start + item.end) / 2
 
 
-def _with_events(groups: Iterator[Group], events: deque[Event], result: Result) -> Iterator[Group]:
+def _with_events(groups: Iterator[ItemGroup], events: deque[Event], result: Result) -> Iterator[ItemGroup]:
     """Yields the groups, and each event before its word. Takes the events of this result out of `events`."""
     spoken = deque(word for word in result.words if word.mark != "skipped")
     for group in groups:
@@ -152,7 +150,7 @@ def _start_of_word(event: Event, spoken: deque[Word]) -> float:
     return math.inf
 
 
-def _paragraphs(result: Result, groups: Sequence[Group]) -> Iterator[Paragraph]:
+def _paragraphs(result: Result, groups: Sequence[ItemGroup]) -> Iterator[Paragraph]:
     start = result.start
     first = 0
     cuttable = groups if result.end - result.start > LONGEST_UNCUT else []
@@ -165,7 +163,7 @@ def _paragraphs(result: Result, groups: Sequence[Group]) -> Iterator[Paragraph]:
     yield Paragraph(seconds(start), seconds(result.end), groups[first:], _verdict_note(result))
 
 
-def _is_cut(before: Item, after: Item, length: float) -> bool:
+def _is_cut(before: PageItem, after: PageItem, length: float) -> bool:
     """A skipped word has no time of its own, so it stays with the word before it, as a tag does.
 
     An event stays with the word after it.
@@ -188,20 +186,20 @@ def _verdict_note(result: Result) -> str:
 
 
 @dataclass(frozen=True)
-class Clip:
+class AudioClip:
     start: float
     end: float
     mp3: str  # in base64
 
 
-def clips(transcript: Transcript) -> Iterator[Clip]:
+def clips(transcript: Transcript) -> Iterator[AudioClip]:
     """A page is still of use without its audio, so audio that cannot be read again is only a warning."""
     if transcript.path is None or not transcript.path.is_file():  # a pipe cannot be read twice
         return
     try:
         for index, pcm in enumerate(_pcm(transcript.path, transcript)):
             start = transcript.offset + index * CLIP_SECONDS
-            yield Clip(seconds(start), seconds(start + len(pcm) / BYTES_PER_SECOND), _mp3(pcm))
+            yield AudioClip(seconds(start), seconds(start + len(pcm) / BYTES_PER_SECOND), _mp3(pcm))
     except InputError as error:
         logger.warning("The page lacks audio: %s", error)
 
@@ -233,7 +231,7 @@ def _mp3(pcm: bytearray) -> str:
     return base64.b64encode(mp3.getvalue()).decode()
 
 
-def write(transcript: Transcript, out: TextIO) -> None:
+def write_page(transcript: Transcript, out: TextIO) -> None:
     layout = lay_out(transcript)
     items = [item for paragraph in layout.paragraphs for item in paragraph.items]
     title = printable(transcript.path.name if transcript.path else transcript.name)  # a path would tell too much
@@ -263,7 +261,7 @@ def write(transcript: Transcript, out: TextIO) -> None:
     out.writelines(parts)
 
 
-def _edits_key(title: str, items: Sequence[Item]) -> str:
+def _edits_key(title: str, items: Sequence[PageItem]) -> str:
     """Edits name their words by place, so they belong to exactly these words."""
     identity = [title, [(item.label, item.start, item.end) for item in items]]
     return hashlib.sha256(json.dumps(identity).encode()).hexdigest()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from sphinx_confidence.confidence.sugeno import shown_value
 from sphinx_confidence.formats.outputs.values import (
     effect_label,
     event_label,
@@ -14,8 +15,7 @@ from sphinx_confidence.formats.outputs.values import (
     shown,
     sound_label,
 )
-from sphinx_confidence.formats.transcript import Event
-from sphinx_confidence.fusion.explain import shown_value
+from sphinx_confidence.formats.recording import Event
 from sphinx_confidence.records import ExtraSpeech, OovRegion, Phone, Result, Tag, Verdict, Word
 from sphinx_confidence.snapshot import GENERIC_OOV
 
@@ -46,7 +46,7 @@ class Difference(StrEnum):
 
 
 @dataclass(frozen=True)
-class Item:
+class PageItem:
     """The page's script gets these fields as they are."""
 
     kind: str  # "word", "gap", "oov", "tag" or "event"
@@ -67,12 +67,12 @@ class Item:
     rules: tuple[str, ...] = ()
 
 
-def word_item(word: Word, aligned: bool) -> Item:
+def word_item(word: Word, aligned: bool) -> PageItem:
     text = printable(word.written or word.word)
     changes = tuple(sound_changes(word))
     difference = _difference(word, bool(changes)) if aligned else None
     fired = word.explanation.rules[:RULES_SHOWN] if word.explanation else ()
-    return Item(
+    return PageItem(
         "word",
         text,
         seconds(word.start),
@@ -111,10 +111,10 @@ def as_one_word(parts: Sequence[Word]) -> Word:
     )
 
 
-def extra_speech_item(speech: ExtraSpeech, aligned: bool) -> Item:
+def extra_speech_item(speech: ExtraSpeech, aligned: bool) -> PageItem:
     phones = " ".join(speech.phones[:PHONES_SHOWN]) + (" …" if len(speech.phones) > PHONES_SHOWN else "")
     what = "speech that is not in the text" if aligned else "speech that the words do not account for"
-    return Item(
+    return PageItem(
         "gap",
         "added speech" if aligned else "other speech",
         seconds(speech.start),
@@ -126,28 +126,28 @@ def extra_speech_item(speech: ExtraSpeech, aligned: bool) -> Item:
     )
 
 
-def no_words_item(result: Result) -> Item:
+def no_words_item(result: Result) -> PageItem:
     """It gives the reader a place to type what the decoder missed."""
     notes = ("no words were heard",)
-    return Item("gap", "no words", seconds(result.start), seconds(result.end), notes=notes, text="", missing=True)
+    return PageItem("gap", "no words", seconds(result.start), seconds(result.end), notes=notes, text="", missing=True)
 
 
-def region_item(region: OovRegion) -> Item:
+def region_item(region: OovRegion) -> PageItem:
     label = f"OOV: {' '.join(region.phones)}"
     notes = ("probably a word that the decoder cannot output",)
-    return Item("oov", label, seconds(region.start), seconds(region.end), number(region.score), notes)
+    return PageItem("oov", label, seconds(region.start), seconds(region.end), number(region.score), notes)
 
 
-def tag_item(tag: Tag, result: Result) -> Item:
+def tag_item(tag: Tag, result: Result) -> PageItem:
     words = result.words[tag.first : tag.last + 1]
     end = result.words[max(tag.last, 0)].end
     start = words[0].start if words else end
     notes = (f"the grammar's tag for “{' '.join(word.word for word in words)}”" if words else "a tag of the grammar",)
-    return Item("tag", f"{{{tag.text}}}", seconds(start), seconds(end), number(tag.confidence), notes)
+    return PageItem("tag", f"{{{tag.text}}}", seconds(start), seconds(end), number(tag.confidence), notes)
 
 
-def event_item(event: Event) -> Item:
-    return Item("event", event_label(event), seconds(event.start), seconds(event.end), number(event.confidence))
+def event_item(event: Event) -> PageItem:
+    return PageItem("event", event_label(event), seconds(event.start), seconds(event.end), number(event.confidence))
 
 
 def _phone(phone: Phone) -> PhoneBox:

@@ -1,0 +1,1 @@
+"""What rebuilds the shipped models. It is no part of the wheel."""

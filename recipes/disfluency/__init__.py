@@ -1,0 +1,1 @@
+"""Fits the disfluency model on synthetic stuttering, which is edited into fluent recordings."""

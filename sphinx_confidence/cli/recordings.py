@@ -1,0 +1,249 @@
+"""The commands that work through recordings: `transcribe`, `align` and `check`."""
+
+import io
+import sys
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sphinx_confidence.batch.check import REASONS, CheckFolder, check_all, summary_of
+from sphinx_confidence.batch.destinations import OovOccurrence, dictionary_lines, recurring
+from sphinx_confidence.batch.inputs import gather, gather_with_texts, on_channel
+from sphinx_confidence.batch.jobs import (
+    Work,
+    align_all,
+    align_recording,
+    listen_to_all,
+    listen_to_stdin,
+    transcribe_all,
+)
+from sphinx_confidence.batch.resume import LogEntry, settings_stamp
+from sphinx_confidence.cli.batches import (
+    STDIN,
+    Output,
+    choose_output,
+    claim,
+    explain_option,
+    format_option,
+    model_rate,
+    open_folder,
+    output_option,
+    overwrite_option,
+    print_error,
+    refuse_search,
+    run_batch,
+)
+from sphinx_confidence.cli.options import (
+    NOT_FOR_ALIGNING,
+    channel_option,
+    decoder_options,
+    pool_options,
+    track_option,
+    words_or_file,
+)
+from sphinx_confidence.decoder.starting import model_files
+from sphinx_confidence.formats.files import atomic_write
+from sphinx_confidence.formats.manifests import load_manifest
+from sphinx_confidence.formats.recording import Recording, files_of
+
+UNKNOWN_WORDS_SHOWN = 20
+
+
+@click.command("transcribe")
+@click.argument("audio", nargs=-1, required=True)
+@format_option
+@output_option
+@overwrite_option
+@explain_option
+@click.option("--split", is_flag=True, help="A result for each stretch of speech, however short the recording.")
+@click.option("--rate", type=click.IntRange(4000, 384000), help="Sample rate of standard input (default: the model's).")
+@click.option("--oov-list", type=click.Path(dir_okay=False, path_type=Path), help="Save all recurring unknown words.")
+@channel_option
+@track_option
+@decoder_options
+@pool_options
+def transcribe_command(
+    audio: tuple[str, ...],
+    form: str | None,
+    output: str | None,
+    overwrite: bool,
+    explain: bool,
+    split: bool,
+    rate: int | None,
+    oov_list: Path | None,
+    channel: int | None,
+    track: int | None,
+    options: dict[str, Any],
+    workers: int | None,
+    scheduler: str | None,
+) -> None:
+    """Print the words of recordings with times and confidences.
+
+    AUDIO is an audio file, a folder, a manifest, or - for raw 16-bit mono samples on standard input.
+    """
+    live = "-" in audio
+    chosen = choose_output(output, form)
+    if live and (len(audio) > 1 or chosen.folder):
+        raise click.UsageError("standard input (-) goes alone, and to one output.")
+    if rate and not live:
+        raise click.UsageError("--rate is for standard input (-). A file states its own rate.")
+    if live and (channel or track):
+        raise click.UsageError("standard input (-) has one channel. Leave out --channel and --track.")
+    if split and (scheduler or (workers or 1) > 1):
+        raise click.UsageError("--split runs in one process. Leave out --workers and --scheduler.")
+    recordings = [STDIN] if live else gather(map(Path, audio), channel, track)
+    inputs = [*map(Path, audio), *files_of(recordings), *model_files(options)]
+    chosen = claim(replace(chosen, word_list=oov_list), inputs, overwrite)
+
+    decoder_rate = model_rate(options)
+    if explain or chosen.form == "html":
+        options["explain"] = True
+    if oov_list:
+        options["flag_oov"] = True
+
+    def start(pending: Sequence[Recording]) -> Work:
+        if live:
+            return listen_to_stdin(STDIN, options, rate or decoder_rate)
+        if split:
+            return listen_to_all(pending, options, decoder_rate)
+        return transcribe_all(pending, options, decoder_rate, workers, scheduler)
+
+    stamp = settings_stamp("transcribe --split" if split else "transcribe", options)
+    tally = run_batch(recordings, start, chosen, stamp, "Transcribing")
+    _report_unknown_words(tally.occurrences, chosen, Path(options["dict"]) if options.get("dict") else None)
+    if tally.failed:
+        raise click.ClickException(f"{tally.failed} of {len(recordings)} recordings failed.")
+
+
+def _report_unknown_words(seen: list[OovOccurrence], output: Output, dictionary: Path | None) -> None:
+    words = recurring(seen)
+    if words:
+        shown = words[:UNKNOWN_WORDS_SHOWN]
+        rest = f" (the first {len(shown)} of {len(words)}; --oov-list saves all)" if shown != words else ""
+        click.echo("\n".join([f"## Recurring unknown words{rest}", *dictionary_lines(shown, dictionary)]), err=True)
+    if not output.word_list:
+        return
+    data = "".join(f"{line}\n" for line in dictionary_lines(words, dictionary)).encode()
+    is_device = output.word_list.exists() and not output.word_list.is_file()
+    if output.resume_log and not is_device:  # people correct this list too
+        name = str(output.word_list.resolve())
+        output.resume_log.write(LogEntry(name, name), io.BytesIO(data))
+    else:
+        with atomic_write(output.word_list, "wb") as file:
+            file.write(data)
+
+
+@click.command("align")
+@click.argument("audio", type=click.Path(path_type=Path))
+@click.argument("text", required=False)
+@format_option
+@output_option
+@overwrite_option
+@explain_option
+@channel_option
+@track_option
+@partial(decoder_options, without=NOT_FOR_ALIGNING)
+@pool_options
+def align_command(
+    audio: Path,
+    text: str | None,
+    form: str | None,
+    output: str | None,
+    overwrite: bool,
+    explain: bool,
+    channel: int | None,
+    track: int | None,
+    options: dict[str, Any],
+    workers: int | None,
+    scheduler: str | None,
+) -> None:
+    """Show where a recording and its text differ. TEXT is the words themselves, or a file that holds them.
+
+    Without TEXT, AUDIO is a manifest, or a file or folder of recordings beside their .lab, .txt, .srt or .vtt.
+    """
+    refuse_search(options)
+    chosen = choose_output(output, form, is_batch=text is None)
+    rows, failures = gather_with_texts(audio) if text is None else ([_recording(audio, text)], [])
+    for failure in failures:
+        print_error(failure)
+    if not rows:
+        sys.exit(1)
+    recordings = on_channel(rows, channel, track)
+    chosen = claim(chosen, [audio, *files_of(recordings), *model_files(options)], overwrite)
+
+    rate = model_rate(options)
+    if explain or chosen.form == "html":
+        options["explain"] = True
+
+    def start(pending: Sequence[Recording]) -> Work:
+        if len(recordings) > 1 or scheduler:
+            yield from align_all(pending, options, rate, workers, scheduler)
+        else:  # no worker is worth starting
+            yield from ((recording, iter([align_recording(options, rate, recording)])) for recording in pending)
+
+    tally = run_batch(recordings, start, chosen, settings_stamp("align", options), "Aligning")
+    if failed := tally.failed + len(failures):
+        raise click.ClickException(f"{failed} of {len(recordings) + len(failures)} recordings failed.")
+
+
+def _recording(audio: Path, text: str) -> Recording:
+    if audio.is_dir():
+        raise click.UsageError("a folder's texts are the .lab or .txt files in it. Leave out TEXT.")
+    words, file = words_or_file(text)
+    return Recording(audio, words, tables=(file,) if file else ())
+
+
+@click.command("check")
+@click.argument("manifest", type=click.Path(path_type=Path))
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    metavar="FOLDER",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="For the kept rows, the dropped rows, the reasons and a summary. A rerun resumes.",
+)
+@overwrite_option
+@channel_option
+@track_option
+@partial(decoder_options, without=NOT_FOR_ALIGNING)
+@pool_options
+def check_command(
+    manifest: Path,
+    output: Path,
+    overwrite: bool,
+    channel: int | None,
+    track: int | None,
+    options: dict[str, Any],
+    workers: int | None,
+    scheduler: str | None,
+) -> None:
+    """Align each row of a manifest, and keep those whose audio says their text."""
+    refuse_search(options)
+    listed = load_manifest(manifest)
+    rows = on_channel(listed.rows, channel, track)
+    resume_log = open_folder(output, [manifest, *files_of(rows), *model_files(options)], overwrite)
+    folder = CheckFolder(resume_log, rows, listed.subset, settings_stamp("check", options))
+    pending = folder.pending()
+    if done := len(rows) - len(pending):
+        click.echo(f"{done} of {len(rows)} rows are done already.", err=True)
+    with closing(check_all(pending, options, model_rate(options), workers, scheduler)) as checked:
+        for row, row_check in checked:
+            if row_check.failed:
+                print_error(f"{row.source}: {row_check.reason}")
+            folder.note(row, row_check)
+    summary = summary_of(folder.row_checks())
+    if summary["failed"] == len(rows):
+        sys.exit(1)  # and an earlier run's outputs stay
+    folder.write(summary)
+    click.echo(
+        f"Kept {summary['kept']} of {len(rows)} rows, with {summary['kept_seconds'] / 60:.1f} of "
+        f"{summary['seconds'] / 60:.1f} minutes. {output / REASONS} says why each other row was dropped."
+    )
+    if summary["failed"]:
+        raise click.ClickException(f"{summary['failed']} of {len(rows)} rows could not be checked, and were dropped.")

@@ -1,0 +1,253 @@
+"""Scores a known text against audio: the text of `align`, or the phrase of a keyword hit."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sphinx_confidence.acoustics.network import Posteriors
+from sphinx_confidence.arrays import Floats
+from sphinx_confidence.confidence.fusion import Scored, extra_speech_records
+from sphinx_confidence.confidence.model import ModeModel
+from sphinx_confidence.confidence.scorer import ScoredUtterance, Scorer
+from sphinx_confidence.confidence.sugeno import with_limit
+from sphinx_confidence.confidence.verdicts import utterance_verdict, verdict
+from sphinx_confidence.lexicon.g2p import variants
+from sphinx_confidence.lexicon.readings import SpokenWord, TextItem
+from sphinx_confidence.lexicon.terms import Aside
+from sphinx_confidence.lexicon.text import Lookup, base_word
+from sphinx_confidence.records import Mode, Result, Verdict, Word
+from sphinx_confidence.search.lattice import filler_token, tokens_of
+from sphinx_confidence.search.scores import FrameScores, frame_scores
+from sphinx_confidence.search.text import Placed, TextSearch
+from sphinx_confidence.snapshot import Snapshot, Token
+
+# A text's items, as the second search placed them, to a result with a word for each.
+
+
+PASSAGE = 2000  # frames that are scored as one utterance, at most
+LONG_PAUSE = 300  # frames between two words that always end a passage
+MARGIN = 150  # frames around a passage's words that belong to it
+HARMLESS_SPEECH = 0.3  # seconds off the text, such as a breath, that the fusions alone judge
+HALVING_SPEECH = 0.15  # and each further stretch this long halves the confidence
+
+
+@dataclass(frozen=True, eq=False)
+class TextAligner:
+    """A whole recording, heard by the network or else by the Gaussians."""
+
+    snapshot: Snapshot  # without words
+    posteriors: Posteriors
+    phones: Floats  # probabilities [frame, phone]
+
+    def score_utterance(self, scorer: Scorer, passage: Snapshot) -> ScoredUtterance:
+        frames = slice(passage.first_frame, passage.first_frame + len(passage.cepstra))
+        return scorer.score_utterance(passage, None, self.posteriors.at(frames))
+
+
+def follow(scorer: Scorer, reading: TextAligner, items: Sequence[TextItem]) -> list[Placed]:
+    network, mdef = scorer.model.parts.network, scorer.acoustic.mdef
+
+    def scores(frames: slice) -> FrameScores:
+        return frame_scores(reading.posteriors.at(frames), network.log_priors if network else 0.0, mdef)
+
+    return TextSearch(items, scores, mdef)(reading.phones) if len(reading.phones) else []
+
+
+def heard_asides(scorer: Scorer, reading: TextAligner, items: Sequence[TextItem]) -> set[Aside]:
+    """Returns the asides of which half the words or more were said. A cough in the place of "[cough]" is not."""
+    path = follow(scorer, reading, items)
+    if not any(placed.item is not None and items[placed.item].aside for placed in path):
+        return set()
+    balance: dict[Aside, int] = defaultdict(int)
+    for item, word in zip(items, _result(scorer, reading, items, path).words, strict=True):
+        if item.aside:
+            balance[item.aside] += 1 if word.verdict in (Verdict.ACCEPT, Verdict.CONFIRM) else -1
+    return {aside for aside, lead in balance.items() if lead >= 0}
+
+
+def aligned_result(scorer: Scorer, reading: TextAligner, items: Sequence[TextItem]) -> Result:
+    return _result(scorer, reading, items, follow(scorer, reading, items))
+
+
+def _result(scorer: Scorer, reading: TextAligner, items: Sequence[TextItem], path: Sequence[Placed]) -> Result:
+    fitted = scorer.corrected.get(Mode.ALIGN) or scorer.modes[Mode.ALIGN]
+    rate = scorer.bank.frate
+    passages = [reading.score_utterance(scorer, one).score(one, fitted) for one in passages_of(path, reading.snapshot)]
+    words = tuple(_words(items, path, passages, fitted, rate))
+    spans = np.array([(placed.step.start, placed.step.end) for placed in path], dtype=np.intp).reshape(-1, 2)
+    extra = extra_speech_records(spans, reading.phones, scorer.acoustic.mdef, 0, rate)
+    bare = Result(words, end=len(reading.phones) / rate, mode=Mode.ALIGN, extra_speech=extra, span_model=fitted.span)
+    # A frame is counted from the start of its window, but what it hears lies around the window's middle.
+    lag = (scorer.bank.frame_size - scorer.bank.frame_shift) / 2 / scorer.bank.samprate
+    bare = replace(bare.shifted(round(lag, 3)), start=0.0)
+    confidences = [word.confidence for word in words if word.confidence is not None]
+    if not confidences:
+        return replace(bare, confidence=None, expected_accuracy=None, verdict=None)
+    off_text = max(sum(part.end - part.start for part in extra) - HARMLESS_SPEECH, 0)
+    whole = min(math.prod(passage.confidence for passage in passages), *confidences, 0.5 ** (off_text / HALVING_SPEECH))
+    return replace(
+        bare,
+        confidence=whole,
+        expected_accuracy=sum(confidences) / len(confidences),
+        verdict=utterance_verdict(Mode.ALIGN, whole, confidences, fitted.thresholds),
+        thresholds=fitted.thresholds,
+    )
+
+
+def passages_of(path: Sequence[Placed], whole: Snapshot) -> Iterator[Snapshot]:
+    """The words in utterances of the length that the fusions know, cut at the longest pauses."""
+    tokens = tokens_of([placed.step for placed in path])
+    first = 0
+    while first < len(tokens):
+        last = _passage_end(tokens, first)
+        start = max(tokens[first].start_frame - MARGIN, tokens[first - 1].end_frame + 1 if first else 0)
+        end = min(tokens[last - 1].end_frame + MARGIN, tokens[last].start_frame if last < len(tokens) else math.inf)
+        frames = slice(start, int(end) + (last == len(tokens)))
+        own = tuple(_with_pauses(tokens[first:last]))
+        if not all(token.filler for token in own):
+            yield Snapshot(Mode.ALIGN, own, start, whole.log_mel[frames], whole.cepstra[frames])
+        first = last
+
+
+def _passage_end(tokens: Sequence[Token], first: int) -> int:
+    longest = (-1, first + 1)
+    for i in range(first + 1, len(tokens)):
+        pause = tokens[i].start_frame - tokens[i - 1].end_frame
+        if pause > LONG_PAUSE:
+            return i
+        if tokens[i].start_frame - tokens[first].start_frame > PASSAGE // 4:
+            longest = max(longest, (pause, i))
+        if tokens[i].end_frame - tokens[first].start_frame > PASSAGE:
+            return longest[1]
+    return len(tokens)
+
+
+def _with_pauses(tokens: Sequence[Token]) -> Iterator[Token]:
+    """A word's first and last phones sound different beside a pause."""
+    for before, token in zip([tokens[0], *tokens], tokens, strict=False):
+        if token.start_frame > before.end_frame + 1:
+            yield filler_token(before.end_frame + 1, token.start_frame)
+        yield token
+
+
+def _words(
+    items: Sequence[TextItem], path: Sequence[Placed], passages: Sequence[Scored], fitted: ModeModel, rate: float
+) -> Iterator[Word]:
+    scored = (word for passage in passages for word in passage.words)
+    spoken: dict[int | None, list[Word]] = defaultdict(list)
+    for placed in path:
+        step = placed.step
+        spoken[placed.item].append(next(scored) if step.chain.phones else Word("", step.start / rate, step.end / rate))
+    now = 0.0
+    for i, item in enumerate(items):
+        if i in spoken:
+            word = replace(_as_one(spoken[i], fitted), mark="unknown" if item.unknown else None)
+        else:
+            word = Word("", now, now, confidence=0.0, verdict=Verdict.REJECT, mark="skipped")
+        yield replace(word, word=item.word, written=item.written, opens=item.opens if i else None)
+        now = word.end
+
+
+def _as_one(words: Sequence[Word], fitted: ModeModel) -> Word:
+    """A number is read as several words. It takes the measures of the most doubtful."""
+    if len(words) == 1:
+        return words[0]
+    confidence = fitted.span([word.confidence or 0.0 for word in words])
+    doubtful = min(words, key=lambda word: word.confidence or 0.0)
+    return replace(
+        doubtful,
+        explanation=with_limit(doubtful.explanation, confidence),
+        start=words[0].start,
+        end=words[-1].end,
+        confidence=confidence,
+        verdict=verdict(confidence, fitted.thresholds),
+        phones=tuple(phone for word in words for phone in word.phones),
+        alternatives=(),
+    )
+
+
+# The second search for a keyword hit: its phrase, aligned with the audio that follows too.
+#
+# PocketSphinx often ends a hit early, with the last phones squeezed into a few frames. Up to there, "okay house" and
+# "okay how are you" sound the same. So only later audio tells whether the whole phrase was said, and when it ended.
+
+
+# All in frames.
+HEARD_BEFORE = 100  # the hit, by the network
+SEARCHED_BEFORE = 30
+WAITS = (20, 40, 60, 80)  # after the hit. They are fixed, so that the outcome does not depend on when it is asked for
+CLEARANCE = 8  # between a whole phrase and the end of the audio that was searched
+
+
+@dataclass(eq=False)
+class HitCheck:
+    """Follows one hit until the audio has decided it."""
+
+    scorer: Scorer
+    token: Token
+    stock: Scored  # from the hit's own frames
+    was_heard: bool  # by a network
+    outcome: Scored | None = None  # None while more audio is needed
+    _tries: int = 0
+
+    def __post_init__(self) -> None:
+        can_align = Mode.ALIGN in self.scorer.corrected and self.was_heard
+        is_candidate = self.stock.words[0].verdict in (Verdict.ACCEPT, Verdict.CONFIRM)
+        if not (can_align and is_candidate and self.scorer.options.fusion == "learned"):
+            self.outcome = self.stock
+
+    def hear(self, audio: Snapshot, lookup: Lookup, has_ended: bool) -> None:
+        """`audio` holds the hit, and whatever has come after it."""
+        items = [_item(base_word(word), lookup) for word in self.token.word.split()]
+        available = audio.first_frame + len(audio.log_mel)
+        while self.outcome is None:
+            end = self.token.end_frame + 1 + WAITS[self._tries]
+            if end > available and not has_ended:
+                return
+            self._tries += 1
+            aligned = self._aligned(items, audio, min(end, available))
+            checked = self._checked(aligned)
+            is_clear = aligned.words[-1].end * self.scorer.bank.frate + CLEARANCE <= end
+            is_last = self._tries == len(WAITS) or end > available
+            if is_last or (is_clear and checked.words[0].verdict == self.stock.words[0].verdict):
+                self.outcome = checked
+
+    def _aligned(self, items: list[TextItem], audio: Snapshot, end: int) -> Result:
+        """The phrase as a text, up to this frame."""
+        bank = self.scorer.bank
+        hit = self.token.start_frame - audio.first_frame
+        heard = slice(max(hit - HEARD_BEFORE, 0), end - audio.first_frame)
+        searched = slice(max(hit - SEARCHED_BEFORE, 0), heard.stop)
+        samples = None if audio.samples is None else audio.samples[bank.samples_under(heard)]
+        posteriors = self.scorer.posteriors(
+            Snapshot(Mode.ALIGN, (), 0, audio.log_mel[heard], audio.cepstra[heard], samples=samples)
+        )
+        posteriors = self.scorer.foreground(posteriors.at(slice(searched.start - heard.start, None)))
+        window = Snapshot(Mode.ALIGN, (), 0, audio.log_mel[searched], audio.cepstra[searched])
+        reading = TextAligner(window, posteriors, posteriors.phones(self.scorer.acoustic.mdef.states_per_phone))
+        aligned = aligned_result(self.scorer, reading, items)
+        return aligned.shifted((audio.first_frame + searched.start) / bank.frate)
+
+    def _checked(self, aligned: Result) -> Scored:
+        """The hit in its aligned place. It is no surer than its most doubtful word, and takes that word's measures."""
+        assert self.stock.fitted
+        [hit], words = self.stock.words, aligned.words
+        start, end = words[0].start, words[-1].end
+        if any(word.mark == "skipped" for word in words) or end <= hit.start or start >= hit.end:
+            checked = replace(hit, confidence=0.0)
+        else:
+            doubtful = min(hit, *words, key=lambda word: word.confidence or 0.0)
+            phones = tuple(phone for word in words for phone in word.phones)
+            checked = replace(doubtful, word=hit.word, prob=hit.prob, written=None, alternatives=hit.alternatives)
+            checked = replace(checked, start=start, end=end, phones=phones)
+        confidence = checked.confidence or 0.0
+        checked = replace(checked, verdict=verdict(confidence, self.stock.fitted.thresholds))
+        return replace(self.stock, words=(checked,), confidence=min(confidence, self.stock.confidence))
+
+
+def _item(word: str, lookup: Lookup) -> TextItem:
+    reading = (SpokenWord(word, variants(lookup, word)),)
+    return TextItem(word, written=word, unknown=False, readings=(reading,))

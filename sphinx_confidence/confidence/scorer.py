@@ -1,0 +1,120 @@
+"""From a snapshot to scored words: run the network and the second search, measure, and fuse the measures."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sphinx_confidence.acoustics import whisper
+from sphinx_confidence.acoustics.frontend import Filterbank
+from sphinx_confidence.acoustics.model import load_acoustic_model
+from sphinx_confidence.acoustics.network import AdaptedWhisper, PhoneNetwork, Posteriors
+from sphinx_confidence.confidence.fusion import Fuser, Scored, with_stock_probs
+from sphinx_confidence.confidence.legacy import WhisperHead, with_rescorings
+from sphinx_confidence.confidence.model import ModeModel
+from sphinx_confidence.confidence.modelfile import model_for, with_thresholds
+from sphinx_confidence.measures.evidence import Evidence, gather
+from sphinx_confidence.measures.network import NetworkOutput, Search, corrected_snapshot, searched
+from sphinx_confidence.options import Options
+from sphinx_confidence.records import InputError, Mode
+from sphinx_confidence.search.scores import gaussian_posteriors
+from sphinx_confidence.snapshot import Snapshot
+
+
+class Scorer:
+    """One confidence model, for one decoder's settings."""
+
+    def __init__(self, config: Mapping[str, Any], options: Options) -> None:
+        if config["logspec"] or config["smoothspec"]:
+            raise InputError("log spectral features cannot be scored. Use a model with cepstra.")
+        self.options = options
+        self.bank = Filterbank.from_config(config)
+        self.acoustic = load_acoustic_model(config)
+        self.model = model_for(options, self.acoustic, self.bank)
+        network = self.model.parts.network
+        self.needs_samples = bool(network and network.needs_samples)
+        if isinstance(network, AdaptedWhisper | WhisperHead):
+            _ = network.encoder  # if it is missing, say so now
+        self.modes = {mode: with_thresholds(fitted, options) for mode, fitted in self.model.modes.items()}
+        self.corrected = {mode: with_thresholds(fitted, options) for mode, fitted in self.model.corrected.items()}
+
+    def posteriors(self, snapshot: Snapshot) -> Posteriors:
+        """The network's posteriors for the snapshot's frames, or without a network those of the Gaussians."""
+        network = self._network_for(snapshot)
+        if not network:
+            return gaussian_posteriors(self.acoustic, snapshot.cepstra)
+        frames, bank = len(snapshot.log_mel), self.bank
+        if not network.needs_samples or (bank.samprate, bank.frame_shift) == (whisper.RATE, whisper.SHIFT):
+            return network.posteriors(snapshot.log_mel, snapshot.samples)
+        import soxr  # few decoders have another rate
+
+        assert snapshot.samples is not None
+        samples = soxr.resample(snapshot.samples[bank.samples_under(slice(0, frames))], bank.samprate, whisper.RATE)
+        steps = (
+            (np.arange(frames) * bank.frame_shift / bank.samprate * whisper.RATE / whisper.SHIFT).round().astype(int)
+        )
+        return network.posteriors(np.empty((steps[-1] + 1, 0)), samples).at(steps)
+
+    def foreground(self, posteriors: Posteriors) -> Posteriors:
+        """The posteriors of the main voice alone: another one behind it is a pause."""
+        mdef = self.acoustic.mdef
+        return posteriors.foreground(mdef.fillers.repeat(mdef.states_per_phone), mdef.silence * mdef.states_per_phone)
+
+    def score_utterance(
+        self, snapshot: Snapshot, search: Search = None, posteriors: Posteriors | None = None
+    ) -> "ScoredUtterance":
+        """`posteriors` are the network's for this snapshot, if the caller has them already."""
+        parts, mdef = self.model.parts, self.acoustic.mdef
+        network = parts.network if posteriors else self._network_for(snapshot)
+        if not network:
+            return ScoredUtterance(self, snapshot, search, None, None)
+        posteriors = posteriors or self.posteriors(snapshot)
+        if snapshot.mode in (Mode.GRAMMAR, Mode.KEYWORD):
+            posteriors = self.foreground(posteriors)
+        network_output = searched(NetworkOutput.of(posteriors, network.log_priors, mdef), snapshot, search, parts, mdef)
+        network_output = with_rescorings(network_output, snapshot.lattice, search, parts, mdef)
+        return ScoredUtterance(
+            self, snapshot, search, network_output, corrected_snapshot(snapshot, search, network_output, self.bank)
+        )
+
+    def _network_for(self, snapshot: Snapshot) -> PhoneNetwork | None:
+        """None also if the network needs samples, and the caller has fed the decoder cepstra."""
+        return None if self.needs_samples and snapshot.samples is None else self.model.parts.network
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredUtterance:
+    """A snapshot that has been heard, and that needs nothing more from the decoder. Its words are scored on request."""
+
+    scorer: Scorer
+    snapshot: Snapshot
+    search: Search
+    network_output: NetworkOutput | None
+    second: Snapshot | None  # with the second search's words
+
+    @cached_property
+    def stock(self) -> Scored:
+        """The decoder's own words."""
+        return self.score(self.snapshot, self.scorer.modes[self.snapshot.mode])
+
+    @cached_property
+    def corrected(self) -> Scored | None:
+        """None if there was no second search, or the model has no fusions for its words."""
+        fitted = self.scorer.corrected.get(self.snapshot.mode)
+        if not fitted or not self.second:
+            return None
+        scored = self.score(self.second, fitted)
+        return replace(scored, words=with_stock_probs(scored.words, self.snapshot, self.scorer.bank.frate))
+
+    def measure(self, snapshot: Snapshot) -> Evidence:
+        stock = self.snapshot if snapshot is self.second else None
+        return gather(self.scorer.acoustic, self.scorer.model.parts, snapshot, self.search, self.network_output, stock)
+
+    def score(self, snapshot: Snapshot, fitted: ModeModel) -> Scored:
+        if not snapshot.words:
+            return Scored(())
+        scorer = self.scorer
+        fuser = Fuser(fitted, scorer.model.paper, scorer.options, scorer.acoustic.mdef, scorer.bank.frate)
+        return fuser(snapshot, self.measure(snapshot), self.search, self.network_output)

@@ -1,0 +1,256 @@
+"""A decoder that remembers its features, and detaches them with its result as snapshots."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pocketsphinx import Config
+from pocketsphinx import Decoder as Stock
+
+from sphinx_confidence.acoustics.frontend import Filterbank
+from sphinx_confidence.acoustics.mdef import ModelDefinition
+from sphinx_confidence.decoder.facade import Attached, GuardedDecoder
+from sphinx_confidence.decoder.guard import DEFAULT_SEARCH, STATE_SEARCH, TEXT_SEARCH, Guard, Phase
+from sphinx_confidence.decoder.searches import (
+    JsgfText,
+    Keyphrase,
+    SearchGrammars,
+    best_pronunciations,
+    in_nats,
+    keyphrase_file,
+    language_of,
+    signature,
+    stock_fsg,
+)
+from sphinx_confidence.decoder.stock import read_lattice
+from sphinx_confidence.decoder.tracker import Chunk, FeatureTracker
+from sphinx_confidence.grammars.grammar import Grammar
+from sphinx_confidence.lexicon.g2p import variants
+from sphinx_confidence.lexicon.text import Lexicon, base_word
+from sphinx_confidence.measures.network import Search
+from sphinx_confidence.records import Mode
+from sphinx_confidence.search.dictation import ngram_log_probs
+from sphinx_confidence.search.grammar import GrammarSearch
+from sphinx_confidence.snapshot import LanguageScores, Lattice, Pronunciation, Snapshot, Token
+
+# Frames around a keyword hit. PocketSphinx reports a hit ten frames late, so it scores the same whenever it is read.
+BEFORE_HIT = 100
+AFTER_HIT = 8
+
+
+class Observer(Guard):
+    """A guard that also follows the decoder's features, and takes snapshots."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.keep_samples = False  # whether snapshots hold the audio; it applies from the next new front end
+        self.mode = Mode.DICTATION  # of the latest utterance
+        self._bank: Filterbank | None = None
+        self._pronunciations: dict[str, str] = {}
+        self._grammars = SearchGrammars()
+        self._own_keyphrases: set[str] = set()  # the searches from `use_keyphrases`
+        self._second_searches: dict[str | None, Search] = {}
+
+    def get_cmn(self, update: bool = False) -> str:
+        mean = super().get_cmn(update)
+        if update:
+            self.tracker.update_mean()
+        return mean
+
+    def set_cmn(self, cmn: str) -> None:
+        super().set_cmn(cmn)
+        self.tracker.set_mean(cmn)
+
+    def start_stream(self) -> None:
+        super().start_stream()
+        self.tracker.forget_noise()
+
+    def add_search(self, add: Callable[..., Any], name: str, *args: Any, **kwargs: Any) -> RuntimeError | None:
+        error = super().add_search(add, name, *args, **kwargs)
+        if not error:
+            self._grammars.note(name, JsgfText.given_to(add, *args, *kwargs.values()))
+            self._own_keyphrases.discard(name)
+            self._second_searches.pop(name, None)
+        return error
+
+    def add_word(self, word: str, phones: str, update: bool = True) -> None:
+        super().add_word(word, phones, update)
+        self._second_searches.clear()
+
+    def set_align_text(self, text: str) -> None:
+        super().set_align_text(text)
+        self._grammars.note(TEXT_SEARCH, None)
+
+    def remove_search(self, search_name: str) -> None:
+        super().remove_search(search_name)
+        self._grammars.note(search_name, None)
+
+    def use_grammar(self, name: str, grammar: Grammar) -> None:
+        self._prepare_change("use_grammar")
+        self.add_search(Stock.add_fsg, name, stock_fsg(self.decoder, name, grammar))
+        self._grammars.note(name, grammar)
+        self.activate_search(name)
+
+    def use_keyphrases(self, name: str, phrases: Sequence[Keyphrase]) -> None:
+        self._prepare_change("use_keyphrases")
+        with keyphrase_file(phrases) as path:
+            if error := self.add_search(Stock.add_kws, name, path):
+                raise error
+        self._own_keyphrases.add(name)
+        self.activate_search(name)
+
+    def active_grammar(self) -> Grammar | None:
+        self.require_usable()
+        return self._grammars.of(self.decoder, self.search)
+
+    def second_search(self, mdef: ModelDefinition, lexicon: Lexicon | None) -> Search:
+        """What goes with the active search. It is made once."""
+        if self.search not in self._second_searches:
+            self._second_searches[self.search] = self._new_second_search(mdef, lexicon)
+        return self._second_searches[self.search]
+
+    def search_mode(self) -> Mode:
+        """The kind of the active search."""
+        self.require_usable()
+        if self.search in (TEXT_SEARCH, STATE_SEARCH):
+            return Mode.ALIGN
+        if Stock.get_lm(self.decoder):
+            return Mode.DICTATION
+        if Stock.get_fsg(self.decoder):
+            return Mode.GRAMMAR
+        return Mode.ALLPHONE if Stock.get_kws(self.decoder) is None else Mode.KEYWORD
+
+    def pronunciation(self, word: str) -> str | None:
+        """Remembered, because every stock `lookup_word` that succeeds leaks its answer."""
+        if word not in self._pronunciations and (phones := Stock.lookup_word(self.decoder, word)):
+            self._pronunciations[word] = phones
+        return self._pronunciations.get(word)
+
+    def tokens(self) -> tuple[Token, ...]:
+        """The stock segments of the utterance in hand, with their pronunciations."""
+        hypothesis = None if self.search == STATE_SEARCH else Guard.hyp(self)
+        spoken = set(hypothesis.hypstr.split()) if hypothesis else set()
+        tokens = []
+        for seg in Guard.seg(self) or ():
+            phones = self._phones_of(seg.word)
+            filler = all(phone == "SIL" or phone[0] == "+" for word in phones for phone in word)
+            if self.mode != Mode.KEYWORD and hypothesis:
+                filler |= base_word(seg.word) not in spoken and seg.word not in spoken
+            tokens.append(Token(seg.word, seg.start_frame, seg.end_frame, seg.prob, phones, filler))
+        return best_pronunciations(tokens) if self.search in self._own_keyphrases else tuple(tokens)
+
+    def snapshot(self, tokens: tuple[Token, ...], after_hit: int = AFTER_HIT) -> Snapshot:
+        """In keyword search, `tokens` is one hit, and the features are a window around it."""
+        tracker = self._utterance_tracker
+        log_mel, cepstra = tracker.features()
+        window = slice(0, None)
+        if self.mode == Mode.KEYWORD:
+            start = tokens[0].start_frame - BEFORE_HIT - tracker.first_frame
+            stop = tokens[0].end_frame + 1 + after_hit - tracker.first_frame
+            window = slice(max(start, 0), max(stop, 0))
+        dictation = self.mode == Mode.DICTATION
+        return Snapshot(
+            mode=self.mode,
+            tokens=tokens,
+            first_frame=tracker.first_frame + window.start,
+            log_mel=log_mel[window],
+            cepstra=cepstra[window],
+            lattice=self._lattice(len(cepstra)) if dictation else None,
+            language=self._language_scores(tokens) if dictation else None,
+            samples=tracker.samples(window),
+        )
+
+    def _new_second_search(self, mdef: ModelDefinition, lexicon: Lexicon | None) -> Search:
+        mode = self.search_mode()
+        if mode == Mode.DICTATION:
+            return language_of(Stock.get_lm(self.decoder), self.config, self.pronunciation, lexicon)
+        if mode == Mode.GRAMMAR and (grammar := self.active_grammar()):
+            return GrammarSearch(grammar, {word: variants(self.pronunciation, word) for word in grammar.words}, mdef)
+        return None
+
+    def _phones_of(self, segment_word: str) -> tuple[Pronunciation, ...]:
+        if self.mode == Mode.ALLPHONE:
+            return ((segment_word,),)
+        found = map(self.pronunciation, segment_word.split())
+        return tuple(tuple(phones.split()) for phones in found if phones)
+
+    def _language_scores(self, tokens: tuple[Token, ...]) -> LanguageScores:
+        words = [base_word(token.word) for token in tokens if not token.filler]
+        prob = Stock.get_lm(self.decoder).prob
+        return LanguageScores(signature(prob), ngram_log_probs(in_nats(prob, self.config["logbase"]), words))
+
+    def _lattice(self, frames: int) -> Lattice | None:
+        if self.phase != Phase.ENDED or not self.config["bestpath"]:  # every posterior would be 1
+            return None
+        stock = self.get_lattice()
+        return read_lattice(stock, self.pronunciation, self.config["frate"], frames) if stock else None
+
+    def _reset(self, config: Config) -> None:
+        self._pronunciations.clear()
+        self._second_searches.clear()
+        self._grammars = SearchGrammars()
+        self._grammars.note(DEFAULT_SEARCH, JsgfText.of_file(config["jsgf"]) if config["jsgf"] else None)
+        self._own_keyphrases.clear()
+        super()._reset(config)
+
+    def _load_dict(self, *arguments: str | None) -> None:
+        self._pronunciations.clear()
+        self._second_searches.clear()
+        super()._load_dict(*arguments)
+
+    def _after_new_front_end(self) -> None:
+        super()._after_new_front_end()
+        bank = Filterbank.from_config(self.config)
+        if self._bank is None or bank != self._bank:  # an equal one has its matrices ready
+            self._bank = bank
+        self.tracker = FeatureTracker(self.config, self._bank, self.keep_samples)
+
+    def _after_start(self) -> None:
+        self.mode = self.search_mode()
+        self._utterance_tracker = self.tracker  # stays with the result when reinit_feat() makes a new one
+        self.tracker.start()
+
+    def _after_input(self, chunk: Chunk) -> None:
+        self.tracker.add(chunk)
+
+    def _end(self) -> None:
+        if self.phase == Phase.OPEN:
+            self.tracker.end()
+        super()._end()
+
+
+class SnapshotDecoder(GuardedDecoder):
+    """The decoder of training and evaluation, which score its snapshots later."""
+
+    _sphinx_confidence: Attached[Observer] = Attached(Observer)
+
+    def search_mode(self) -> Mode:
+        """The kind of the active search."""
+        return self._sphinx_confidence.search_mode()
+
+    def use_grammar(self, name: str, grammar: Grammar) -> None:
+        """Adds the grammar as a search, and activates it. Its words must be in the dictionary."""
+        self._sphinx_confidence.use_grammar(name, grammar)
+
+    def use_keyphrases(self, name: str, phrases: Sequence[Keyphrase]) -> None:
+        """As `use_grammar`. Phrases that differ only in their variants, such as `a(2)`, give one word in a result."""
+        self._sphinx_confidence.use_keyphrases(name, phrases)
+
+    def active_grammar(self) -> Grammar | None:
+        """That of the active search. None for another kind of search, and for a grammar past our limits."""
+        return self._sphinx_confidence.active_grammar()
+
+    def second_search(self, mdef: ModelDefinition, lexicon: Lexicon | None) -> Search:
+        """What the second search needs of the active search."""
+        return self._sphinx_confidence.second_search(mdef, lexicon)
+
+    def snapshots(self) -> list[Snapshot]:
+        """The last utterance, or each keyword hit in it."""
+        observer = self._sphinx_confidence
+        return [observer.snapshot(unit) for unit in scoring_units(observer.mode, observer.tokens())]
+
+
+def scoring_units(mode: Mode, tokens: tuple[Token, ...]) -> list[tuple[Token, ...]]:
+    """What is scored together: each keyword hit, or else the whole utterance if it has a word."""
+    if mode == Mode.KEYWORD:
+        return [(token,) for token in tokens if not token.filler]
+    return [tokens] if any(not token.filler for token in tokens) else []

@@ -1,0 +1,217 @@
+"""Starts a decoder for a set of options, or says why it cannot start. Each thread keeps its last few."""
+
+import itertools
+import json
+import os
+import re
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pocketsphinx
+
+from sphinx_confidence.decoder.decoder import Decoder
+from sphinx_confidence.decoder.guard import DEFAULT_SEARCH, SEARCH_KEYS
+from sphinx_confidence.decoder.observer import SnapshotDecoder
+from sphinx_confidence.decoder.searches import Keyphrase, add_generic_oov, filler_test, parse_keyphrase, read_keyphrases
+from sphinx_confidence.decoder.vocabulary import DecoderVocabulary, as_path_or_lines, read_words
+from sphinx_confidence.grammars.grammar import Grammar, parse_fsg
+from sphinx_confidence.grammars.jsgf import jsgf_files, read_jsgf
+from sphinx_confidence.grammars.syntax import read_source
+from sphinx_confidence.options import split_options
+from sphinx_confidence.records import InputError
+
+# The files that a decoder reads.
+
+
+MODEL_PATHS = frozenset(
+    {"hmm", "featparams", "mdef", "senmgau", "tmat", "mean", "var", "mixw", "sendump", "mllr", "lda", "dict", "fdict"}
+    | {"lm", "lmctl", "fsg", "jsgf", "kws", "allphone", "words", "confidence_model"}
+)
+
+
+def model_files(options: Mapping[str, Any]) -> list[Path]:
+    """The files that a decoder with these options reads, with those that its grammar imports."""
+    return [file for key, value in sorted(options.items()) for file in files_of_option(key, value)]
+
+
+def files_of_option(key: str, value: Any) -> list[Path]:
+    """Those that exist. There are none for an option that is no path."""
+    if key not in MODEL_PATHS or not value or not isinstance(value, str | os.PathLike):
+        return []
+    files = [file for file in files_at(Path(value)) if file.is_file()]
+    return jsgf_files(Path(value)) if key == "jsgf" and files else files
+
+
+def files_at(path: Path) -> list[Path]:
+    """An acoustic model is a folder of files."""
+    return sorted(file for file in path.iterdir() if file.is_file()) if path.is_dir() else [path]
+
+
+def file_stamp(path: Path) -> tuple[str, int, int]:
+    """Changes when the file does."""
+    status = path.stat()
+    return str(path.absolute()), status.st_size, status.st_mtime_ns
+
+
+# Starts a decoder as `transcribe`, `Listener` and the commands want it, or says why it cannot start.
+#
+# PocketSphinx passes over many faults in a grammar or a list of keyphrases, and prints what it cannot parse. So these
+# are read here, and the decoder starts without a search and is then handed a clean one.
+
+
+# Under a grammar, `bestpath` gives paths that stop before the end, and can take minutes.
+GRAMMAR_DEFAULTS = {"bestpath": False}
+# Stock's threshold misses many true hits. The verdict weeds out the false ones that this lets through.
+# Stock also holds back hits in the last `kws_delay` frames, even once the audio has ended.
+KEYPHRASE_DEFAULTS = {"kws_threshold": 1e-60, "kws_delay": 0}
+# The searches that are read here, with the settings that each has unless the user gives others.
+SEARCH_DEFAULTS: dict[str, Mapping[str, Any]] = {
+    "jsgf": GRAMMAR_DEFAULTS,
+    "fsg": GRAMMAR_DEFAULTS,
+    "keyphrase": KEYPHRASE_DEFAULTS,
+    "kws": KEYPHRASE_DEFAULTS,
+}
+MOST_WAYS = 16  # to say one keyphrase
+START_STOCK = "import json, sys, pocketsphinx; pocketsphinx.Decoder(**json.load(sys.stdin))"
+LOGGED_ERROR = re.compile(r'^(?:ERROR|FATAL): "[^"]*", line \d+: (.*)', re.MULTILINE)
+
+AnyDecoder = TypeVar("AnyDecoder", bound=SnapshotDecoder)
+
+
+def start_decoder(options: Mapping[str, Any]) -> Decoder:
+    """A decoder of the caller's own. `options` are the keyword arguments of `Decoder`, and `words`.
+
+    It corrects unless told not to.
+    """
+    return _start(Decoder, {"correct": True} | completed(options))
+
+
+def start_snapshot_decoder(options: Mapping[str, Any]) -> SnapshotDecoder:
+    """The same search as `start_decoder` gives, in a decoder that needs no confidence model."""
+    ours, stock = split_options(completed(options))
+    decoder = _start(SnapshotDecoder, stock)
+    if ours.generic_oov:
+        add_generic_oov(decoder)
+    return decoder
+
+
+def completed(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options as plain values, with the defaults of their search."""
+    plain = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in options.items()}
+    if plain.get("words") is not None:
+        plain["words"] = as_path_or_lines(plain["words"])
+    for search, defaults in SEARCH_DEFAULTS.items():
+        if plain.get(search):
+            plain = {**defaults, **plain}
+    return plain
+
+
+def _start(kind: Callable[..., AnyDecoder], options: dict[str, Any]) -> AnyDecoder:
+    search = _read_search(options)
+    words = options.pop("words", None)
+    listed = read_words(words) if words else []
+    decoder = _construct(kind, options | {key: None for key in SEARCH_DEFAULTS if key in options})
+    vocabulary = DecoderVocabulary(decoder)
+    if path := options.get("lm"):
+        vocabulary.add_cased(path)
+    if listed:
+        vocabulary.add_listed(listed)
+    if listed or vocabulary.variants:
+        vocabulary.rebuild_dictation()
+    if (path := options.get("lm") or options.get("lmctl")) and decoder.get_lm():
+        vocabulary.require_shared_word(path)
+    if isinstance(search, Grammar):
+        decoder.use_grammar(DEFAULT_SEARCH, _spelled_grammar(search, vocabulary))
+    elif search:
+        decoder.use_keyphrases(DEFAULT_SEARCH, [way for phrase in search for way in _ways_to_say(phrase, vocabulary)])
+    vocabulary.report_guesses()
+    return decoder
+
+
+def _read_search(options: Mapping[str, Any]) -> Grammar | list[Keyphrase] | None:
+    searches = [key for key in SEARCH_KEYS if options.get(key)]
+    if len(searches) > 1:
+        raise InputError(f"the decoder runs one search. Give only one of {' and '.join(searches)}.")
+    if path := options.get("jsgf"):
+        return read_jsgf(path, options.get("toprule"))
+    if path := options.get("fsg"):
+        return parse_fsg(read_source(Path(path)), path=Path(path))
+    if path := options.get("kws"):
+        return read_keyphrases(Path(path))
+    if options.get("keyphrase") not in (None, False):
+        return [parse_keyphrase(options["keyphrase"], "the keyphrase")]
+    return None
+
+
+def _spelled_grammar(grammar: Grammar, vocabulary: DecoderVocabulary) -> Grammar:
+    spellings = {word: vocabulary.spelling(word, grammar.source) for word in grammar.written.words}
+    fillers = frozenset(filter(filler_test(vocabulary.decoder), spellings.values()))
+    spelled = replace(grammar.respelled(spellings), fillers=fillers)
+    if not spelled.words:
+        raise InputError(f"{grammar.source}: has no words, which leaves nothing to hear. Add some.")
+    return spelled
+
+
+def _ways_to_say(phrase: Keyphrase, vocabulary: DecoderVocabulary) -> list[Keyphrase]:
+    """Stock listens for one pronunciation of a phrase. So each that was given or guessed becomes a phrase."""
+    words = [vocabulary.spelling(word, phrase.place) for word in phrase.words]
+    ways = itertools.product(*(vocabulary.variants.get(word, [word]) for word in words))
+    return [replace(phrase, words=way) for way in itertools.islice(ways, MOST_WAYS)]
+
+
+def _construct(kind: Callable[..., AnyDecoder], options: Mapping[str, Any]) -> AnyDecoder:
+    try:
+        return kind(**{"loglevel": "FATAL", **options})
+    except KeyError as error:
+        raise InputError(f"{error.args[0]}. See PocketSphinx's list of configuration parameters.") from None
+    except InputError:  # a damaged acoustic model is a RuntimeError too
+        raise
+    except RuntimeError as error:
+        raise InputError(f"the decoder cannot start: {_logged_cause(options) or error}") from None
+
+
+def _logged_cause(options: Mapping[str, Any]) -> str:
+    """PocketSphinx only logs the cause, and its log belongs to the process. So fail once more in another."""
+    known = pocketsphinx.Config()
+    stock = {key: value for key, value in options.items() if key in known} | {"loglevel": "ERROR", "logfn": None}
+    command = [sys.executable, "-P", "-c", START_STOCK]
+    log = subprocess.run(command, input=json.dumps(stock), capture_output=True, text=True, errors="replace").stderr
+    causes = list(dict.fromkeys(cause.strip(" .") for cause in LOGGED_ERROR.findall(log)))[-3:]
+    named = [str(value) for key, value in stock.items() if key in MODEL_PATHS and value]
+    return "; ".join(causes) + f". Check {', '.join(named) or 'the settings'}." if causes else ""
+
+
+# A decoder for a set of options, started once in each thread.
+
+
+KEPT = 3  # a decoder with the default language model takes 90 MB
+
+Started = TypeVar("Started")
+
+_local = threading.local()  # Dask's workers, and users' programs, may have several threads
+
+
+def decoder_for(options: Mapping[str, Any]) -> Decoder:
+    """The decoder is shared with later callers: reset its front end, and leave its search and dictionary as found."""
+    complete = completed(options)
+    return shared(fingerprint(complete), lambda: start_decoder(complete))
+
+
+def shared(key: str, start: Callable[[], Started]) -> Started:
+    """This thread's decoder for the key. The one that has gone unused for longest makes room for a new one."""
+    cache = vars(_local).setdefault("decoders", {})
+    cache[key] = cache.pop(key) if key in cache else start()
+    if len(cache) > KEPT:
+        del cache[next(iter(cache))]
+    return cache[key]
+
+
+def fingerprint(options: Mapping[str, Any]) -> str:
+    """Changes when an option does, or its default, or a file that it leads the decoder to read."""
+    stamps = [file_stamp(file) for file in model_files(options)]
+    return json.dumps([completed(options), stamps], sort_keys=True, default=str)

@@ -1,1 +1,0 @@
-"""Synthetic stuttering, made by editing fluent recordings: the data that the detectors are fitted and tested on."""

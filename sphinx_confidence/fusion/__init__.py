@@ -1,1 +1,0 @@
-"""Sugeno inference, the paper's rules, verdicts, and the model file."""

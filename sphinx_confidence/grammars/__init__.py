@@ -1,0 +1,1 @@
+"""JSGF and FSG grammars. We read them ourselves, because the form that PocketSphinx keeps has no tags."""

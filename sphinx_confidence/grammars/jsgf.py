@@ -1,0 +1,264 @@
+"""JSGF to a `Grammar`: resolving imports, bounding the size, and expanding the rules into an automaton."""
+
+import itertools
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from sphinx_confidence.grammars.automaton import MOST_TRANSITIONS, Automaton, TagScope, Transition, trimmed
+from sphinx_confidence.grammars.grammar import Grammar
+from sphinx_confidence.grammars.syntax import DEEPEST, Choice, Item, JsgfFile, Reference, Rule, parse_file, read_source
+from sphinx_confidence.records import InputError
+
+# The rules of a JSGF grammar and of all that it imports, by name.
+
+
+class Rulebook:
+    """As in PocketSphinx, imports are looked for in the folders of JSGF_PATH or else beside the main grammar."""
+
+    def __init__(self, main: JsgfFile, path: Path | None) -> None:
+        listed = os.environ.get("JSGF_PATH")
+        self.folders = (
+            [Path(name) for name in listed.split(os.pathsep)] if listed else [path.parent if path else Path()]
+        )
+        self.main = main
+        self.files = {path.absolute(): main} if path else {}
+        self._rules: dict[str, Rule] = {}  # by "grammar.rule"
+        self._define(main)
+        pending = [main]
+        for file in pending:
+            for reference in file.imports:
+                found = self._locate(reference)
+                if found not in self.files:
+                    self.files[found] = parse_file(read_source(found), str(found))
+                    self._define(self.files[found])
+                    pending.append(self.files[found])
+                self._import(reference, self.files[found], into=file)
+
+    def find(self, name: str, grammar: str) -> Rule | None:
+        """The rule that a name stands for, within that grammar."""
+        return self._rules.get(name if "." in name else f"{grammar}.{name}")
+
+    def _define(self, file: JsgfFile) -> None:
+        for rule in file.rules:
+            earlier = self._rules.setdefault(f"{rule.grammar}.{rule.name}", rule)
+            if earlier is not rule:
+                raise InputError(
+                    f"{rule.place}: <{rule.name}> is already defined at {earlier.place}. "
+                    "Join the two with |, or rename one."
+                )
+
+    def _locate(self, reference: Reference) -> Path:
+        grammar, _, _ = reference.name.rpartition(".")
+        if not grammar:
+            raise InputError(
+                f"{reference.place}: the import <{reference.name}> names no grammar. Write <GRAMMAR.RULE>."
+            )
+        name = grammar.replace(".", "/").lstrip("/") + ".gram"
+        for folder in self.folders:
+            if os.path.isfile(folder / name):  # noqa: PTH113 (`Path.is_file` raises for a name that is too long)
+                return (folder / name).absolute()
+        raise InputError(
+            f"{reference.place}: cannot import <{reference.name}>: there is no {name} in "
+            f"{' or '.join(str(folder.absolute()) for folder in self.folders)}. Put it there, or set JSGF_PATH."
+        )
+
+    def _import(self, reference: Reference, file: JsgfFile, into: JsgfFile) -> None:
+        """An imported rule answers to its short name too, unless another rule has that name."""
+        grammar, _, name = reference.name.rpartition(".")
+        rules = [rule for rule in file.rules if name in (rule.name, "*")]
+        if not rules:
+            raise InputError(f"{reference.place}: cannot import <{reference.name}>: {grammar} has no such rule.")
+        for rule in rules:
+            for qualifier in (grammar, grammar.rpartition(".")[2]):
+                self._rules.setdefault(f"{qualifier}.{rule.name}", rule)
+            if rule.public or name != "*":
+                self._rules.setdefault(f"{into.name}.{rule.name}", rule)
+
+
+# How large rules are when written out, found without writing them out.
+
+
+class Sizes:
+    """Counts words, brackets and uses of rules. It counts too few where rules loop, or end with the same rule."""
+
+    def __init__(self, rulebook: Rulebook) -> None:
+        self.rulebook = rulebook
+        self.known: dict[Rule, int] = {}
+
+    def of_rule(self, rule: Rule, depth: int = 0) -> int:
+        if rule not in self.known:
+            self.known[rule] = 0  # until it is known, in case it uses itself
+            self.known[rule] = sum(self._of_choice(rule.body, rule.grammar, depth))
+        return self.known[rule]
+
+    def _of_choice(self, choice: Choice, grammar: str, depth: int) -> tuple[int, int]:
+        """The size without the rules at its end, and that of the largest of those: they may share their states."""
+        if depth > 2 * DEEPEST:
+            return 0, 0
+        size = 0
+        largest_ending = 0
+        for sequence in choice:
+            ending = 0
+            for item in sequence:
+                size += 1 + ending
+                ending = 0
+                if isinstance(item.body, Reference):
+                    rule = self.rulebook.find(item.body.name, grammar)
+                    ending = self.of_rule(rule, depth + 1) if rule else 0
+                elif not isinstance(item.body, str):
+                    inside, ending = self._of_choice(item.body, grammar, depth + 1)
+                    size += inside
+            largest_ending = max(largest_ending, ending)
+        return size, largest_ending
+
+
+# JSGF rules to an automaton, with the probabilities that PocketSphinx gives them.
+
+
+START = 0
+FINAL = 1
+LOG_HALF = math.log(0.5)  # after each round, a repeat is as likely to stop as to go on
+
+
+class _Use(NamedTuple):
+    """A rule, to be expanded between two states."""
+
+    rule: Rule
+    entry: int
+    exit: int
+    unfinished: frozenset[Rule]  # the rules around it that have more to say after it
+
+
+def expand(rulebook: Rulebook, rules: Sequence[Rule], source: str) -> Automaton | None:
+    """The sentences of all these rules, each rule as likely as the others. None if there is no sentence."""
+    _check_size(max(map(Sizes(rulebook).of_rule, rules)), source)
+    expansion = _RuleExpander(rulebook, source)
+    for rule in rules:
+        expansion.enter(rule, START, FINAL, -math.log(len(rules)), frozenset())
+    while expansion.pending:
+        use = expansion.pending.pop()
+        expansion.add_choice(use.rule.body, use.entry, use.exit, 0.0, use)
+    return trimmed(expansion.transitions, START, FINAL)
+
+
+def _check_size(items: int, source: str) -> None:
+    if items > MOST_TRANSITIONS:
+        raise InputError(
+            f"{source}: with every rule written out, it passes the limit of {MOST_TRANSITIONS:,} words and "
+            "brackets. Use large rules in fewer places, or use a language model."
+        )
+
+
+class _RuleExpander:
+    """Each `add_` method joins `source` to `target`, and puts `log_prob` on the first step between them."""
+
+    def __init__(self, rulebook: Rulebook, name: str) -> None:
+        self.rulebook = rulebook
+        self.name = name
+        self.states = itertools.count(FINAL + 1)
+        self.items = 0
+        self.transitions: list[Transition] = []
+        self.entries: dict[tuple[Rule, int], int] = {}
+        self.pending: list[_Use] = []
+
+    def enter(self, rule: Rule, source: int, target: int, log_prob: float, unfinished: frozenset[Rule]) -> None:
+        """Uses of a rule that go on to the same state share its states. That makes right recursion a loop."""
+        if (rule, target) not in self.entries:
+            self.entries[rule, target] = next(self.states)
+            self.pending.append(_Use(rule, self.entries[rule, target], target, unfinished))
+        self.transitions.append(Transition(source, self.entries[rule, target], None, log_prob))
+
+    def add_choice(self, choice: Choice, source: int, target: int, log_prob: float, use: _Use) -> None:
+        total = sum(sequence[0].weight for sequence in choice)
+        for sequence in choice:
+            if all(item.weight for item in sequence):
+                share = math.log(sequence[0].weight) - math.log(total)
+                self.add_sequence(sequence, source, target, log_prob + share, use)
+
+    def add_sequence(self, items: Sequence[Item], source: int, target: int, log_prob: float, use: _Use) -> None:
+        self.items += len(items)
+        _check_size(self.items, self.name)
+        for item, following in itertools.pairwise(items):
+            between = next(self.states)
+            self.add_item(item, source, between, log_prob, use)
+            source = between
+            log_prob = math.log(min(following.weight, 1.0))
+        self.add_item(items[-1], source, target, log_prob, use)
+
+    def add_item(self, item: Item, source: int, target: int, log_prob: float, use: _Use) -> None:
+        for text in reversed(item.tags):
+            inside = next(self.states)
+            self.transitions.append(Transition(source, inside, None, 0.0, TagScope(text, target)))
+            self.items += 1
+            source = inside
+        if not item.repeat:
+            self.add_body(item.body, source, target, log_prob, use)
+            return
+        before = next(self.states)
+        after = next(self.states)
+        self.transitions.append(Transition(source, before if item.repeat == "+" else after, None, log_prob))
+        self.transitions.append(Transition(after, before, None, LOG_HALF))
+        self.transitions.append(Transition(after, target, None, LOG_HALF))
+        self.add_body(item.body, before, after, 0.0, use)
+
+    def add_body(self, body: str | Reference | Choice, source: int, target: int, log_prob: float, use: _Use) -> None:
+        if isinstance(body, str):
+            self.transitions.append(Transition(source, target, body, log_prob))
+        elif not isinstance(body, Reference):
+            self.add_choice(body, source, target, log_prob, use)
+        elif body.name == "NULL":
+            self.transitions.append(Transition(source, target, None, log_prob))
+        elif body.name != "VOID":
+            unfinished = use.unfinished if target == use.exit else use.unfinished | {use.rule}
+            self.enter(self.resolve(body, use.rule, unfinished), source, target, log_prob, unfinished)
+
+    def resolve(self, reference: Reference, within: Rule, unfinished: frozenset[Rule]) -> Rule:
+        rule = self.rulebook.find(reference.name, within.grammar)
+        if rule is None:
+            raise InputError(f"{reference.place}: the rule <{reference.name}> is not defined. Define or import it.")
+        if rule in unfinished:
+            raise InputError(
+                f"{reference.place}: <{reference.name}> leads back to itself before its end. "
+                "A rule can only do that as its last item. Repeat with * or + instead."
+            )
+        if len(unfinished) > DEEPEST:
+            raise InputError(f"{reference.place}: rules nest deeper than the limit of {DEEPEST}. Merge some of them.")
+        return rule
+
+
+# Grammars in the JSpeech Grammar Format.
+
+
+def read_jsgf(path: str | os.PathLike[str], toprule: str | None = None) -> Grammar:
+    """The sentences of `toprule` ("rule" or "grammar.rule"), or without it those of every public rule in the file."""
+    return parse_jsgf(read_source(Path(path)), toprule, path=Path(path))
+
+
+def parse_jsgf(text: str, toprule: str | None = None, *, path: Path | None = None) -> Grammar:
+    """As `read_jsgf`. `path` is where the text came from, if it came from a file."""
+    source = str(path or "the grammar")
+    rulebook = Rulebook(parse_file(text, source), path)
+    automaton = expand(rulebook, _top_rules(rulebook, toprule, source), source)
+    if automaton is None:
+        raise InputError(f"{source}: allows no sentence. Look for <VOID>, weights of 0 and rules that never end.")
+    return Grammar(automaton, source, files=tuple(rulebook.files))
+
+
+def jsgf_files(path: Path) -> list[Path]:
+    """A grammar's own file and all that it imports. This is much quicker than reading the grammar."""
+    return list(Rulebook(parse_file(read_source(path), str(path)), path).files)
+
+
+def _top_rules(rulebook: Rulebook, toprule: str | None, source: str) -> list[Rule]:
+    main = rulebook.main
+    if not toprule:
+        if public := [rule for rule in main.rules if rule.public]:
+            return public
+        raise InputError(f'{source}: has no public rule. Write "public" before each rule that may be spoken.')
+    if rule := rulebook.find(toprule.strip("<>"), main.name):
+        return [rule]
+    names = ", ".join(rule.name for rule in main.rules[:20])
+    raise InputError(f"{source}: has no rule {toprule!r}. Set toprule to one of: {names}.")

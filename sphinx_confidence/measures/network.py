@@ -1,0 +1,198 @@
+"""The network's output for an utterance, the second search on it, and the measures from its posteriors."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from sphinx_confidence.acoustics.alignment import Chains, Lexical, phone_loop, state_durations
+from sphinx_confidence.acoustics.frontend import Filterbank, batch_cepstra
+from sphinx_confidence.acoustics.mdef import ModelDefinition
+from sphinx_confidence.acoustics.model import AcousticModel
+from sphinx_confidence.acoustics.network import PhoneNetwork, Posteriors
+from sphinx_confidence.arrays import Floats, Ints, group_means, squash
+from sphinx_confidence.lexicon.text import Lexicon, base_word
+from sphinx_confidence.measures.paper import DurationTable, LikelihoodTable, Measures
+from sphinx_confidence.search.dictation import ExpandedLattice, LanguageModel, expand, ngram_log_probs, rescore
+from sphinx_confidence.search.grammar import GrammarSearch
+from sphinx_confidence.search.lattice import SearchResult, WordLinks, word_links
+from sphinx_confidence.search.proposals import SearchVocabulary, propose
+from sphinx_confidence.search.scores import FrameScores, frame_scores
+from sphinx_confidence.snapshot import LanguageScores, Snapshot
+
+# What measuring needs besides the snapshot: a part of the confidence model, and the decoder's search.
+
+
+@dataclass(frozen=True, eq=False)
+class ModelParts:
+    """What a confidence model brings. The last three belong to its network."""
+
+    likelihoods: LikelihoodTable
+    durations: DurationTable
+    network: PhoneNetwork | None
+    language_signature: tuple[int, ...]  # of the language model that the fusions were fitted with
+    lexicon: Lexicon | None = None
+    edit_rates: Floats | None = None  # see `competitor_measures`
+    rescoring: Floats | None = None  # a weight for each of `Expansion.scores`
+
+
+@dataclass(frozen=True, eq=False)
+class Language:
+    """A decoder's language model, and what is known of its vocabulary."""
+
+    model: LanguageModel
+    is_small: bool  # made for commands, not for dictation
+    unknown_share: float | None  # of running text that it cannot output; None without a lexicon
+    vocabulary: SearchVocabulary | None  # likewise
+
+
+Search = GrammarSearch | Language | None  # None for keywords, a text or phones
+
+
+# What the network and the second search make of an utterance, whichever words are then judged.
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkOutput:
+    posteriors: Posteriors
+    log_priors: Floats  # [base state]
+    scores: FrameScores
+    phones: Floats  # probabilities [frame, phone]
+    speech: Floats  # [frame], the probability that it is no pause or noise
+    rescorings: dict[str, WordLinks] = field(default_factory=dict)  # of the stock lattice
+    search_result: SearchResult | None = None
+
+    @classmethod
+    def of(cls, posteriors: Posteriors, log_priors: Floats, mdef: ModelDefinition) -> "NetworkOutput":
+        """Before any search."""
+        phones = posteriors.phones(mdef.states_per_phone)
+        return cls(posteriors, log_priors, frame_scores(posteriors, log_priors, mdef), phones, phones @ ~mdef.fillers)
+
+
+def searched(
+    network_output: NetworkOutput, snapshot: Snapshot, search: Search, parts: ModelParts, mdef: ModelDefinition
+) -> NetworkOutput:
+    """With the second search's result, if there is a grammar or a lattice to search."""
+    if isinstance(search, GrammarSearch):
+        return replace(
+            network_output,
+            search_result=search(network_output.scores, [base_word(token.word) for token in snapshot.words]),
+        )
+    if not snapshot.lattice or search is None or parts.rescoring is None:
+        return network_output
+    return replace(
+        network_output, search_result=rescore(expansion(network_output, snapshot, search, mdef), parts.rescoring)
+    )
+
+
+def expansion(
+    network_output: NetworkOutput, snapshot: Snapshot, language: Language, mdef: ModelDefinition
+) -> ExpandedLattice:
+    """For a snapshot with a lattice."""
+    lattice = snapshot.lattice
+    assert lattice
+    proposals = propose(lattice, snapshot.tokens, language.vocabulary, network_output.scores, mdef)
+    return expand(proposals, word_links(lattice, lattice.posteriors), network_output.scores, mdef, language.model)
+
+
+# The second search's words as a snapshot, so that they are measured like the decoder's own.
+
+
+LEAST_SPEECH = 6.0  # frames; a grammar would turn even silence into a sentence
+
+
+def corrected_snapshot(
+    snapshot: Snapshot, search: Search, network_output: NetworkOutput, bank: Filterbank
+) -> Snapshot | None:
+    """None if the second search has no result."""
+    if not network_output.search_result:
+        return None
+    corrected = replace(snapshot, tokens=network_output.search_result.tokens)
+    if isinstance(search, Language) and snapshot.language:
+        log_probs = ngram_log_probs(search.model, [token.word for token in corrected.words])
+        return replace(corrected, language=LanguageScores(snapshot.language.signature, log_probs))
+    if network_output.speech @ network_output.speech < LEAST_SPEECH:
+        return replace(corrected, tokens=())
+    # Nothing of the decoder's is left, so its live cepstral mean need not be put up with either.
+    return replace(corrected, cepstra=batch_cepstra(snapshot.log_mel @ bank.to_cepstra))
+
+
+# What the phone network, which had no part in choosing the words, makes of them.
+
+
+SURE = 0.05  # nats; log posteriors are compared on a log scale down to about this
+SLACK = 2.0  # nats below the best phone that a frame of the right one often lies
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkMeasures:
+    words: Measures
+    phones: Measures
+    loop_states: Ints  # [word frame], the base state of a phone loop on the network's scores
+    phone_lengths: Ints  # [phone], as the network aligns them
+    mismatch: Floats  # [word frame], the log posterior of the word's phone against the likeliest one
+
+
+def network_measures(model: AcousticModel, network_output: NetworkOutput, words: Lexical) -> NetworkMeasures:
+    posteriors, speech = network_output.posteriors, network_output.speech
+    mdef, n_words, n_phones = model.mdef, len(words.starts), len(words.units)
+    per_state, frames = mdef.states_per_phone, np.arange(len(words.frames))
+    chains = Chains(words.starts, words.lengths, words.sizes * per_state, words.base_states(per_state))
+    durations = state_durations(posteriors.states, chains)
+    phone_lengths = durations.reshape(-1, per_state).sum(axis=1)
+    phone_of_frame = np.arange(n_phones).repeat(phone_lengths)
+
+    def per_phone(values: Floats) -> Floats:
+        return group_means(values, phone_of_frame, n_phones)
+
+    states, log_phones = posteriors.states[words.frames], np.log(network_output.phones[words.frames])
+    on_path = states[frames, chains.columns.repeat(durations)]
+    loop_states = phone_loop(states, model.stay)
+    ratios = on_path - states[frames, loop_states]
+    own_phone = log_phones[frames, words.phones[phone_of_frame]]
+    state, identity, ratio = per_phone(on_path), per_phone(own_phone), per_phone(ratios)
+    peak = np.full(n_phones, -20.0)
+    np.maximum.at(peak, phone_of_frame, own_phone)
+    left = per_phone(posteriors.left[words.frames, words.neighbours[phone_of_frame, 0]])
+    right = per_phone(posteriors.right[words.frames, words.neighbours[phone_of_frame, 1]])
+    context = (left + right) / 2
+    last_phones = words.first_phones + words.sizes - 1
+    entropy = -(np.exp(log_phones) * log_phones).sum(axis=1)
+    mismatch = own_phone - log_phones.max(axis=1)
+    moments = np.convolve(np.concatenate([[0], mismatch, [0]]), np.ones(3) / 3, "valid")
+    # Speech in a pause is what a word that is too short leaves over.
+    spoken = np.append(np.float64(0), speech.cumsum())
+    beside = np.maximum(spoken[np.append(words.starts, -1)] - spoken[np.append(0, words.starts + words.lengths)], 0)
+    phones = {
+        "net_state": squash(state),
+        "net_phone": _doubt(identity),
+        "net_peak": _doubt(peak),
+        "net_ratio": squash(ratio),
+        "net_context": _doubt(context),
+    }
+    measures = {
+        "net_state": squash(words.mean(state)),
+        "net_phone": _doubt(words.mean(identity)),
+        "net_frame": _doubt(group_means(own_phone, words.word_of_frame, n_words)),
+        "net_worst": _doubt(words.lowest(identity)),
+        "net_peak": _doubt(words.mean(peak)),
+        "net_worst_peak": _doubt(words.lowest(peak)),
+        "net_ratio": _doubt(words.mean(ratio)),
+        "net_worst_ratio": squash(words.lowest(ratio)),
+        "net_total_ratio": squash(np.bincount(words.word_of_frame, ratios, n_words)),
+        "net_worst_moment": squash(np.minimum.reduceat(moments, words.lengths.cumsum() - words.lengths)),
+        "net_mismatch": np.log1p(np.bincount(words.word_of_frame, np.maximum(-mismatch - SLACK, 0), n_words)),
+        "net_beside": np.log1p(beside[:-1] + beside[1:]),
+        "net_context": _doubt(words.mean(context)),
+        "net_worst_context": _doubt(words.lowest(context)),
+        "net_edges": _doubt((left[words.first_phones] + right[last_phones]) / 2),
+        "net_first": _doubt(identity[words.first_phones]),
+        "net_last": _doubt(identity[last_phones]),
+        "net_entropy": group_means(entropy, words.word_of_frame, n_words),
+        "net_speech": group_means(speech[words.frames], words.word_of_frame, n_words),
+    }
+    return NetworkMeasures(measures, phones, loop_states, phone_lengths, mismatch)
+
+
+def _doubt(log_posteriors: Floats) -> Floats:
+    """Close to the log odds for a likely phone, and drawn in for an unlikely one."""
+    return -np.log(SURE + np.maximum(-log_posteriors, 0))

@@ -1,1 +1,0 @@
-"""Process pools, Dask and progress."""

@@ -1,1 +1,0 @@
-"""Evidence to records. Every verdict is decided here."""

@@ -1,1 +1,0 @@
-"""Learning a Sugeno system from labelled rows: outliers, input selection, clustering and tuning."""

@@ -1,1 +1,0 @@
-"""Training the phone networks, with PyTorch."""

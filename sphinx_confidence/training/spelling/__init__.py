@@ -1,1 +1,0 @@
-"""Training the spelling model, which guesses phones from letters and letters from phones."""

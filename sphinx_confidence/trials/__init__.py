@@ -1,1 +1,0 @@
-"""Cached decodes, degradation, splits and labels, which evaluation and training share."""

@@ -1,0 +1,179 @@
+"""The Wyoming server, with that package's own client on loopback. The speech is synthetic."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+from contextlib import closing
+
+import numpy as np
+import pytest
+import soxr
+from wyoming.asr import Transcribe
+from wyoming.audio import AudioChunk, AudioStart, AudioStop
+from wyoming.client import AsyncTcpClient
+from wyoming.event import async_read_event
+from wyoming.info import Describe, Info
+from wyoming.wake import Detect
+
+from sphinx_confidence.integrations import wyoming
+
+from support.material import command
+from support.robot_task import RATE, hush
+from support.voice_task import CHATTER, DOOR, HOUSE, LIGHT, WAKE, chunks, needs_flite, scene
+
+pytestmark = needs_flite
+HOST = "127.0.0.1"
+TASK = ("--dict", HOUSE["dict"], "--jsgf", HOUSE["jsgf"])
+
+
+@pytest.fixture(scope="module")
+def server():
+    return wyoming.Server(HOUSE, [WAKE], most_clients=3)
+
+
+@pytest.fixture
+def run(server):
+    """Runs a coroutine function with the port of the listening server."""
+
+    async def serving(talk):
+        with closing(await server.start(HOST, 0)) as listening:
+            return await asyncio.wait_for(talk(listening.sockets[0].getsockname()[1]), 120)
+
+    return lambda talk: asyncio.run(serving(talk))
+
+
+async def speak(client, request, samples, rate=RATE, channels=1):
+    await client.write_event(request.event())
+    await client.write_event(AudioStart(rate, 2, channels).event())
+    for chunk in chunks(samples):
+        await client.write_event(AudioChunk(rate, 2, channels, chunk).event())
+        await asyncio.sleep(0)
+    await client.write_event(AudioStop().event())
+    return await client.read_event()
+
+
+async def ask(port, request, samples, **form):
+    async with AsyncTcpClient(HOST, port) as client:
+        return await speak(client, request, samples, **form)
+
+
+async def describe(client):
+    await client.write_event(Describe().event())
+    return await client.read_event()
+
+
+def test_only_an_accepted_result_has_text(run):
+    async def talk(port):
+        stereo = np.repeat(soxr.resample(scene(0.3, DOOR, 0.3), RATE, 48000), 2)
+        async with AsyncTcpClient(HOST, port) as client:
+            return [
+                await speak(client, Transcribe(), scene(2, "turn on", 0.8, "the light", 0.7)),
+                await speak(client, Transcribe(), scene(0.3, CHATTER, 0.3)),
+                await speak(client, Transcribe(), stereo, rate=48000, channels=2),
+                await speak(client, Transcribe(), hush(0)),
+            ]
+
+    assert [event.data["text"] for event in run(talk)] == [LIGHT, "", DOOR, ""]
+
+
+def test_several_clients_at_once(run):
+    async def talk(port):
+        return await asyncio.gather(
+            ask(port, Transcribe(), scene(0.3, LIGHT, 0.3)),
+            ask(port, Transcribe(), scene(0.3, DOOR, 0.3)),
+            ask(port, Detect([WAKE]), scene(1, WAKE, 1)),
+        )
+
+    light, door, detection = run(talk)
+    assert (light.data["text"], door.data["text"]) == (LIGHT, DOOR)
+    assert (detection.type, detection.data["name"]) == ("detection", WAKE)
+    assert 1500 < detection.data["timestamp"] < 2500
+
+
+def test_no_wake_word(run):
+    assert run(lambda port: ask(port, Detect(), scene(0.3, CHATTER))).type == "not-detected"
+
+
+CHUNK = b'{"type": "audio-chunk", "data": {"rate": %s, "width": 2, "channels": %s}, "payload_length": 4}\nabcd'
+
+
+@pytest.mark.parametrize(
+    ("sent", "message"),
+    [
+        (b"hello?\n", None),
+        (b"[1, 2]\n", "malformed"),
+        (b'{"type": "audio-chunk"}\n', "malformed"),
+        (CHUNK % (b"0", b"1"), "sample rate"),
+        (CHUNK % (b"16000", b"0"), "channels"),
+        (CHUNK % (b"16000", b"1") + CHUNK % (b"8000", b"1"), "rate changed"),
+        (b'{"type": "audio-chunk", "payload_length": 1000000000}\n', "limit of 4 MB"),
+        (b'{"type": "detect", "data": {"names": ["other"]}}\n', "no such wake word"),
+    ],
+)
+def test_nonsense_ends_only_that_connection(run, sent, message):
+    async def talk(port):
+        reader, writer = await asyncio.open_connection(HOST, port)
+        with closing(writer):
+            writer.write(sent)
+            answer = await async_read_event(reader)
+            assert await reader.read() == b""
+        async with AsyncTcpClient(HOST, port) as client:
+            assert (await describe(client)).type == "info"
+        return answer
+
+    answer = run(talk)
+    assert answer is None if message is None else message in answer.data["text"]
+
+
+def test_a_client_that_vanishes_leaves_nothing_behind(run):
+    async def talk(port):
+        for _ in range(4):  # more than the server takes at once
+            async with AsyncTcpClient(HOST, port) as client:
+                await client.write_event(AudioChunk(RATE, 2, 1, scene(0.3, LIGHT).tobytes()).event())
+                assert (await describe(client)).type == "info"
+        return await ask(port, Transcribe(), scene(0.3, DOOR, 0.3))
+
+    assert run(talk).data["text"] == DOOR
+
+
+def test_limits_on_clients_length_and_silence(run, monkeypatch):
+    async def talk(port):
+        clients = [AsyncTcpClient(HOST, port) for _ in range(4)]
+        for client in clients:
+            await client.connect()
+        assert "limit of 3 clients" in (await clients[3].read_event()).data["text"]
+        await clients[0].write_event(AudioChunk(RATE, 2, 1, hush(31).tobytes()).event())
+        assert "limit of 30 seconds" in (await clients[0].read_event()).data["text"]
+        monkeypatch.setattr(wyoming, "LONGEST_WAIT", 0.05)
+        await describe(clients[1])
+        assert await clients[1].read_event() is None
+        for client in clients:
+            await client.disconnect()
+
+    run(talk)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_the_command_binds_to_loopback_describes_itself_and_stops():
+    async def talk(port):
+        async with AsyncTcpClient(HOST, port) as client:
+            info = Info.from_event(await describe(client))
+            process.send_signal(signal.SIGINT)
+            assert await client.read_event() is None
+            return info
+
+    program = "import signal, runpy; signal.signal(signal.SIGINT, signal.default_int_handler); "
+    program += "runpy.run_module('sphinx_confidence', run_name='__main__')"  # a background job starts deaf to Ctrl-C
+    serve = [sys.executable, "-c", program, "serve", *TASK, "--wake", WAKE, "--port", "0"]
+    with subprocess.Popen(serve, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            address, _, port = process.stderr.readline().partition(", port ")
+            assert address == f"Listening on {HOST}"
+            assert "cannot listen" in command("serve", *TASK, "--port", port.strip(), code=1).stderr
+            info = asyncio.run(talk(int(port)))
+            assert (process.wait(60), process.stderr.read()) == (0, "")
+        finally:
+            process.kill()
+    assert (info.asr[0].models[0].languages, info.wake[0].models[0].phrase) == (["en"], WAKE)
