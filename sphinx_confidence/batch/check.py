@@ -5,16 +5,14 @@ import io
 import json
 import math
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
-from functools import partial
 from itertools import groupby
 from typing import Any
 
 from sphinx_confidence.batch.inputs import plain_path
-from sphinx_confidence.batch.jobs import align_recording, for_worker
-from sphinx_confidence.batch.pool import run_jobs
+from sphinx_confidence.batch.jobs import RecordingFailed
 from sphinx_confidence.batch.resume import LogEntry, ResumeLog, audio_stamp
 from sphinx_confidence.formats.manifests.fields import Subset
 from sphinx_confidence.formats.outputs.data import as_text
@@ -24,6 +22,11 @@ from sphinx_confidence.records import InputError, Result, Verdict, Word
 
 # Whether each row of a data set says its text, and if not, why.
 
+
+COMMAND = "check"
+REASONS = "reasons.csv"
+SUMMARY = "summary.json"
+NO_WORDS = "the text has no words"
 
 FAULTS_SHOWN = 5
 WORDS_SHOWN = 8  # of one run of words
@@ -51,19 +54,6 @@ class Fault:
 
     doubt: float  # from 0 to 1
     description: str
-
-
-def check_all(
-    rows: Sequence[Recording], options: dict[str, Any], rate: int, workers: int | None, scheduler: str | None
-) -> Generator[tuple[Recording, RowCheck], None, None]:
-    """Each row with its check, in order. `rate` is the acoustic model's."""
-    jobs = [for_worker(row) for row in rows]
-    running = run_jobs(
-        partial(_check, options, rate), jobs, workers=workers, scheduler=scheduler, description="Checking"
-    )
-    with closing(running):
-        for row, outcome in zip(rows, running, strict=True):
-            yield row, outcome.value if outcome.error is None else RowCheck(reason=outcome.error, failed=True)
 
 
 def row_check_of(result: Result) -> RowCheck:
@@ -94,12 +84,6 @@ def summary_of(row_checks: Sequence[RowCheck]) -> dict[str, Any]:
     }
 
 
-def _check(options: dict[str, Any], rate: int, row: Recording) -> RowCheck:
-    if not any(character.isalnum() for character in row.text):
-        return RowCheck(reason="the text has no words")
-    return row_check_of(align_recording(options, rate, row))
-
-
 def _faults(result: Result) -> Iterator[Fault]:
     for speech in result.extra_speech:
         phones = " ".join(speech.phones[: 3 * WORDS_SHOWN])
@@ -117,7 +101,7 @@ def _faults(result: Result) -> Iterator[Fault]:
 def _overall_doubt(result: Result) -> str:
     """Returns what to listen for in a row whose every word passes, and how to keep rows like it."""
     if not result.words:
-        return "the text has no words"
+        return NO_WORDS
     odd = [_described(word, result) for word in result.words if sounds_label(word) or _is_at_edge(word, result)]
     advice = f"listen to {' and '.join(odd[:2])}, and" if odd else "listen"
     reason = f"each word passes, but the whole does not: {advice} for a short word that the text lacks"
@@ -150,11 +134,6 @@ def _quoted(words: Sequence[Word]) -> str:
 # The folder that `check` writes. Its resume log keeps the checks, from which a rerun resumes.
 
 
-COMMAND = "check"
-REASONS = "reasons.csv"
-SUMMARY = "summary.json"
-
-
 class CheckFolder:
     """Refuses at once a folder in which an input, or any other file of the user's, would be replaced."""
 
@@ -175,11 +154,20 @@ class CheckFolder:
     def row_checks(self) -> list[RowCheck]:
         return [self._row_checks[row] for row in self._rows]
 
-    def note(self, row: Recording, row_check: RowCheck) -> None:
-        """A failure is not kept, so that a rerun tries the row again."""
-        self._row_checks[row] = row_check
-        if (stamp := self._stamps[row]) and not row_check.failed:
-            self._resume_log.note(LogEntry(stamp, found=asdict(row_check)))
+    def drop_wordless(self) -> None:
+        """Notes the rows that have nothing to align, so that they are no longer pending."""
+        for row in self.pending():
+            if not any(character.isalnum() for character in row.text):
+                self._note(row, RowCheck(reason=NO_WORDS))
+
+    def save(self, row: Recording, results: Iterator[Result]) -> None:
+        """Notes the check of the row's one result. A failure is not logged, so that a rerun tries the row again."""
+        try:
+            [result] = results
+        except RecordingFailed as error:
+            self._row_checks[row] = RowCheck(reason=error.reason, failed=True)
+            raise
+        self._note(row, row_check_of(result))
 
     def write(self, summary: Mapping[str, Any]) -> None:
         """Call when every row has its check."""
@@ -191,6 +179,11 @@ class CheckFolder:
         self._resume_log.publish(
             COMMAND, {name: text.encode(errors="backslashreplace") for name, text in files.items()}
         )
+
+    def _note(self, row: Recording, row_check: RowCheck) -> None:
+        self._row_checks[row] = row_check
+        if stamp := self._stamps[row]:
+            self._resume_log.note(LogEntry(stamp, found=asdict(row_check)))
 
     def _manifests(self, kept: Mapping[int, Recording], dropped: Mapping[int, Recording]) -> dict[str, str]:
         folder = self._resume_log.folder

@@ -1,15 +1,16 @@
 """Many recordings to their results: transcribed or aligned in the pool, or heard by a `Listener`."""
 
 import sys
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from pathlib import Path
 from typing import Any, cast
 
 from sphinx_confidence.api.aligning import align
 from sphinx_confidence.api.listener import Listener
 from sphinx_confidence.api.transcription import Stretch, decode, stretches
+from sphinx_confidence.arrays import Samples
 from sphinx_confidence.batch.inputs import raw_chunks
 from sphinx_confidence.batch.pool import outcomes
 from sphinx_confidence.batch.workers import Outcome
@@ -18,90 +19,99 @@ from sphinx_confidence.formats.audio import read_audio, stream_audio
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.records import InputError, Mode, Result
 
-# Many recordings through the pool. A job is one stretch, so a single long file also uses every core.
-
+STDIN = Recording(Path("stdin"), "")
 
 # Each recording with its results, which raise `RecordingFailed`. Read them to the end before taking the next.
 Work = Generator[tuple[Recording, Iterator[Result]], None, None]
 
 
 class RecordingFailed(Exception):
-    """One recording's trouble, which need not stop the others."""
+    """One recording's trouble, which need not stop the others. Its message names the row, or else the file."""
+
+    def __init__(self, recording: Recording, reason: str) -> None:
+        names_file = reason.startswith((str(recording.path), str(recording.path.absolute())))
+        place = recording.source or ("" if names_file else recording.path)
+        super().__init__(f"{place}: {reason}" if place else reason)
+        self.reason = reason
 
 
 @dataclass(frozen=True)
 class Job:
-    """One stretch of a recording, and whether it is the last."""
+    """A stretch to decode or a recording to align, and whether it is its recording's last job."""
 
-    content: Stretch | str  # or why the audio could not be read, so that the error keeps its place in the order
-    last: bool
+    content: Stretch | Recording | str  # or why the audio could not be read, so that the error keeps its place
+    last: bool = True
 
 
-def transcribe_all(
-    recordings: Sequence[Recording], options: dict[str, Any], rate: int, workers: int | None, scheduler: str | None
-) -> Work:
-    """This process reads the audio and splits it. `rate` is the acoustic model's."""
-    mode = Mode.GRAMMAR if options.get("jsgf") or options.get("fsg") else Mode.DICTATION  # no other changes the cuts
-    jobs = (job for recording in recordings for job in _jobs(recording, rate, mode))
-    with closing(outcomes(partial(_decode, options), jobs, workers, scheduler)) as running:
+@dataclass(frozen=True)
+class Batch:
+    """The settings that a command's recordings share, and the ways to get their results."""
+
+    options: dict[str, Any]  # of `Decoder`
+    rate: int  # the acoustic model's
+    workers: int | None = None
+    scheduler: str | None = None
+
+    def transcribe(self, recordings: Sequence[Recording]) -> Work:
+        """Returns a result for each stretch. This process splits the audio, so one long file also uses every core."""
+        return self._in_pool(recordings, (job for recording in recordings for job in self._stretch_jobs(recording)))
+
+    def align(self, recordings: Sequence[Recording]) -> Work:
+        """Returns one result for each recording, whose audio the worker reads."""
+        # A cluster's worker has a working directory of its own.
+        return self._in_pool(recordings, (Job(replace(row, path=row.path.absolute())) for row in recordings))
+
+    def align_here(self, recordings: Sequence[Recording]) -> Work:
+        """Yields what `align` would, for when no worker is worth starting. An error ends the batch."""
         for recording in recordings:
-            yield recording, _transcribed(recording, running)
+            yield recording, iter([align_recording(self.options, self.rate, recording)])
 
+    def listen(self, recordings: Sequence[Recording]) -> Work:
+        """Yields a result for each stretch of speech, however short the recording. `STDIN` has samples at `rate`."""
+        listener = Listener(sample_rate=self.rate, **self.options)
+        for recording in recordings:
+            yield recording, _heard_live(listener) if recording is STDIN else self._heard(listener, recording)
 
-def _jobs(recording: Recording, rate: int, mode: Mode) -> Iterator[Job]:
-    held: Stretch | str | None = None
-    try:
-        blocks = stream_audio(
-            recording.path, rate, recording.offset, recording.duration, channel=recording.channel, track=recording.track
-        )
-        for stretch in stretches(blocks, rate, mode, str(recording.path)):
-            if held:
-                yield Job(held, last=False)
-            held = replace(stretch, start=stretch.start + recording.offset)
-    except InputError as error:
-        held = str(error)
-    yield Job(held or "", last=True)
+    def _in_pool(self, recordings: Sequence[Recording], jobs: Iterable[Job]) -> Work:
+        with closing(outcomes(self._run, jobs, self.workers, self.scheduler)) as running:
+            for recording in recordings:
+                yield recording, _results(recording, running)
 
+    def _run(self, job: Job) -> Result:
+        if isinstance(job.content, Stretch):
+            return decode(decoder_for(self.options), job.content)
+        if isinstance(job.content, Recording):
+            return align_recording(self.options, self.rate, job.content)
+        raise InputError(job.content)
 
-def _decode(options: dict[str, Any], job: Job) -> Result | None:
-    return decode(decoder_for(options), job.content) if isinstance(job.content, Stretch) else None
+    def _stretch_jobs(self, recording: Recording) -> Iterator[Job]:
+        has_grammar = self.options.get("jsgf") or self.options.get("fsg")
+        mode = Mode.GRAMMAR if has_grammar else Mode.DICTATION  # no other mode changes the cuts
+        held: Stretch | str | None = None
+        try:
+            for stretch in stretches(self._blocks(recording), self.rate, mode, str(recording.path)):
+                if held:
+                    yield Job(held, last=False)
+                held = replace(stretch, start=stretch.start + recording.offset)
+        except InputError as error:
+            held = str(error)
+        yield Job(held or "")
 
+    def _heard(self, listener: Listener, recording: Recording) -> Iterator[Result]:
+        listener.reset()  # the recording before may have failed halfway
+        try:
+            for block in self._blocks(recording):
+                yield from (result.shifted(recording.offset) for result in listener.feed(block))
+        except InputError as error:
+            raise RecordingFailed(recording, str(error)) from None
+        yield from (result.shifted(recording.offset) for result in listener.close())
 
-def _transcribed(recording: Recording, running: Iterator[Outcome]) -> Iterator[Result]:
-    failure = None
-    for outcome in running:
-        if isinstance(outcome.job.content, str):
-            failure = outcome.job.content
-        elif outcome.error:
-            failure = failure or f"{recording.path}, from {outcome.job.content.start:.2f} s: {outcome.error}"
-        elif not failure:
-            yield outcome.value
-        if outcome.job.last:
-            break
-    if failure:
-        raise RecordingFailed(f"{recording.source}: {failure}" if recording.source else failure)
-
-
-# Many recordings aligned with their texts. A job is one recording, whose audio the worker reads.
-
-
-def align_all(
-    recordings: Sequence[Recording], options: dict[str, Any], rate: int, workers: int | None, scheduler: str | None
-) -> Work:
-    """Each recording with its one result, which raises `RecordingFailed` when it is read if there is none."""
-    jobs = map(for_worker, recordings)
-    with closing(outcomes(partial(align_recording, options, rate), jobs, workers, scheduler)) as running:
-        for recording, outcome in zip(recordings, running, strict=True):
-            yield recording, _aligned(recording, outcome)
-
-
-def for_worker(recording: Recording) -> Recording:
-    """A cluster's worker has a working directory of its own."""
-    return replace(recording, path=recording.path.absolute())
+    def _blocks(self, row: Recording) -> Iterator[Samples]:
+        return stream_audio(row.path, self.rate, row.offset, row.duration, channel=row.channel, track=row.track)
 
 
 def align_recording(options: dict[str, Any], rate: int, recording: Recording) -> Result:
-    """Times count from the start of the file. `rate` is the acoustic model's."""
+    """Returns the recording's alignment, timed from the start of its file. `rate` is the acoustic model's."""
     channel, track = recording.channel, recording.track
     if not recording.offset and recording.duration is None:
         return align(recording.path, recording.text, channel=channel, track=track, **options)
@@ -109,44 +119,24 @@ def align_recording(options: dict[str, Any], rate: int, recording: Recording) ->
     return align(samples, recording.text, **options).shifted(recording.offset)
 
 
-def _aligned(recording: Recording, outcome: Outcome) -> Iterator[Result]:
-    if outcome.error is None:
-        yield outcome.value
-    elif not recording.source and outcome.error.startswith(str(outcome.job.path)):
-        raise RecordingFailed(outcome.error)
-    else:
-        raise RecordingFailed(f"{recording.source or recording.path}: {outcome.error}")
+def _results(recording: Recording, running: Iterator[Outcome]) -> Iterator[Result]:
+    """Yields the results of the recording's jobs. It takes all their outcomes, even after one has failed."""
+    failure = None
+    for outcome in running:
+        content = outcome.job.content
+        if failure is None and outcome.error is None:
+            yield outcome.value
+        elif failure is None:
+            place = f"{recording.path}, from {content.start:.2f} s: " if isinstance(content, Stretch) else ""
+            failure = f"{place}{outcome.error}"
+        if outcome.job.last:
+            break
+    if failure is not None:
+        raise RecordingFailed(recording, failure)
 
 
-# Standard input, or recordings one after another, through a `Listener`: a result for each stretch of speech.
-
-
-def listen_to_stdin(stdin: Recording, options: dict[str, Any], rate: int) -> Work:
-    """`rate` is that of the samples."""
-    yield stdin, _live_results(Listener(sample_rate=rate, **options))
-
-
-def listen_to_all(recordings: Sequence[Recording], options: dict[str, Any], rate: int) -> Work:
-    """`rate` is the acoustic model's."""
-    listener = Listener(sample_rate=rate, **options)
-    for recording in recordings:
-        yield recording, (result.shifted(recording.offset) for result in _listened(listener, recording, rate))
-
-
-def _live_results(listener: Listener) -> Iterator[Result]:
+def _heard_live(listener: Listener) -> Iterator[Result]:
     with suppress(KeyboardInterrupt):  # the usual end of a live stream; its last words are kept
         for chunk in raw_chunks(cast(Any, sys.stdin.buffer)):
             yield from listener.feed(chunk)
-    yield from listener.close()
-
-
-def _listened(listener: Listener, recording: Recording, rate: int) -> Iterator[Result]:
-    listener.reset()  # the recording before may have failed halfway
-    try:
-        for block in stream_audio(
-            recording.path, rate, recording.offset, recording.duration, channel=recording.channel, track=recording.track
-        ):
-            yield from listener.feed(block)
-    except InputError as error:
-        raise RecordingFailed(f"{recording.source}: {error}" if recording.source else str(error)) from None
     yield from listener.close()

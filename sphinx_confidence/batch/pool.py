@@ -11,49 +11,12 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from sphinx_confidence.batch.workers import Outcome, run_locally, usable_cores
 
-__all__ = ["Outcome", "outcomes", "run_jobs"]
-
-
 # Progress on standard error: a bar on a terminal, an occasional line in a log.
 
 
 LINE_INTERVAL = 30  # seconds
 
 ProgressCallback = Callable[[int, str], None]  # takes the number done and a remark
-
-
-@contextmanager
-def progress(description: str, total: int | None) -> Iterator[ProgressCallback]:
-    if not sys.stderr.isatty():
-        yield _lines(description, total)
-        return
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeRemainingColumn(),
-        TextColumn("{task.fields[remark]}", markup=False),
-    )
-    # Rich prints redirected output above the bar, on standard error: right only if both go to the terminal.
-    console = Console(stderr=True, soft_wrap=True)
-    with Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
-        task = bar.add_task(description, total=total, remark="")
-        yield lambda done, remark: bar.update(task, completed=done, remark=remark)
-
-
-def _lines(description: str, total: int | None) -> ProgressCallback:
-    last = time.monotonic()
-
-    def report(done: int, remark: str) -> None:
-        nonlocal last
-        if time.monotonic() - last >= LINE_INTERVAL:
-            last = time.monotonic()
-            print(f"{description}: {done}{f'/{total}' if total else ''} {remark}".rstrip(), file=sys.stderr, flush=True)
-
-    return report
-
-
-# One function over many jobs, on all cores or on a Dask cluster.
 
 
 def run_jobs(
@@ -84,3 +47,38 @@ def outcomes(
 
         return run_on_cluster(function, jobs, scheduler)
     return run_locally(function, jobs, workers or usable_cores())
+
+
+@contextmanager
+def progress(description: str, total: int | None, shown: bool = True) -> Iterator[ProgressCallback]:
+    """Yields a callback that reports on standard error: with a bar on a terminal, and an occasional line in a log."""
+    if not shown:
+        yield lambda done, remark: None
+        return
+    if not sys.stderr.isatty():
+        yield _lines(description, total)
+        return
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.fields[remark]}", markup=False),
+    )
+    # Rich prints redirected output above the bar, on standard error: right only if both go to the terminal.
+    console = Console(stderr=True, soft_wrap=True)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+        task = bar.add_task(description, total=total, remark="")
+        yield lambda done, remark: bar.update(task, completed=done, remark=remark)
+
+
+def _lines(description: str, total: int | None) -> ProgressCallback:
+    last = time.monotonic()
+
+    def report(done: int, remark: str) -> None:
+        nonlocal last
+        if time.monotonic() - last >= LINE_INTERVAL:
+            last = time.monotonic()
+            print(f"{description}: {done}{f'/{total}' if total else ''} {remark}".rstrip(), file=sys.stderr, flush=True)
+
+    return report

@@ -18,8 +18,8 @@ from sphinx_confidence.decoder.starting import file_stamp, fingerprint
 from sphinx_confidence.formats.files import atomic_write, naming_full_disk
 from sphinx_confidence.records import InputError
 
-NAME = ".sphinx-confidence-ledger"
-LOCK = ".sphinx-confidence-lock"
+LOG_NAME = ".sphinx-confidence-ledger"
+LOCK_NAME = ".sphinx-confidence-lock"
 
 # Why a file is not replaced.
 INPUT = "is an input"
@@ -51,11 +51,11 @@ class ResumeLog:
         self.left: dict[str, str] = {}  # the files that stood in this run's way, each with the reason
         self._inputs = set(filter(None, map(_identity, inputs)))
         self._contents: dict[str, set[str | None]] = defaultdict(set)  # all that each output has held
-        for entry in _read(folder / NAME):
+        for entry in _read(folder / LOG_NAME):
             self._remember(entry)
 
     def note(self, entry: LogEntry) -> None:
-        path = self.folder / NAME
+        path = self.folder / LOG_NAME
         with naming_full_disk(path), path.open("a", encoding="ascii") as file:
             file.write("\n" + json.dumps(asdict(entry)))  # a line that a kill cut short does not spoil this one
         self._remember(entry)
@@ -125,7 +125,7 @@ def locked_resume_log(folder: Path, inputs: Collection[Path], overwrite: bool) -
     """Yields the folder's resume log, and refuses other runs meanwhile. The system frees the lock of a killed run."""
     import filelock  # it loads asyncio
 
-    lock = filelock.FileLock(folder / LOCK, timeout=0)
+    lock = filelock.FileLock(folder / LOCK_NAME, timeout=0)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,10 +23,9 @@ from sphinx_confidence.batch.destinations import (
     to_stdout,
 )
 from sphinx_confidence.batch.inputs import ctm_ids
-from sphinx_confidence.batch.jobs import RecordingFailed, Work
-from sphinx_confidence.batch.pool import ProgressCallback, progress
-from sphinx_confidence.batch.resume import INPUT, LOCK, NAME, ResumeLog, digest, locked_resume_log
-from sphinx_confidence.cli.options import SEARCHES
+from sphinx_confidence.batch.jobs import STDIN, Batch, RecordingFailed, Work
+from sphinx_confidence.batch.pool import progress
+from sphinx_confidence.batch.resume import INPUT, LOCK_NAME, LOG_NAME, ResumeLog, digest, locked_resume_log
 from sphinx_confidence.decoder.starting import decoder_for
 from sphinx_confidence.formats.files import AUDIO_SUFFIXES, check_output
 from sphinx_confidence.formats.outputs import WRITERS, format_for
@@ -34,7 +33,6 @@ from sphinx_confidence.formats.outputs.values import printable
 from sphinx_confidence.formats.recording import Recording, Transcript
 from sphinx_confidence.records import InputError, Result
 
-STDIN = Recording(Path("stdin"), "")
 LEFT_SHOWN = 20
 
 format_option = click.option(
@@ -58,14 +56,6 @@ class Output:
     folder: Path | None = None
     resume_log: ResumeLog | None = None  # the folder's, from `claim`
     word_list: Path | None = None  # for the unknown words
-
-
-@dataclass
-class Tally:
-    """What came of a batch."""
-
-    failed: int = 0
-    occurrences: list[OovOccurrence] = field(default_factory=list)  # of unknown words, also in recordings done earlier
 
 
 def choose_output(output: str | None, form: str | None, is_batch: bool = True) -> Output:
@@ -98,16 +88,12 @@ def open_folder(folder: Path, inputs: Collection[Path], overwrite: bool) -> Resu
     return resume_log
 
 
-def refuse_search(options: dict[str, Any]) -> None:
-    """Once, and not for every recording."""
-    if clashes := [key for key in (*SEARCHES, "generic_oov") if options.get(key)]:
-        raise click.UsageError(f"an alignment searches for the text alone. Leave out {clashes[0]}.")
-
-
-def model_rate(options: dict[str, Any]) -> int:
-    """With options, their check has started a decoder already. Without, none is needed in this process."""
+def new_batch(options: dict[str, Any], workers: int | None, scheduler: str | None, **wanted: object) -> Batch:
+    """Returns a batch with the user's options, and with those switches of `wanted` on that are true."""
+    # With options, their check has started a decoder already. Without, none is needed in this process.
     config = decoder_for(options).config if options else pocketsphinx.Config()
-    return int(config["samprate"])
+    switches = {name: True for name, is_wanted in wanted.items() if is_wanted}
+    return Batch(options | switches, int(config["samprate"]), workers, scheduler)
 
 
 def print_error(message: str) -> None:
@@ -116,39 +102,71 @@ def print_error(message: str) -> None:
 
 
 def run_batch(
-    recordings: Sequence[Recording],
     start: Callable[[Sequence[Recording]], Work],
+    recordings: Sequence[Recording],
+    save: Callable[[Recording, Iterator[Result]], None],
+    description: str,
+    show_progress: bool = True,
+) -> int:
+    """Saves the results that `start` gives for each recording, and returns how many recordings failed."""
+    failed = 0
+    with closing(start(recordings)) as work, progress(description, len(recordings), show_progress) as report:
+        for done, (recording, results) in enumerate(work):
+            try:
+                save(recording, _reporting_minutes(results, partial(report, done)))
+            except RecordingFailed as error:
+                print_error(str(error))
+                failed += 1
+            report(done + 1, "")
+    return failed
+
+
+def write_transcripts(
+    start: Callable[[Sequence[Recording]], Work],
+    recordings: Sequence[Recording],
     output: Output,
     settings: str,
     description: str,
-) -> Tally:
-    """Saves the work that `start` does on the recordings that need it. `settings` is a `settings_stamp`."""
+) -> tuple[int, list[OovOccurrence]]:
+    """Runs the recordings that need it. Returns how many failed, and the OOV occurrences of all the others.
+
+    `settings` is a `settings_stamp`.
+    """
     writer = WRITERS[output.form]
     if len(recordings) > 1 and not writer.shared and not output.folder:
         raise click.UsageError(
             f"a {output.form} file holds one recording, and there are {len(recordings)}. Add -o FOLDER/."
         )
     ids = ctm_ids(recordings) if output.form == "ctm" else {}
-    tally = Tally()
+    occurrences: list[OovOccurrence] = []
     pending = recordings
-    destination: AbstractContextManager[Save]
-    destination = to_file(writer, output.file) if output.file else to_stdout(writer)
-    if output.resume_log:
+    destination: AbstractContextManager[Save] = to_file(writer, output.file) if output.file else to_stdout(writer)
+    if log := output.resume_log:
         stamps = {row: digest(settings, row.text, ids.get(row), row.ctm_name, row.track) for row in recordings}
-        folder = ResultFolder(output.resume_log, writer, stamps)
-        _refuse_one_name(
-            output.word_list, map(output.resume_log.folder.joinpath, [NAME, LOCK, *folder.outputs.values()])
-        )
+        folder = ResultFolder(log, writer, stamps)
+        _refuse_one_name(output.word_list, map(log.folder.joinpath, [LOG_NAME, LOCK_NAME, *folder.outputs.values()]))
         destination = nullcontext(folder.save)
-        pending = _resume(folder, output.resume_log, tally)
+        pending = folder.pending()
+        skipped = folder.outputs.keys() - set(pending)
+        occurrences = [occurrence for recording in skipped for occurrence in folder.occurrences(recording)]
+        if done := sum(folder.outputs[recording] not in log.left for recording in skipped):
+            click.echo(f"{done} of {len(folder.outputs)} recordings are done already.", err=True)
     elif len(ids) > 1:
         destination = merging_parts(destination, ids)
         pending = in_ctm_order(ids)
-    with closing(start(pending)) as work, destination as save, _progress(description, pending, output) as report:
-        _save_all(work, ids, save, report, tally)
-        if tally.failed == len(recordings):
+
+    def save(recording: Recording, results: Iterator[Result]) -> None:
+        found: list[OovOccurrence] = []
+        write(recording, _transcript(recording, noting_occurrences(results, found), ids))
+        occurrences.extend(found)
+
+    on_screen = not (output.file or output.folder) and sys.stdout.isatty()
+    shows_itself = on_screen or any(recording is STDIN for recording in pending)
+    with destination as write:
+        failed = run_batch(start, pending, save, description, show_progress=not shows_itself)
+        if failed == len(recordings):
             sys.exit(1)  # inside the block, so that an earlier output file is not replaced by an empty one
-    return tally
+    return failed, occurrences
 
 
 def _refuse_audio_name(target: Path) -> None:
@@ -165,17 +183,6 @@ def _refuse_one_name(target: Path | None, others: Iterable[Path]) -> None:
         raise InputError(f"{target}: two outputs would have this name. Choose another for one of them.")
 
 
-def _resume(folder: ResultFolder, resume_log: ResumeLog, tally: Tally) -> list[Recording]:
-    """Returns the recordings still to do."""
-    pending = folder.pending()
-    skipped = folder.outputs.keys() - set(pending)
-    for recording in skipped:
-        tally.occurrences += folder.occurrences(recording)
-    if done := sum(folder.outputs[recording] not in resume_log.left for recording in skipped):
-        click.echo(f"{done} of {len(folder.outputs)} recordings are done already.", err=True)
-    return pending
-
-
 def _report_left(resume_log: ResumeLog) -> None:
     lines = [f"Left {resume_log.folder / name}: it {reason}." for name, reason in resume_log.left.items()]
     if len(lines) > LEFT_SHOWN:
@@ -186,46 +193,21 @@ def _report_left(resume_log: ResumeLog) -> None:
         click.echo(printable(line), err=True)
 
 
-def _progress(
-    description: str, pending: Sequence[Recording], output: Output
-) -> AbstractContextManager[ProgressCallback]:
-    live = any(recording is STDIN for recording in pending)
-    on_screen = not (output.file or output.folder) and sys.stdout.isatty()
-    if live or on_screen:  # the results show the progress
-        return nullcontext(lambda done, remark: None)
-    return progress(description, len(pending))
-
-
-def _save_all(work: Work, ids: dict[Recording, str], save: Save, report: ProgressCallback, tally: Tally) -> None:
-    for done, (recording, results) in enumerate(work):
-        found: list[OovOccurrence] = []
-        transcript = Transcript(
-            path=None if recording is STDIN else recording.path,
-            name=_name(recording, ids),
-            results=_watch(noting_occurrences(results, found), partial(report, done)),
-            offset=recording.offset,
-            duration=recording.duration,
-            channel=recording.channel,
-            track=recording.track,
-            ctm_channel=recording.ctm_name[1] if recording.ctm_name else None,
-        )
-        try:
-            save(recording, transcript)
-        except RecordingFailed as error:
-            print_error(str(error))
-            tally.failed += 1
-        else:
-            tally.occurrences += found
-        report(done + 1, "")
-
-
-def _watch(results: Iterator[Result], remark: Callable[[str], None]) -> Iterator[Result]:
+def _reporting_minutes(results: Iterator[Result], remark: Callable[[str], None]) -> Iterator[Result]:
     for result in results:
         remark(f"at minute {result.end // 60:.0f}" if result.end >= 60 else "")
         yield result
 
 
-def _name(recording: Recording, ids: dict[Recording, str]) -> str:
-    if recording in ids:
-        return ids[recording] + recording.path.suffix  # which the CTM writer takes off
-    return str(recording.path.parent / recording.name)
+def _transcript(recording: Recording, results: Iterator[Result], ids: dict[Recording, str]) -> Transcript:
+    path = recording.path
+    return Transcript(
+        path=None if recording is STDIN else path,
+        name=ids[recording] + path.suffix if ids else str(path.parent / recording.name),  # CTM takes the suffix off
+        results=results,
+        offset=recording.offset,
+        duration=recording.duration,
+        channel=recording.channel,
+        track=recording.track,
+        ctm_channel=recording.ctm_name[1] if recording.ctm_name else None,
+    )

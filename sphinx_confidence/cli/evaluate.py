@@ -1,9 +1,8 @@
 """The commands that measure confidences against transcripts, through the cache: `evaluate` and `calibrate`."""
 
-import functools
 import sys
 from collections.abc import Iterable, Sequence
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -33,10 +32,11 @@ from sphinx_confidence.formats.manifests import read_manifest
 from sphinx_confidence.formats.recording import Recording, files_of
 from sphinx_confidence.lexicon.text import split_words
 from sphinx_confidence.records import InputError
-from sphinx_confidence.training.calibration import Decisions
+from sphinx_confidence.training.calibration import FEWEST, Adapter, Decisions, Rate, wrong_inputs_needed
 
 PATH = click.Path(exists=True, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
+REPORT_FILES = ("index.html", "report.json", "roc-[0-9]*.png", "reliability-[0-9]*.png")
 
 manifests_argument = click.argument("manifests", metavar="MANIFEST...", nargs=-1, required=True, type=PATH)
 chunk_option = click.option(
@@ -47,7 +47,7 @@ chunk_option = click.option(
 def runner_options(command: Command) -> Command:
     """Gives the command `runner`."""
 
-    @functools.wraps(command)
+    @wraps(command)
     def with_runner(
         *args: Any, cache: Path | None, cache_limit: float, workers: int | None, scheduler: str | None, **kwargs: Any
     ) -> Any:
@@ -66,7 +66,7 @@ def runner_options(command: Command) -> Command:
     return cache(limit(pool_options(with_runner)))
 
 
-def read_manifests(paths: Iterable[Path], require_text: bool = True, track: int | None = None) -> list[Recording]:
+def read_manifests(paths: Iterable[Path], track: int | None, require_text: bool = True) -> list[Recording]:
     """Names a missing recording now, and not after hours of decoding."""
     recordings = [recording for path in paths for recording in read_manifest(path, require_text=require_text)]
     if missing := [recording for recording in recordings if not recording.path.is_file()]:
@@ -114,8 +114,11 @@ def evaluate_command(
     """Measure each confidence, and PocketSphinx's own prob, against transcripts."""
     from sphinx_confidence.evaluation.page import write_report
 
-    recordings = read_manifests(manifests, track=track)[::every]
+    recordings = read_manifests(manifests, track)[::every]
     inputs = [*manifests, *files_of(recordings), *model_files(options), *filter(None, [remove_words])]
+    resume_log = open_folder(output, inputs, overwrite)
+    # Before hours of decoding. Which plots there will be is not known yet, so any that is in the way counts.
+    resume_log.require_free(sorted(file.name for pattern in REPORT_FILES for file in output.glob(pattern)))
     if remove_words:
         options = without_words(options, set(split_words(read_text(remove_words))).__contains__, runner.cache)
     if remove_share:
@@ -130,7 +133,7 @@ def evaluate_command(
     with TemporaryDirectory() as draft:
         page = write_report(report, draft)
         files = {file.name: file.read_bytes() for file in Path(draft).iterdir()}
-    open_folder(output, inputs, overwrite).publish("evaluate", files)
+    resume_log.publish("evaluate", files)
     click.echo(f"The tables and plots are in {output / page.name}", err=True)
 
 
@@ -145,7 +148,9 @@ def evaluate_command(
 )
 @track_option
 @chunk_option
-@partial(decoder_options, without=("fusion", "accept", "reject", "flag_oov"))
+@partial(
+    decoder_options, without=("fusion", "accept", "reject", "flag_oov", "allphone")
+)
 @runner_options
 def calibrate_command(
     manifests: tuple[Path, ...],
@@ -160,11 +165,7 @@ def calibrate_command(
 
     The recordings must hold both what should be accepted and what should not.
     """
-    from sphinx_confidence.training.calibration import Adapter, Rate, wrong_inputs_needed
-
-    if "allphone" in options:
-        raise click.UsageError("calibrate sets the thresholds for words. Leave out allphone.")
-    recordings, model = read_manifests(manifests, track=track), scorer_for(options).model
+    recordings, model = read_manifests(manifests, track), scorer_for(options).model
     # The confidence model may be recalibrated in place.
     decoder_files = model_files({**options, "confidence_model": None})
     check_output(output, [*manifests, *files_of(recordings), *decoder_files])
@@ -190,8 +191,6 @@ def calibrate_command(
 
 
 def _require_enough(scores: Decisions, manifests: Sequence[Path]) -> None:
-    from sphinx_confidence.training.calibration import FEWEST
-
     heard = int((scores.right >= 0).sum())
     if min(heard, len(scores.wrong)) < FEWEST:
         raise InputError(

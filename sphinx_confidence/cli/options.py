@@ -10,6 +10,7 @@ from typing import Any
 import click
 import pocketsphinx
 
+from sphinx_confidence.decoder.guard import SEARCH_KEYS
 from sphinx_confidence.decoder.starting import MODEL_PATHS, decoder_for
 from sphinx_confidence.formats.files import read_text
 from sphinx_confidence.lexicon.text import looks_like_file_name
@@ -21,9 +22,8 @@ FILE = click.Path(exists=True, dir_okay=False)
 FOLDER = click.Path(exists=True, file_okay=False)
 PROBABILITY = click.FloatRange(0, 1)
 PATHS = MODEL_PATHS | {"logfn", "mfclogdir", "rawlogdir", "senlogdir"}
-SEARCHES = ("lm", "jsgf", "fsg", "keyphrase", "kws", "allphone", "lmctl")
 # The options that mean nothing where a text is aligned.
-NOT_FOR_ALIGNING = (*SEARCHES, "correct", "flag_oov", "generic_oov")
+NOT_FOR_ALIGNING = (*SEARCH_KEYS, "correct", "flag_oov", "generic_oov")
 
 # By the keyword argument of `Decoder` that each one sets.
 DECODER_OPTIONS = {
@@ -72,7 +72,7 @@ def decoder_options(command: Command, without: Collection[str] = ()) -> Command:
         named = {key: value for key in offered if (value := kwargs.pop(key)) is not None}
         options = _parse_settings(settings) | named
         options |= {key: str(Path(value).absolute()) for key, value in options.items() if key in PATHS and value}
-        _check(options)
+        _check(options, without)
         return command(*args, options=options, **kwargs)
 
     setting = click.option(
@@ -123,12 +123,13 @@ def _parse_settings(settings: Iterable[str]) -> dict[str, Any]:
     return parsed
 
 
-def _check(options: dict[str, Any]) -> None:
-    """Fails now, once, and not in every job."""
-    if len(searches := [key for key in SEARCHES if options.get(key)]) > 1:
-        raise click.UsageError(f"the decoder runs one search. Give only one of {' and '.join(searches)}.")
-    if not searches and (empty := [key for key in SEARCHES if key in options]):
-        raise click.UsageError(f"{empty[0]} is empty, which leaves nothing to search for. Give it a value.")
+def _check(options: dict[str, Any], without: Collection[str]) -> None:
+    """Refuses options that cannot work: now, once, and not in every job."""
+    if unusable := [key for key in without if options.get(key)]:  # given through -c
+        raise click.UsageError(f"{click.get_current_context().info_name} cannot use {unusable[0]}. Leave it out.")
+    searches = [key for key in SEARCH_KEYS if key in options]
+    if searches and not any(options[key] for key in searches):
+        raise click.UsageError(f"{searches[0]} is empty, which leaves nothing to search for. Give it a value.")
     if not options:
         return
     config = decoder_for(options).config

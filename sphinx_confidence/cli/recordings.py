@@ -2,8 +2,6 @@
 
 import io
 import sys
-from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,32 +9,24 @@ from typing import Any
 
 import click
 
-from sphinx_confidence.batch.check import REASONS, CheckFolder, check_all, summary_of
+from sphinx_confidence.batch.check import REASONS, CheckFolder, summary_of
 from sphinx_confidence.batch.destinations import OovOccurrence, dictionary_lines, recurring
 from sphinx_confidence.batch.inputs import gather, gather_with_texts, on_channel
-from sphinx_confidence.batch.jobs import (
-    Work,
-    align_all,
-    align_recording,
-    listen_to_all,
-    listen_to_stdin,
-    transcribe_all,
-)
+from sphinx_confidence.batch.jobs import STDIN
 from sphinx_confidence.batch.resume import LogEntry, settings_stamp
 from sphinx_confidence.cli.batches import (
-    STDIN,
     Output,
     choose_output,
     claim,
     explain_option,
     format_option,
-    model_rate,
+    new_batch,
     open_folder,
     output_option,
     overwrite_option,
     print_error,
-    refuse_search,
     run_batch,
+    write_transcripts,
 )
 from sphinx_confidence.cli.options import (
     NOT_FOR_ALIGNING,
@@ -100,24 +90,13 @@ def transcribe_command(
     inputs = [*map(Path, audio), *files_of(recordings), *model_files(options)]
     chosen = claim(replace(chosen, word_list=oov_list), inputs, overwrite)
 
-    decoder_rate = model_rate(options)
-    if explain or chosen.form == "html":
-        options["explain"] = True
-    if oov_list:
-        options["flag_oov"] = True
-
-    def start(pending: Sequence[Recording]) -> Work:
-        if live:
-            return listen_to_stdin(STDIN, options, rate or decoder_rate)
-        if split:
-            return listen_to_all(pending, options, decoder_rate)
-        return transcribe_all(pending, options, decoder_rate, workers, scheduler)
-
-    stamp = settings_stamp("transcribe --split" if split else "transcribe", options)
-    tally = run_batch(recordings, start, chosen, stamp, "Transcribing")
-    _report_unknown_words(tally.occurrences, chosen, Path(options["dict"]) if options.get("dict") else None)
-    if tally.failed:
-        raise click.ClickException(f"{tally.failed} of {len(recordings)} recordings failed.")
+    batch = new_batch(options, workers, scheduler, explain=explain or chosen.form == "html", flag_oov=oov_list)
+    start = replace(batch, rate=rate or batch.rate).listen if live or split else batch.transcribe
+    stamp = settings_stamp("transcribe --split" if split else "transcribe", batch.options)
+    failed, occurrences = write_transcripts(start, recordings, chosen, stamp, "Transcribing")
+    _report_unknown_words(occurrences, chosen, Path(options["dict"]) if options.get("dict") else None)
+    if failed:
+        raise click.ClickException(f"{failed} of {len(recordings)} recordings failed.")
 
 
 def _report_unknown_words(seen: list[OovOccurrence], output: Output, dictionary: Path | None) -> None:
@@ -166,7 +145,6 @@ def align_command(
 
     Without TEXT, AUDIO is a manifest, or a file or folder of recordings beside their .lab, .txt, .srt or .vtt.
     """
-    refuse_search(options)
     chosen = choose_output(output, form, is_batch=text is None)
     rows, failures = gather_with_texts(audio) if text is None else ([_recording(audio, text)], [])
     for failure in failures:
@@ -176,19 +154,11 @@ def align_command(
     recordings = on_channel(rows, channel, track)
     chosen = claim(chosen, [audio, *files_of(recordings), *model_files(options)], overwrite)
 
-    rate = model_rate(options)
-    if explain or chosen.form == "html":
-        options["explain"] = True
-
-    def start(pending: Sequence[Recording]) -> Work:
-        if len(recordings) > 1 or scheduler:
-            yield from align_all(pending, options, rate, workers, scheduler)
-        else:  # no worker is worth starting
-            yield from ((recording, iter([align_recording(options, rate, recording)])) for recording in pending)
-
-    tally = run_batch(recordings, start, chosen, settings_stamp("align", options), "Aligning")
-    if failed := tally.failed + len(failures):
-        raise click.ClickException(f"{failed} of {len(recordings) + len(failures)} recordings failed.")
+    batch = new_batch(options, workers, scheduler, explain=explain or chosen.form == "html")
+    start = batch.align if len(recordings) > 1 or scheduler else batch.align_here
+    failed, _ = write_transcripts(start, recordings, chosen, settings_stamp("align", batch.options), "Aligning")
+    if failed or failures:
+        raise click.ClickException(f"{failed + len(failures)} of {len(recordings) + len(failures)} recordings failed.")
 
 
 def _recording(audio: Path, text: str) -> Recording:
@@ -224,19 +194,14 @@ def check_command(
     scheduler: str | None,
 ) -> None:
     """Align each row of a manifest, and keep those whose audio says their text."""
-    refuse_search(options)
     listed = load_manifest(manifest)
     rows = on_channel(listed.rows, channel, track)
     resume_log = open_folder(output, [manifest, *files_of(rows), *model_files(options)], overwrite)
     folder = CheckFolder(resume_log, rows, listed.subset, settings_stamp("check", options))
-    pending = folder.pending()
-    if done := len(rows) - len(pending):
+    if done := len(rows) - len(folder.pending()):
         click.echo(f"{done} of {len(rows)} rows are done already.", err=True)
-    with closing(check_all(pending, options, model_rate(options), workers, scheduler)) as checked:
-        for row, row_check in checked:
-            if row_check.failed:
-                print_error(f"{row.source}: {row_check.reason}")
-            folder.note(row, row_check)
+    folder.drop_wordless()
+    run_batch(new_batch(options, workers, scheduler).align, folder.pending(), folder.save, "Checking")
     summary = summary_of(folder.row_checks())
     if summary["failed"] == len(rows):
         sys.exit(1)  # and an earlier run's outputs stay

@@ -72,10 +72,10 @@ def train_command(
     if network_epochs:
         import_module("torch")  # if it is missing, say so before the alignments
     corpus = Corpus(
-        read_manifests(manifests, track=track),
-        read_manifests(foreign, require_text=False),
-        read_manifests(untranscribed, require_text=False),
-        read_manifests(learners),
+        read_manifests(manifests, track),
+        read_manifests(foreign, track, require_text=False),
+        read_manifests(untranscribed, track, require_text=False),
+        read_manifests(learners, track),
     )
     audio = files_of([*corpus.recordings, *corpus.foreign, *corpus.untranscribed, *corpus.learners])
     models = [*model_files(options), *filter(None, (start_from, teacher))]

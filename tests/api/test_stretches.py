@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from sphinx_confidence import InputError, transcribe
 from sphinx_confidence.api.transcription import Progress, Splitter, join, split_at_pauses, stretches
-from sphinx_confidence.batch.jobs import listen_to_all, transcribe_all
+from sphinx_confidence.batch.jobs import Batch
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.records import Mode, OovRegion, Result, Verdict, Word
 
@@ -109,7 +109,7 @@ def test_the_chosen_sound_track_is_the_one_that_is_cut_and_decoded(tmp_path):
     subprocess.run("ffmpeg -i 0.wav -i 1.wav -map 0 -map 1 -c flac a.mka", shell=True, cwd=tmp_path, check=True)
     assert transcribe(tmp_path / "a.mka", track=1, **HOUSE).text == DOOR
     recordings = [Recording(tmp_path / "a.mka", "", track=1)]
-    for work in (transcribe_all(recordings, HOUSE, RATE, 1, None), listen_to_all(recordings, HOUSE, RATE)):
+    for work in (Batch(HOUSE, RATE, 1).transcribe(recordings), Batch(HOUSE, RATE).listen(recordings)):
         assert [result.text for _, results in work for result in results] == [DOOR]
 
 
