@@ -21,8 +21,10 @@ import pocketsphinx
 import torch
 
 from sphinx_confidence.acoustics.frontend import Filterbank
+from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.acoustics.model import AcousticModel, load_acoustic_model
 from sphinx_confidence.acoustics.network import Posteriors, in_blocks
+from sphinx_confidence.arrays import Samples
 from sphinx_confidence.batch.pool import run_jobs
 from sphinx_confidence.confidence.model import ConfidenceModel, Identity, ModeModel
 from sphinx_confidence.confidence.modelfile import write_model
@@ -34,18 +36,11 @@ from sphinx_confidence.measures.network import ModelParts
 from sphinx_confidence.measures.paper import drawn_durations, drawn_likelihoods
 from sphinx_confidence.records import Mode, SpanModel
 from sphinx_confidence.search.scores import frame_scores
-from sphinx_confidence.training.descent import SCHEDULES, Schedule, descend, phone_error
-from sphinx_confidence.training.forced import UNKNOWN_WORD, align_words, dictionary_words
-from sphinx_confidence.training.networks import Module, exported, logits_of, new_module
-from sphinx_confidence.training.store import (
-    Clip,
-    Outputs,
-    Source,
-    Store,
-    stock_alignment,
-    without_misread_words,
-    write_labels,
-)
+from sphinx_confidence.training.descent import LENGTHS, SCHEDULES, Schedule, descend
+from sphinx_confidence.training.forced import UNKNOWN_WORD, UNLABELLED, ForcedAlignment, align_words, dictionary_words
+from sphinx_confidence.training.networks import Module, exported, logits_of, mixed_precision, new_module
+from sphinx_confidence.training.scenes import Scenes
+from sphinx_confidence.training.store import Clip, Outputs, Source, Store, without_misread_words, write_labels
 
 SEEDED = 0.1  # the share of the transcripts that stock aligns
 SEED_HOURS = 4.0  # of scenes, for the first stage
@@ -75,6 +70,41 @@ def read_sources(data: Path) -> list[Source]:
 def stock() -> tuple[pocketsphinx.Decoder, AcousticModel]:
     decoder = pocketsphinx.Decoder(lm=None, bestpath=False, loglevel="FATAL")
     return decoder, load_acoustic_model(decoder.config)
+
+
+def stock_alignment(
+    decoder: pocketsphinx.Decoder, samples: Samples, words: tuple[str, ...], mdef: ModelDefinition
+) -> ForcedAlignment | None:
+    """Stock's own state alignment of a transcript, or None if it finds none."""
+
+    def decode() -> None:
+        decoder.start_utt()
+        decoder.process_raw(samples.tobytes(), full_utt=True)
+        decoder.end_utt()
+
+    try:
+        decoder.set_align_text(" ".join(words))
+        decode()
+        if not decoder.hyp() or tuple(decoder.hyp().hypstr.split()) != words:
+            return None
+        decoder.set_alignment()
+        decode()
+    except RuntimeError:
+        return None
+    per_phone = mdef.states_per_phone
+    labels = np.full((decoder.n_frames(), 3), UNLABELLED, dtype=np.int16)
+    labels[:, 0] = mdef.silence * per_phone
+    phones, spans = [], []
+    for word in decoder.get_alignment():
+        own = [(mdef.ids[phone.name], [(state.start, state.duration) for state in phone]) for phone in word]
+        is_filler = mdef.fillers[own[0][0]]
+        phones += [(mdef.silence, [])] if is_filler else own
+        spans += [] if is_filler else [(word.start, word.start + word.duration)]
+    sequence = [mdef.silence, *(phone for phone, _ in phones), mdef.silence]
+    for i, (phone, states) in enumerate(phones):
+        for state, (start, duration) in enumerate(states):
+            labels[start : start + duration] = phone * per_phone + state, sequence[i], sequence[i + 2]
+    return ForcedAlignment(np.array(spans), np.zeros(len(spans), int), labels)
 
 
 def align_by_stock(store: Store, rows: Rows) -> None:
@@ -119,6 +149,23 @@ def label(work: Callable[[Rows], None], rows: Rows, done: Path) -> None:
         if outcome.error:
             raise click.ClickException(str(outcome.error))
     done.touch()
+
+
+@torch.no_grad()
+def phone_error(module: Module, store: Store) -> float:
+    """The share of the frames of speech, in scenes of the held-out clips, whose likeliest phone is not the target."""
+    scenes, outputs, rng = Scenes(store, held_out=True), store.outputs, np.random.default_rng(0)
+    wrong = []
+    for length in LENGTHS * 4:
+        spectra, targets = scenes.batch(length, 2000 // length, rng)
+        with mixed_precision():
+            heard = module(spectra)[..., : outputs.states].float().softmax(dim=2)
+        heard, said = (
+            part.unflatten(2, (outputs.phones, -1)).sum(dim=3) for part in (heard, targets[..., : outputs.states])
+        )
+        is_speech = said.any(dim=2) & (said.argmax(dim=2) != outputs.silence) & (targets[..., -1] < 0.5)
+        wrong.append((heard.argmax(dim=2) != said.argmax(dim=2))[is_speech])
+    return torch.cat(wrong).float().mean().item()
 
 
 def train(module: Module, store: Store, schedule: Schedule, checkpoint: Path) -> None:

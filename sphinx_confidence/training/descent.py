@@ -27,9 +27,6 @@ from sphinx_confidence.training.store import Clip, Outputs, Source, Store, witho
 logger = logging.getLogger(__name__)
 
 
-# Gradient descent on scenes, with checkpoints.
-
-
 NEIGHBOUR_WEIGHT = 0.3
 BACKGROUND_WEIGHT = 0.5
 LENGTHS = (64, 128, 200, 200, 300, 300, 400, 400, 400, 600, 600, 800, 1000)  # frames of a batch's examples
@@ -38,10 +35,13 @@ HOUR = 360_000  # frames
 WARM_STEPS = 60
 COOLING = 0.6  # the share of the steps over which the rate falls to 0
 CHECKPOINT_STEPS = 200
+FURTHER_RATE = 0.3  # the multiple of the rate for a network that has been trained before
 
 
 @dataclass(frozen=True)
 class Schedule:
+    """The size, number and learning rates of the steps."""
+
     step_frames: int
     rate: float
     decay: float  # of the weights
@@ -94,23 +94,6 @@ def descend(module: Module, store: Store, schedule: Schedule, checkpoint: Path) 
                 losses = []
 
 
-@torch.no_grad()
-def phone_error(module: Module, store: Store) -> float:
-    """The share of the frames of speech, in scenes of the held-out clips, whose likeliest phone is not the target."""
-    scenes, outputs, rng = Scenes(store, held_out=True), store.outputs, np.random.default_rng(0)
-    wrong = []
-    for length in LENGTHS * 4:
-        spectra, targets = scenes.batch(length, 2000 // length, rng)
-        with mixed_precision():
-            heard = module(spectra)[..., : outputs.states].float().softmax(dim=2)
-        heard, said = (
-            part.unflatten(2, (outputs.phones, -1)).sum(dim=3) for part in (heard, targets[..., : outputs.states])
-        )
-        is_speech = said.any(dim=2) & (said.argmax(dim=2) != outputs.silence) & (targets[..., -1] < 0.5)
-        wrong.append((heard.argmax(dim=2) != said.argmax(dim=2))[is_speech])
-    return torch.cat(wrong).float().mean().item()
-
-
 def _gradients(
     module: Module, scenes: Scenes, outputs: Outputs, frames: int, seed: tuple[int, ...]
 ) -> tuple[Tensor, tuple[Tensor, ...]]:
@@ -151,29 +134,18 @@ def _restore(path: Path, named: Mapping[str, Tensor], optimisers: Iterable[torch
         return int(archive["step"])
 
 
-# A network for a user's own recordings, from their forced alignments and perhaps a teacher.
-
-
-FURTHER_RATE = 0.3  # for a network that has been trained before
-
-
-@dataclass(frozen=True, eq=False)
-class TrainingUtterance:
-    """An utterance to learn from. One without words is noise, or else speech for the teacher to label."""
-
-    utterance: Utterance
-    is_noise: bool
-    is_learner: bool
-
-
 def train_network(
-    kind: str, material: Sequence[TrainingUtterance], first: Scorer, teacher: Scorer | None, epochs: float, cache: Cache
+    kind: str,
+    start: SpectralNetwork | None,
+    material: Sequence[tuple[Source, Utterance]],
+    first: Scorer,
+    teacher: Scorer | None,
+    epochs: float,
+    cache: Cache,
 ) -> SpectralNetwork:
-    """A network of this kind. It goes on from the first model's, if that has the same architecture."""
-    start = first.model.parts.network
-    weights = start.weights if isinstance(start, SpectralNetwork) and start.kind == kind else None
-    sources = [Source(item.utterance.recording, item.is_noise, item.is_learner) for item in material]
-    networks = [scorer and scorer.model.parts.network for scorer in (first, teacher)]
+    """A network of this kind for a user's recordings, from their alignments by the first model and any teacher."""
+    sources = [source for source, _ in material]
+    networks = [start, first.model.parts.network, teacher and teacher.model.parts.network]
     key = [kind, epochs, first.acoustic.mdef.digest, [network and network.digest for network in networks]]
     key += [(Trial(one.recording).audio_key(), one.recording.text, one.is_noise, one.is_learner) for one in sources]
     checkpoint = cache.path(key)
@@ -181,26 +153,27 @@ def train_network(
     store = Store(checkpoint.with_suffix(""), Outputs.of(first.acoustic.mdef))
     try:
         store.fill(sources)
-        for item, clip in zip(material, store.clips, strict=True):
-            if not item.is_noise:
-                _label(store, clip, item, first, teacher)
+        for (source, utterance), clip in zip(material, store.clips, strict=True):
+            if not source.is_noise:
+                _label(store, clip, utterance, source.is_learner, first, teacher)
         torch.manual_seed(0)
-        module = new_module(kind, sum(store.outputs.heads), weights)
-        schedule = SCHEDULES[kind].of(epochs * len(store.labels) / HOUR, FURTHER_RATE if weights else 1.0)
+        module = new_module(kind, sum(store.outputs.heads), start.weights if start else None)
+        schedule = SCHEDULES[kind].of(epochs * len(store.labels) / HOUR, FURTHER_RATE if start else 1.0)
         descend(module, store, schedule, checkpoint)
         return exported(module, store.log_priors())
     finally:
         shutil.rmtree(store.folder, ignore_errors=True)  # it holds the audio, and the cache's limit does not see it
 
 
-def _label(store: Store, clip: Clip, item: TrainingUtterance, first: Scorer, teacher: Scorer | None) -> None:
-    utterance, bank = item.utterance, first.bank
-    alignment = utterance.alignment
-    if teacher or (alignment and item.is_learner):
+def _label(
+    store: Store, clip: Clip, utterance: Utterance, is_learner: bool, first: Scorer, teacher: Scorer | None
+) -> None:
+    alignment, bank = utterance.alignment, first.bank
+    if teacher or (alignment and is_learner):
         audio = features(utterance.energies, Trial(utterance.recording).samples(int(bank.samprate)), bank)
         heard = (teacher or first).posteriors(audio)
         if teacher:
             store.teach(clip, heard.at(clip.frames_at(bank.frate).clip(max=len(audio.log_mel) - 1)))
-        if alignment and item.is_learner:
+        if alignment and is_learner:
             alignment = without_misread_words(alignment, heard, store.outputs.states_per_phone)
     write_labels(store, clip, alignment, bank.frate)

@@ -147,14 +147,14 @@ def logits_of(module: Module, spectra: Floats) -> Floats:
 
 
 def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    """By plain products, which a CPU does in half the time of PyTorch's fused attention."""
+    """Attention by plain products, which a CPU does in half the time of PyTorch's fused attention."""
     queries, keys, values = (part.unflatten(2, (-1, HEAD_SIZE)).transpose(1, 2) for part in (queries, keys, values))
     attention = (queries * HEAD_SIZE**-0.5 @ keys.transpose(2, 3)).softmax(dim=3)
     return (attention @ values).transpose(1, 2).flatten(2)
 
 
 def _convolve(layer: nn.Conv1d, rows: Tensor) -> Tensor:
-    """Along time, for rows [clip, step, channel], which need no copy as an image with its channels last."""
+    """The layer's output along time. Rows [clip, step, channel] need no copy as an image with its channels last."""
     image = rows.transpose(1, 2)[..., None]
     image = F.conv2d(
         image, layer.weight[..., None], layer.bias, (*layer.stride, 1), (*layer.padding, 0), 1, layer.groups

@@ -12,9 +12,10 @@ import numpy as np
 from scipy.optimize import minimize
 
 from sphinx_confidence.acoustics.mdef import ModelDefinition
-from sphinx_confidence.acoustics.network import PhoneNetwork
-from sphinx_confidence.arrays import Floats, Ints
+from sphinx_confidence.acoustics.network import PhoneNetwork, SpectralNetwork
+from sphinx_confidence.arrays import Bools, Floats, Ints
 from sphinx_confidence.confidence.model import ConfidenceModel, Target
+from sphinx_confidence.confidence.modelfile import default_model_path, read_model
 from sphinx_confidence.confidence.scorer import Scorer
 from sphinx_confidence.decoder.guard import SEARCH_KEYS
 from sphinx_confidence.decoder.observer import SnapshotDecoder
@@ -39,6 +40,7 @@ from sphinx_confidence.search.lattice import Links
 from sphinx_confidence.training.examples import DecodeJob, Example, aligned_texts, measure, source_digest, word_dataset
 from sphinx_confidence.training.forced import (
     Utterance,
+    features,
     first_seconds,
     fit_durations,
     fit_likelihoods,
@@ -50,142 +52,22 @@ from sphinx_confidence.training.fusions import FeatureSet, examples_for, fit_bas
 from sphinx_confidence.training.fuzzy import Method
 from sphinx_confidence.training.phrases import Phrases
 from sphinx_confidence.training.recipe import Recipe
+from sphinx_confidence.training.store import Source, phone_means
 
 logger = logging.getLogger(__name__)
-
-
-# Fit what goes with a network: how often it mistakes each phone, and the weights of the second search in dictation.
 
 
 LEXICON_WORDS = 30000  # pronunciations
 UNSEEN_EDITS = 0.3  # counted for every pair of phones
 FIRST_STEPS = np.array([0.02, 0.15, 0.4, 0.5, 0.05, 0.3, 0.015, 0.01, 0.01, 0.003])  # from the usual weights
-SHORTEST_PAUSE = 15  # frames; a word in the middle of one is an error
+SHORTEST_PAUSE_FRAMES = 15  # a word in the middle of one is an error
 LOST_WORD = 0.03  # added to each spoken word's posterior, so that one that is hopeless weighs no more than this
-EVALUATIONS = 100
-
-
-def build_lexicon(decoder: SnapshotDecoder, mdef: ModelDefinition) -> Lexicon | None:
-    """The likeliest words of the decoder's dictionary, by its language model."""
-    if not (stock := decoder.get_lm()) or not decoder.config["dict"]:
-        return None
-    language = in_nats(stock.prob, decoder.config["logbase"])
-    lines = (line.split() for line in read_text(Path(decoder.config["dict"])).splitlines())
-    entries = [
-        (language((base_word(word),)), base_word(word), [mdef.ids[phone] for phone in phones])
-        for word, *phones in filter(None, lines)
-        if 0 < len(phones) <= LONGEST and base_word(word).replace("'", "").isalpha() and mdef.ids.keys() >= set(phones)
-    ]
-    likeliest = sorted(entries, reverse=True)[:LEXICON_WORDS]
-    if not likeliest:
-        return None
-    log_probs, words, sounds = zip(*sorted(likeliest, key=lambda entry: len(entry[2])), strict=True)
-    phones = np.array([own + [NO_PHONE] * (LONGEST - len(own)) for own in sounds], dtype=np.uint8).T.copy()
-    return Lexicon(words, phones, np.array(list(map(len, sounds))), np.array(log_probs))
-
-
-def count_phone_edits(model: Path, job: DecodeJob, cache: Cache) -> Ints:
-    """[phone or none, (phone or none, then the number of chances)]: how often an edit beats the true text."""
-
-    def compute() -> Arrays:
-        scorer = scorer_for({**job.trial.options, "confidence_model": model})
-        none = len(scorer.acoustic.mdef.names)
-        counts = np.zeros((none + 1, none + 2), dtype=np.int32)
-        for scored_utterance, snapshot in aligned_texts(job, scorer, cache):
-            evidence = scored_utterance.measure(snapshot)
-            assert evidence.competitors
-            phone_edits, phones = evidence.competitors.phone_edits, evidence.lexical.phones
-            np.add.at(counts, (phones[:, None], phone_edits.changed_to), phone_edits.change_gains > 0)
-            np.add.at(counts[none], phone_edits.added, phone_edits.addition_gains > 0)
-            np.add.at(counts[:, -1], phones, 1)
-            counts[none, -1] += len(phone_edits.added)
-        return {"counts": counts}
-
-    key = ["slips", source_digest(), content_key(model), job.trial.key(), job.further]
-    return cache.get(key, compute)["counts"]
-
-
-def edit_rates(counts: Ints) -> Floats:
-    """As `competitor_measures` takes them. No pair is held to be rarer than one in a thousand."""
-    return np.log((counts[:, :-1] + UNSEEN_EDITS) / (counts[:, -1:] + 50)).clip(-7, None)
-
-
-@dataclass(frozen=True, eq=False)
-class LabelledLattice:
-    sources: Ints  # [link]; node 0 starts every path, and node 1 ends it
-    targets: Ints
-    starts: Ints
-    scores: Floats  # [link, score]
-    spoken: Ints  # [link]: the word or pause of the transcript that it gets right, or -1
-
-
-def label_lattice(
-    model: Path, alignment_options: Mapping[str, Any], trial: Trial, cache: Cache
-) -> LabelledLattice | None:
-    """With the second search's links for this trial. None if there are none, or no alignment to label them by."""
-
-    def compute() -> Arrays:
-        scorer = scorer_with(model, alignment_options)
-        utterance = force_align(Trial(trial.recording, alignment_options), cache)
-        for scored_utterance in scored_utterances(trial, scorer, cache):
-            lattice, search = scored_utterance.snapshot.lattice, scored_utterance.search
-            if utterance.alignment and scored_utterance.network_output and lattice and isinstance(search, Language):
-                expanded = expansion(
-                    scored_utterance.network_output, scored_utterance.snapshot, search, scorer.acoustic.mdef
-                )
-                return vars(labelled(expanded, utterance))
-        return {}
-
-    arrays = cache.get(["lattice", source_digest(), content_key(model), trial.key(), trial.recording.text], compute)
-    return LabelledLattice(**arrays) if arrays and len(arrays["sources"]) else None
-
-
-def labelled(expanded: ExpandedLattice, utterance: Utterance) -> LabelledLattice:
-    """A link gets a word right if it has its spelling and covers its middle. So does a filler a pause."""
-    assert utterance.alignment
-    proposals, links, said = expanded.proposals, expanded.links, utterance.alignment.word_spans
-    gaps = np.concatenate([[0], said.ravel(), [len(expanded.fits)]]).reshape(-1, 2)
-    pauses = gaps[gaps[:, 1] - gaps[:, 0] >= SHORTEST_PAUSE]
-    names = np.array(proposals.words)[proposals.entries]
-    spoken = np.full(len(names), -1)
-    middles = np.concatenate([pauses, said]).mean(axis=1)
-    for i, (word, middle) in enumerate(zip([""] * len(pauses) + list(utterance.words), middles, strict=True)):
-        spoken[(names == word) & (proposals.starts <= middle) & (middle < proposals.ends)] = i
-    scores = expanded.scores.astype(np.float32)
-    return LabelledLattice(links.sources, links.targets, links.starts, scores, spoken[expanded.originals])
-
-
-def fit_rescoring(lattices: Sequence[LabelledLattice]) -> Floats:
-    """The weights that give the spoken words the highest posteriors. All lattices are searched as one."""
-    if not lattices:
-        return USUAL_WEIGHTS
-    parts = np.arange(len(lattices)).repeat([len(lattice.starts) for lattice in lattices])
-    first_nodes = np.cumsum([0, *(max(lattice.sources.max(), lattice.targets.max()) + 2 for lattice in lattices)])
-    first_words = np.cumsum([0, *(lattice.spoken.max() + 1 for lattice in lattices)])
-    order = np.argsort(np.concatenate([lattice.starts for lattice in lattices]), kind="stable")
-    sources, targets, starts, scores, spoken = (
-        np.concatenate([vars(lattice)[name] for lattice in lattices])[order] for name in vars(lattices[0])
-    )
-    parts = parts[order]
-    links = Links(
-        sources + first_nodes[parts], targets + first_nodes[parts], starts, first_nodes[:-1], first_nodes[:-1] + 1
-    )
-    right = np.flatnonzero(spoken >= 0)
-    words = spoken[right] + first_words[parts[right]]
-
-    def loss(steps: Floats) -> float:
-        posteriors = links.posteriors(scores @ (USUAL_WEIGHTS + steps * FIRST_STEPS), parts)
-        return -np.log(np.bincount(words, posteriors[right]) + LOST_WORD).sum()
-
-    best = minimize(loss, np.zeros(len(FIRST_STEPS)), method="COBYQA", options={"maxfev": EVALUATIONS})
-    return (USUAL_WEIGHTS + best.x * FIRST_STEPS).round(4)
-
-
-# Training from end to end: forced alignments, tables, network, trials, fusions.
+LOSS_EVALUATIONS = 100
 
 
 FEWEST_FRAMES = 10
 TABLE_SECONDS = 2 * 3600  # more hardly changes the tables
+CHECKED_SECONDS = 600  # of held-out speech, for a network that has started from nothing
 LATTICES = 200  # that the rescoring is tuned on
 
 
@@ -222,7 +104,7 @@ class Material:
 
 
 def collect(corpus: Corpus, options: Mapping[str, Any], plan: Plan, runner: Runner) -> Material:
-    """`options` are the stock decoder's."""
+    """A model's parts and the examples for its fusions. `options` are the stock decoder's."""
     if any(options.get(key) for key in SEARCH_KEYS if key not in ("lm", "lmctl")):
         raise InputError("train makes its own grammars and keyphrases. To adapt to yours, use `calibrate`.")
     alignment_options = _alignment_options(options, plan)
@@ -239,16 +121,19 @@ def collect(corpus: Corpus, options: Mapping[str, Any], plan: Plan, runner: Runn
         raise InputError("every transcript has a word that the dictionary lacks. Add the missing words.")
 
     model = replace(first.model, parts=_tables(first, aligned, alignment_options, runner), baselines={})
-    held, network = utterances, plan.trained
+    held, network, start = utterances, plan.trained, None
     if plan.network_epochs:
         held = [utterance for utterance in utterances if is_held_out(utterance.recording.group)]
         if not 0 < len(held) < len(utterances):
             raise InputError("a network needs more speakers, since some must be held out. Leave out --network-epochs.")
-        network = _network(first, utterances, corpus, alignment_options, plan, runner)
+        start = starting_network(first.model, _kind(first, plan))
+        network = _network(first, start, utterances, corpus, alignment_options, plan, runner)
     if network:
         parts = replace(model.parts, network=network, edit_rates=None, rescoring=None)
         modes = {mode: fitted.portable() for mode, fitted in model.modes.items()}
         model = replace(model, parts=parts, modes=modes, corrected={})
+    if plan.network_epochs and not start:
+        _require_better_network(model, held, alignment_options, runner)
 
     speech, noise = [u for u in held if u.words], [u for u in held if not u.words]
     can_stream = not decoder.config["varnorm"]
@@ -263,6 +148,7 @@ def collect(corpus: Corpus, options: Mapping[str, Any], plan: Plan, runner: Runn
 
 
 def fit(material: Material, method: Method) -> ConfidenceModel:
+    """The material's model, with the fusions of each mode that has enough examples."""
     model = material.model
     modes, corrected = dict(model.modes), dict(model.corrected)
     for mode in Mode:
@@ -335,8 +221,19 @@ def _tables(
     )
 
 
+def starting_network(first: ConfidenceModel, kind: str) -> SpectralNetwork | None:
+    """The network that training goes on from: the first model's or else the shipped one, if either fits."""
+    for model in (first, read_model(default_model_path(kind))):
+        network = model.parts.network
+        if isinstance(network, SpectralNetwork) and network.kind == kind and model.identity.is_related(first.identity):
+            return network
+    logger.warning("There is no %s network to go on from. Training starts from nothing, and needs much speech.", kind)
+    return None
+
+
 def _network(
     first: Scorer,
+    start: SpectralNetwork | None,
     utterances: Sequence[Utterance],
     corpus: Corpus,
     alignment_options: Mapping[str, Any],
@@ -344,7 +241,7 @@ def _network(
     runner: Runner,
 ) -> PhoneNetwork:
     """A network that has not heard the held-out speakers."""
-    from sphinx_confidence.training.descent import TrainingUtterance, train_network
+    from sphinx_confidence.training.descent import train_network
 
     heard = [utterance for utterance in utterances if not is_held_out(utterance.recording.group)]
     heard.sort(key=lambda utterance: _order(utterance.recording))
@@ -353,24 +250,58 @@ def _network(
     )
     used = set(first_seconds([*heard, *untranscribed], 3600 * plan.network_hours))
     learners = set(corpus.learners)
-    material = [TrainingUtterance(u, not u.words, u.recording in learners) for u in heard if u in used]
-    material += [TrainingUtterance(u, is_noise=False, is_learner=False) for u in untranscribed if u in used]
-    if not any(item.utterance.alignment for item in material):
+    material = [(Source(u.recording, not u.words, u.recording in learners), u) for u in heard if u in used]
+    material += [(Source(u.recording), u) for u in untranscribed if u in used]
+    if not any(utterance.alignment for _, utterance in material):
         raise InputError("no aligned transcript is left for the network to learn from. Give more speakers, or hours.")
     teacher = scorer_with(plan.teacher, alignment_options) if plan.teacher else None
-    return train_network(_kind(first, plan), material, first, teacher, plan.network_epochs, runner.cache)
+    return train_network(_kind(first, plan), start, material, first, teacher, plan.network_epochs, runner.cache)
+
+
+def _require_better_network(
+    model: ConfidenceModel, held: Sequence[Utterance], alignment_options: Mapping[str, Any], runner: Runner
+) -> None:
+    """Refuses a network that hears the held-out speakers worse than the first model's network, or its Gaussians."""
+    checked = first_seconds([utterance for utterance in held if utterance.alignment], CHECKED_SECONDS)
+    if not checked:
+        raise InputError("no held-out transcript is aligned, to check the new network on. Give more speakers.")
+    trials = [Trial(utterance.recording, alignment_options) for utterance in checked]
+    with shared_model(model, runner.cache) as path:
+        misheard = runner.map(partial(misheard_phones, path), trials, "Checking the network")
+    before, after = np.concatenate(misheard).mean(axis=0)
+    if after > before:
+        raise InputError(
+            f"the new network mishears {after:.0%} of the held-out speakers' phones, and the model that aligned them "
+            f"{before:.0%}. Give more speech or more --network-epochs, or leave that option out."
+        )
+
+
+def misheard_phones(model: Path, trial: Trial, cache: Cache) -> Bools:
+    """[transcript's phone, (the trial's own model, the model file)]: whether another phone is the likeliest there."""
+    first, utterance = scorer_for(trial.options), force_align(trial, cache)
+    assert utterance.alignment
+    mdef, per_phone = first.acoustic.mdef, first.acoustic.mdef.states_per_phone
+    audio = features(utterance.energies, trial.samples(int(first.bank.samprate)), first.bank)
+    phone_of_frame = utterance.alignment.labels[:, 0] // per_phone
+    misheard = []
+    for scorer in (first, scorer_with(model, trial.options)):
+        # By whole phones, since the first model has placed their edges, and would win there.
+        phones, means = phone_means(phone_of_frame, scorer.posteriors(audio).phones(per_phone))
+        is_speech = (phones >= 0) & (phones != mdef.silence)
+        misheard.append((means.argmax(axis=1) != phones)[is_speech])
+    return np.column_stack(misheard)
 
 
 def _tuned(
     model: ConfidenceModel, recipe: Recipe, alignment_options: Mapping[str, Any], runner: Runner
 ) -> ConfidenceModel:
-    """With the parts that belong to its network."""
+    """The model with what depends on its network: the rates of phone edits, and the second search's weights."""
     decoder = snapshot_decoder_for(recipe.options)
     true_texts = [replace(job, further=job.further[:1]) for job in recipe.texts()]
     dictated = list(recipe.dictation(runner.cache)) if decoder.get_lm() else []
     dictated = [trial for trial in dictated if trial.options == recipe.options and trial.recording.text][:LATTICES]
     with shared_model(model, runner.cache) as path:
-        counts = runner.map(partial(count_phone_edits, path), true_texts, "Counting the network's slips")
+        counts = runner.map(partial(count_phone_edits, path), true_texts, "Counting the network's phone edits")
         lattices = runner.map(partial(label_lattice, path, alignment_options), dictated, "Tuning the second search")
     parts = replace(
         model.parts,
@@ -378,3 +309,119 @@ def _tuned(
         rescoring=fit_rescoring(list(filter(None, lattices))),
     )
     return replace(model, parts=parts)
+
+
+def build_lexicon(decoder: SnapshotDecoder, mdef: ModelDefinition) -> Lexicon | None:
+    """The likeliest words of the decoder's dictionary, by its language model."""
+    if not (stock := decoder.get_lm()) or not decoder.config["dict"]:
+        return None
+    language = in_nats(stock.prob, decoder.config["logbase"])
+    lines = (line.split() for line in read_text(Path(decoder.config["dict"])).splitlines())
+    entries = [
+        (language((base_word(word),)), base_word(word), [mdef.ids[phone] for phone in phones])
+        for word, *phones in filter(None, lines)
+        if 0 < len(phones) <= LONGEST and base_word(word).replace("'", "").isalpha() and mdef.ids.keys() >= set(phones)
+    ]
+    likeliest = sorted(entries, reverse=True)[:LEXICON_WORDS]
+    if not likeliest:
+        return None
+    log_probs, words, sounds = zip(*sorted(likeliest, key=lambda entry: len(entry[2])), strict=True)
+    phones = np.array([own + [NO_PHONE] * (LONGEST - len(own)) for own in sounds], dtype=np.uint8).T.copy()
+    return Lexicon(words, phones, np.array(list(map(len, sounds))), np.array(log_probs))
+
+
+def count_phone_edits(model: Path, job: DecodeJob, cache: Cache) -> Ints:
+    """[phone or none, (phone or none, then the number of chances)]: how often an edit beats the true text."""
+
+    def compute() -> Arrays:
+        scorer = scorer_for({**job.trial.options, "confidence_model": model})
+        none = len(scorer.acoustic.mdef.names)
+        counts = np.zeros((none + 1, none + 2), dtype=np.int32)
+        for scored_utterance, snapshot in aligned_texts(job, scorer, cache):
+            evidence = scored_utterance.measure(snapshot)
+            assert evidence.competitors
+            phone_edits, phones = evidence.competitors.phone_edits, evidence.lexical.phones
+            np.add.at(counts, (phones[:, None], phone_edits.changed_to), phone_edits.change_gains > 0)
+            np.add.at(counts[none], phone_edits.added, phone_edits.addition_gains > 0)
+            np.add.at(counts[:, -1], phones, 1)
+            counts[none, -1] += len(phone_edits.added)
+        return {"counts": counts}
+
+    key = ["edits", source_digest(), content_key(model), job.trial.key(), job.further]
+    return cache.get(key, compute)["counts"]
+
+
+def edit_rates(counts: Ints) -> Floats:
+    """The edits' log rates, as `competitor_measures` takes them. None is held to be rarer than one in a thousand."""
+    return np.log((counts[:, :-1] + UNSEEN_EDITS) / (counts[:, -1:] + 50)).clip(-7, None)
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledLattice:
+    sources: Ints  # [link]; node 0 starts every path, and node 1 ends it
+    targets: Ints
+    starts: Ints
+    scores: Floats  # [link, score]
+    spoken: Ints  # [link]: the word or pause of the transcript that it gets right, or -1
+
+
+def label_lattice(
+    model: Path, alignment_options: Mapping[str, Any], trial: Trial, cache: Cache
+) -> LabelledLattice | None:
+    """The second search's lattice for this trial. None if it has no links, or no alignment to label them by."""
+
+    def compute() -> Arrays:
+        scorer = scorer_with(model, alignment_options)
+        utterance = force_align(Trial(trial.recording, alignment_options), cache)
+        for scored_utterance in scored_utterances(trial, scorer, cache):
+            lattice, search = scored_utterance.snapshot.lattice, scored_utterance.search
+            if utterance.alignment and scored_utterance.network_output and lattice and isinstance(search, Language):
+                expanded = expansion(
+                    scored_utterance.network_output, scored_utterance.snapshot, search, scorer.acoustic.mdef
+                )
+                return vars(_labelled(expanded, utterance))
+        return {}
+
+    arrays = cache.get(["lattice", source_digest(), content_key(model), trial.key(), trial.recording.text], compute)
+    return LabelledLattice(**arrays) if arrays and len(arrays["sources"]) else None
+
+
+def _labelled(expanded: ExpandedLattice, utterance: Utterance) -> LabelledLattice:
+    """The lattice with labels. A link gets a word or a pause right if it has its spelling and covers its middle."""
+    assert utterance.alignment
+    proposals, links, said = expanded.proposals, expanded.links, utterance.alignment.word_spans
+    gaps = np.concatenate([[0], said.ravel(), [len(expanded.fits)]]).reshape(-1, 2)
+    pauses = gaps[gaps[:, 1] - gaps[:, 0] >= SHORTEST_PAUSE_FRAMES]
+    names = np.array(proposals.words)[proposals.entries]
+    spoken = np.full(len(names), -1)
+    middles = np.concatenate([pauses, said]).mean(axis=1)
+    for i, (word, middle) in enumerate(zip([""] * len(pauses) + list(utterance.words), middles, strict=True)):
+        spoken[(names == word) & (proposals.starts <= middle) & (middle < proposals.ends)] = i
+    scores = expanded.scores.astype(np.float32)
+    return LabelledLattice(links.sources, links.targets, links.starts, scores, spoken[expanded.originals])
+
+
+def fit_rescoring(lattices: Sequence[LabelledLattice]) -> Floats:
+    """The weights that give the spoken words the highest posteriors. All lattices are searched as one."""
+    if not lattices:
+        return USUAL_WEIGHTS
+    parts = np.arange(len(lattices)).repeat([len(lattice.starts) for lattice in lattices])
+    first_nodes = np.cumsum([0, *(max(lattice.sources.max(), lattice.targets.max()) + 2 for lattice in lattices)])
+    first_words = np.cumsum([0, *(lattice.spoken.max() + 1 for lattice in lattices)])
+    order = np.argsort(np.concatenate([lattice.starts for lattice in lattices]), kind="stable")
+    sources, targets, starts, scores, spoken = (
+        np.concatenate([vars(lattice)[name] for lattice in lattices])[order] for name in vars(lattices[0])
+    )
+    parts = parts[order]
+    links = Links(
+        sources + first_nodes[parts], targets + first_nodes[parts], starts, first_nodes[:-1], first_nodes[:-1] + 1
+    )
+    right = np.flatnonzero(spoken >= 0)
+    words = spoken[right] + first_words[parts[right]]
+
+    def loss(steps: Floats) -> float:
+        posteriors = links.posteriors(scores @ (USUAL_WEIGHTS + steps * FIRST_STEPS), parts)
+        return -np.log(np.bincount(words, posteriors[right]) + LOST_WORD).sum()
+
+    best = minimize(loss, np.zeros(len(FIRST_STEPS)), method="COBYQA", options={"maxfev": LOSS_EVALUATIONS})
+    return (USUAL_WEIGHTS + best.x * FIRST_STEPS).round(4)

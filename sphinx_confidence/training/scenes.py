@@ -27,17 +27,14 @@ from sphinx_confidence.arrays import Bools, Floats, Ints
 from sphinx_confidence.evaluation.degrade import room_noise, room_response
 from sphinx_confidence.training.forced import UNLABELLED
 from sphinx_confidence.training.networks import DEVICE
-from sphinx_confidence.training.store import STEPS, Clip, Store
-
-# What one voice says in a training example: cuts of the store's clips, laid one after another.
-
+from sphinx_confidence.training.store import TEACHER_SCALE, Clip, Store
 
 WORD_LISTS = 0.22  # of the examples are single words and short phrases, with pauses between them
 UNEVEN = 0.35  # of the examples have phrases at different levels
-SOFTEST = -18.0  # dB
+SOFTEST_DB = -18.0
 BROKEN_OFF = 0.12  # of the cuts stop anywhere, inside a word too
 GOES_ON = 0.85  # the chance that more follows a cut, if there is room
-SHORT_CLIP = 100  # frames of speech; such a clip is a command, and is never taken apart
+SHORT_CLIP_FRAMES = 100  # of speech; such a clip is a command, and is never taken apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +63,9 @@ class Cutter:
             is_labelled = (states != UNLABELLED).any()
             if clip.held_out != held_out or not (is_labelled or store.teacher[clip.span][:1].any()):
                 continue
-            is_speech = states != self._pause if is_labelled else store.teacher[clip.span, self._pause] < STEPS // 2
+            is_speech = (
+                states != self._pause if is_labelled else store.teacher[clip.span, self._pause] < TEACHER_SCALE // 2
+            )
             spoken = clip.start + (np.flatnonzero(is_speech) if is_speech.any() else np.array([0, clip.frames - 1]))
             by_speaker[clip.speaker].append(len(clips))
             self._extents.append((clip.start, clip.start + clip.frames, spoken[0], spoken[-1] + 1))
@@ -82,14 +81,14 @@ class Cutter:
         self._by_talk = np.cumsum(is_speech * lengths * np.where(lengths > 300, 1, 0.01))
 
     def speaker(self, frames: int, span: int, rng: np.random.Generator) -> Track:
-        """The main voice. About `frames` of the `span` will be heard."""
+        """The main voice's track. About `frames` of the `span` will be heard."""
         is_list = rng.random() < WORD_LISTS
         odds = self._by_count if is_list else self._by_length
         track = self._track(odds, frames, span, is_list, GOES_ON, rng)
         if rng.random() < UNEVEN:
             is_pause = self._labels[track.places, 0] == self._pause
             phrases = np.cumsum(np.diff(is_pause.astype(int), prepend=1) < 0)
-            levels = rng.uniform(SOFTEST, 0, phrases[-1] + 1) * (rng.random(phrases[-1] + 1) < 0.5)
+            levels = rng.uniform(SOFTEST_DB, 0, phrases[-1] + 1) * (rng.random(phrases[-1] + 1) < 0.5)
             track.decibels[:] = (levels - levels[min(1, phrases[-1]) :].max())[phrases].clip(max=0)
         return track
 
@@ -129,7 +128,7 @@ class Cutter:
         """A few of the clip's words, with a little of any pause around them."""
         first, last, start, end = self._extents[clip]
         numbers = self._labels[start:end, 3]
-        if self._has_words[clip] and end - start > SHORT_CLIP and (numbers >= 0).any():
+        if self._has_words[clip] and end - start > SHORT_CLIP_FRAMES and (numbers >= 0).any():
             word = rng.choice(numbers[numbers >= 0])  # a long word is the likelier
             chosen = np.flatnonzero((word <= numbers) & (numbers < word + rng.choice([1, 1, 2, 3])))
             start, end = start + chosen[0], start + chosen[-1] + 1
@@ -151,14 +150,11 @@ def _draw(cumulative_odds: Floats, rng: np.random.Generator) -> int:
     return int(np.searchsorted(cumulative_odds, rng.random() * cumulative_odds[-1]))
 
 
-# Batches for training. Each example is heard in a new scene: a room, noise, another voice, and a channel.
-
-
 TRANSCRIPT_SHARE = 0.4  # of a target, where there is a teacher's too
 TEMPOS = (0.8, 1.25)
 WARPS = np.linspace(0.86, 1.2, 35)  # vocal tract lengths
 ROOMS = 2000
-ECHO = 12000  # samples
+ECHO_SAMPLES = 12000
 NOISES = 800
 NOISE_SAMPLES = 5 * RATE
 LARGE_STORE = 30 * 360_000  # frames; a smaller one gets fewer rooms and noises, which take seconds to make
@@ -167,6 +163,8 @@ OVERHANG = (WINDOW - SHIFT) // 2  # samples of a frame's window on each side of 
 
 
 class Scenes:
+    """Draws batches, each example of which is heard in a new scene: a room, noise, another voice, and a channel."""
+
     def __init__(self, store: Store, held_out: bool = False) -> None:
         self._outputs = store.outputs
         self._cutter = Cutter(store, held_out)
@@ -181,7 +179,7 @@ class Scenes:
         sounds = islice(cycle(backgrounds), round(NOISES * share))
         noises = [room_noise(NOISE_SAMPLES, RATE, sound, rng) for sound in sounds]
         self._noise = _tensor(np.concatenate(noises))
-        self._rooms = _tensor(np.array([room_response(ECHO, RATE, rng) for _ in range(round(ROOMS * share))]))
+        self._rooms = _tensor(np.array([room_response(ECHO_SAMPLES, RATE, rng) for _ in range(round(ROOMS * share))]))
 
     def batch(self, frames: int, count: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         """Spectra [example, frame, band] and targets [example, frame, output]. A head without a label is all 0."""
@@ -235,14 +233,14 @@ class Scenes:
         return self._audio[places].flatten(1) * ramps * (places > 0).repeat_interleave(SHIFT, dim=1)
 
     def _targets(self, tracks: Sequence[Track], places: Tensor) -> Tensor:
-        """[example, frame, output] without the background flag, from the labels and the teacher."""
+        """The targets [example, frame, output] without the background flag, from the labels and the teacher."""
         outputs, nearest = self._outputs, places.round().long()
         stored, opens, closes = (
             _indices(np.array([getattr(track, name) for track in tracks])).gather(1, nearest)
             for name in ("places", "opens", "closes")
         )
         labels = self._labels[stored, :3].long()
-        taught = (self._teacher[stored].float() / STEPS).square()
+        taught = (self._teacher[stored].float() / TEACHER_SCALE).square()
         shares = (labels[..., :1] >= 0) * torch.where(taught.any(dim=2, keepdim=True), TRANSCRIPT_SHARE, 1)
         columns = labels.clamp(min=0) + _indices(np.cumsum([0, *outputs.heads[:2]]))
         targets = (taught * (1 - shares)).scatter_add(2, columns, shares * (labels >= 0))
@@ -252,7 +250,7 @@ class Scenes:
         return targets
 
     def _with_talk(self, targets: Tensor, talk: Tensor) -> Tensor:
-        """In the main voice's pauses the other one's states are the target, with the flag for background speech."""
+        """The targets with the other voice's states, and the flag for background speech, in the main voice's pauses."""
         pause = self._outputs.pause
         room = targets[..., pause, None].clone()
         targets[..., pause] = 0
@@ -285,7 +283,7 @@ def _levelled(samples: Tensor) -> Tensor:
 
 
 def _through_channels(samples: Tensor, rng: np.random.Generator) -> Tensor:
-    """Overload, microphones' colouring, telephone lines, codecs' low-pass filters, and a floor of hiss."""
+    """The samples after overload, microphones' colouring, telephone lines, codecs' low-pass filters, and hiss."""
     shape, hz = (len(samples), 1), np.linspace(0, RATE / 2, 513)
     is_telephone = rng.random(shape) < 0.22
     highest = np.where(is_telephone, rng.uniform(3300, 3950, shape), rng.uniform(4500, 22000, shape))

@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import pocketsphinx
 
 from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.acoustics.network import Posteriors
@@ -18,11 +17,16 @@ from sphinx_confidence.formats.files import atomic_write
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.training.forced import UNLABELLED, ForcedAlignment
 
-# The training audio and its frame labels, end to end in files that all processes map into memory.
+PEAK_SAMPLE = 20000
+TEACHER_SCALE = 255  # the root of a teacher's probability is kept in one byte, since there are millions of frames
 
-
-PEAK = 20000
-STEPS = 255  # the root of a teacher's probability is kept in one byte, since there are millions of frames
+BROAD_BANDS = 5
+DECIBELS_PER_UNIT = 40  # of the spectra
+ABOVE_THE_PAUSE = 4.0  # dB; a word's edge that is no louder than this, in any broad band, is pause
+BELOW_THE_WORD = 42.0  # dB; and so is one that lies this far below the word's peak
+PAUSE_FRAMES = (6, 20)  # the fewest and the most that show a pause's level
+CLEARLY_HEARD = 0.5  # the mean probability of another phone, for a learner's word to count as misread
+MISREAD_RATIO = 4.0  # and that as a multiple of the written phone's
 
 
 @dataclass(frozen=True)
@@ -134,7 +138,7 @@ class Store:
 
     @cached_property
     def teacher(self) -> Ints:
-        """[frame, output]: the roots of a teacher's probabilities, in STEPS. All 0 where none has listened."""
+        """[frame, output]: the roots of a teacher's probabilities, times TEACHER_SCALE. All 0 without a teacher."""
         return np.asarray(np.load(self.folder / "teacher.npy", "r+"))
 
     def samples(self, clip: Clip) -> Samples:
@@ -142,10 +146,15 @@ class Store:
 
     def teach(self, clip: Clip, heard: Posteriors) -> None:
         """Keeps a teacher's posteriors for the clip."""
-        states = np.exp(heard.states)
-        speech = 1 - states[:, self.outputs.pause, None]  # a pause has no neighbours
+        states, outputs = np.exp(heard.states), self.outputs
+        # The networks of older model files use any of silence's states for a pause.
+        is_silence = np.arange(outputs.states) // outputs.states_per_phone == outputs.silence
+        pause = states[:, is_silence].sum(axis=1)
+        states[:, is_silence] = 0
+        states[:, outputs.pause] = pause
+        speech = 1 - pause[:, None]  # a pause has no neighbours
         probabilities = np.hstack([states, np.exp(heard.left) * speech, np.exp(heard.right) * speech])
-        self.teacher[clip.span] = np.round(STEPS * np.sqrt(probabilities.clip(0, 1)))
+        self.teacher[clip.span] = np.round(TEACHER_SCALE * np.sqrt(probabilities.clip(0, 1)))
 
     def log_priors(self) -> Floats:
         """The states' shares of the labelled frames. No state is so rare that dividing by its share does harm."""
@@ -156,56 +165,9 @@ class Store:
 
 
 def _whole_frames(samples: Samples) -> Samples:
-    """At one peak level."""
+    """The samples of the whole frames, scaled to one peak level."""
     signal = samples[: len(samples) // SHIFT * SHIFT].astype(np.float32)
-    return to_samples(signal * (PEAK / np.abs(signal).max(initial=1)))
-
-
-# Fills the store's labels: from stock PocketSphinx, from forced alignments, and from a teacher's posteriors.
-
-
-BROAD_BANDS = 5
-DECIBELS = 40  # in one unit of the spectra
-ABOVE_THE_PAUSE = 4.0  # dB; a word's edge that is no louder than this, in any broad band, is pause
-BELOW_THE_WORD = 42.0  # dB; and so is one that lies this far below the word's peak
-PAUSE_FRAMES = (6, 20)  # the fewest and the most that show a pause's level
-CLEARLY_HEARD = 0.5  # the mean probability of another phone, for a learner's word to count as misread
-LEAD = 4.0  # and that as a multiple of the written phone's
-
-
-def stock_alignment(
-    decoder: pocketsphinx.Decoder, samples: Samples, words: tuple[str, ...], mdef: ModelDefinition
-) -> ForcedAlignment | None:
-    """Stock's own state alignment of a transcript, or None if it finds none."""
-
-    def decode() -> None:
-        decoder.start_utt()
-        decoder.process_raw(samples.tobytes(), full_utt=True)
-        decoder.end_utt()
-
-    try:
-        decoder.set_align_text(" ".join(words))
-        decode()
-        if not decoder.hyp() or tuple(decoder.hyp().hypstr.split()) != words:
-            return None
-        decoder.set_alignment()
-        decode()
-    except RuntimeError:
-        return None
-    per_phone = mdef.states_per_phone
-    labels = np.full((decoder.n_frames(), 3), UNLABELLED, dtype=np.int16)
-    labels[:, 0] = mdef.silence * per_phone
-    phones, spans = [], []
-    for word in decoder.get_alignment():
-        own = [(mdef.ids[phone.name], [(state.start, state.duration) for state in phone]) for phone in word]
-        is_filler = mdef.fillers[own[0][0]]
-        phones += [(mdef.silence, [])] if is_filler else own
-        spans += [] if is_filler else [(word.start, word.start + word.duration)]
-    sequence = [mdef.silence, *(phone for phone, _ in phones), mdef.silence]
-    for i, (phone, states) in enumerate(phones):
-        for state, (start, duration) in enumerate(states):
-            labels[start : start + duration] = phone * per_phone + state, sequence[i], sequence[i + 2]
-    return ForcedAlignment(np.array(spans), np.zeros(len(spans), int), labels)
+    return to_samples(signal * (PEAK_SAMPLE / np.abs(signal).max(initial=1)))
 
 
 def without_misread_words(alignment: ForcedAlignment, heard: Posteriors, states_per_phone: int) -> ForcedAlignment:
@@ -216,13 +178,18 @@ def without_misread_words(alignment: ForcedAlignment, heard: Posteriors, states_
     """
     labels, probabilities = alignment.labels.copy(), heard.phones(states_per_phone)
     for start, end in alignment.word_spans.tolist():
-        phones = labels[start:end, 0] // states_per_phone
-        firsts = np.flatnonzero(np.diff(phones, prepend=-1))
-        means = np.add.reduceat(probabilities[start:end], firsts) / np.diff(firsts, append=end - start)[:, None]
-        written = means[np.arange(len(firsts)), phones[firsts].clip(0)]
-        if (means.max(axis=1) > np.maximum(CLEARLY_HEARD, LEAD * written)).any():
+        phones, means = phone_means(labels[start:end, 0] // states_per_phone, probabilities[start:end])
+        written = means[np.arange(len(phones)), phones.clip(0)]
+        if (means.max(axis=1) > np.maximum(CLEARLY_HEARD, MISREAD_RATIO * written)).any():
             labels[start:end] = UNLABELLED
     return replace(alignment, labels=labels)
+
+
+def phone_means(phone_of_frame: Ints, probabilities: Floats) -> tuple[Ints, Floats]:
+    """The phones in their order, and the mean of the probabilities [frame, phone] over the frames of each."""
+    firsts = np.flatnonzero(np.diff(phone_of_frame, prepend=-1))
+    lengths = np.diff(firsts, append=len(phone_of_frame))
+    return phone_of_frame[firsts], np.add.reduceat(probabilities, firsts) / lengths[:, None]
 
 
 def write_labels(store: Store, clip: Clip, alignment: ForcedAlignment | None, frame_rate: int = 100) -> None:
@@ -239,7 +206,7 @@ def write_labels(store: Store, clip: Clip, alignment: ForcedAlignment | None, fr
     pause = store.outputs.pause, UNLABELLED, UNLABELLED, UNLABELLED
     labels[(labels[:, 0] != UNLABELLED) & (labels[:, 3] == UNLABELLED)] = pause
     spectra = whisper_spectra(store.samples(clip), clip.frames)
-    levels = DECIBELS * spectra.reshape(clip.frames, BROAD_BANDS, -1).mean(axis=2)
+    levels = DECIBELS_PER_UNIT * spectra.reshape(clip.frames, BROAD_BANDS, -1).mean(axis=2)
     for step in (1, -1):
         _trim_onsets(labels[::step], levels[::step], pause, store.outputs.states_per_phone)
 

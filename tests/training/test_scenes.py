@@ -65,6 +65,17 @@ def test_a_misread_word_loses_its_labels_and_the_others_keep_theirs():
     assert (checked.labels[changed] == UNLABELLED).all()
 
 
+def test_a_teachers_pause_may_be_any_state_of_silence(tmp_path):
+    heard = posteriors_of("_ a _")  # it goes through all of silence's states
+    phones = ids("_ a _").repeat(len(heard.states) // 3)
+    store = store_of(tmp_path, phones)
+    store.teach(store.clips[0], heard)
+    taught = store.teacher[store.clips[0].span] / 255
+    assert (taught[:, OUTPUTS.pause] > 0.99).tolist() == (phones == OUTPUTS.silence).tolist()
+    assert not taught[:, [OUTPUTS.pause - 1, OUTPUTS.pause + 1]].any()
+    assert taught[phones == OUTPUTS.silence, OUTPUTS.states :].max() < 0.01  # a pause has no neighbours
+
+
 @pytest.fixture
 def scenes():
     pytest.importorskip("torch")

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,12 +15,14 @@ from sphinx_confidence.evaluation.cache import Cache
 from sphinx_confidence.evaluation.trials import Runner
 from sphinx_confidence.formats.manifests import read_manifest
 from sphinx_confidence.records import Mode
+from sphinx_confidence.training import pipeline
 from sphinx_confidence.training.calibration import Decisions, threshold
 from sphinx_confidence.training.phrases import DIGITS
 from sphinx_confidence.training.pipeline import Corpus, Plan, collect
 
 from support.material import TESTDATA, TIDIGITS, command, feed, grammar, needs_testdata, write_manifest
 from support.robot_task import CLIP, DICT, GRAMMAR, LM, SAID, SAMPLES
+from support.shared import FORMAT_1_MODEL
 from support.synthetic_corpus import VOICES, WORDS, errands, language_model, recorded
 from support.voice_task import needs_flite
 
@@ -34,6 +37,12 @@ def corpus(tmp_path_factory):
     model = language_model(folder, errands(100, seed=1, choices=4), WORDS)
     options = ["--dict", model["dict"], "--lm", model["lm"], "--cache", folder / "cache"]
     return write_manifest(folder / "train.jsonl", recorded(folder, errands(20, seed=2))), options
+
+
+@pytest.fixture
+def unchecked(monkeypatch):
+    """Lets through a network that starts from nothing, which seconds of speech cannot make good."""
+    monkeypatch.setattr(pipeline, "_require_better_network", lambda *_: None)
 
 
 def figures(folder, table=0):
@@ -69,7 +78,7 @@ def test_train_fits_resumes_and_is_used(corpus, tmp_path, monkeypatch):
 @needs_flite
 @pytest.mark.network
 @pytest.mark.parametrize("kind", ["small", "large"])
-def test_train_with_a_new_network(corpus, tmp_path, kind):
+def test_train_with_a_new_network(corpus, tmp_path, kind, unchecked):
     pytest.importorskip("torch")
     manifest, options = corpus
     network = ["--network", kind, "--network-epochs", 1, "--start-from", default_model_path()]
@@ -81,10 +90,33 @@ def test_train_with_a_new_network(corpus, tmp_path, kind):
     assert 0 < feed(decoder, SAMPLES).result().expected_accuracy < 1
 
 
+def test_an_older_model_goes_on_from_the_shipped_network_if_that_fits(monkeypatch, caplog):
+    old = read_model(FORMAT_1_MODEL)
+    own, shipped = (replace(old, parts=replace(old.parts, network=Conformer({}, np.zeros(1)))) for _ in range(2))
+    monkeypatch.setattr(pipeline, "read_model", lambda _: shipped)
+    assert pipeline.starting_network(own, "small") is own.parts.network
+    assert pipeline.starting_network(old, "small") is shipped.parts.network
+    assert not caplog.text
+    assert pipeline.starting_network(old, "large") is None
+    assert pipeline.starting_network(replace(old, identity=replace(old.identity, definition=0)), "small") is None
+    assert caplog.text.count("starts from nothing") == 2
+
+
+@needs_flite
+@pytest.mark.network
+def test_a_new_network_that_hears_worse_than_the_old_one_is_refused(corpus, tmp_path, monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.setattr(pipeline, "default_model_path", lambda _: FORMAT_1_MODEL)
+    manifest, options = corpus
+    network = ["--network-epochs", 0.1, "--start-from", FORMAT_1_MODEL]
+    error = command("train", manifest, "-o", tmp_path / "m.npz", *network, *options, code=1).stderr
+    assert "the new network mishears" in error and not (tmp_path / "m.npz").exists()
+
+
 @needs_flite
 @pytest.mark.network
 @needs_testdata
-def test_train_a_network_for_other_phones_at_another_rate(tmp_path):
+def test_train_a_network_for_other_phones_at_another_rate(tmp_path, unchecked):
     pytest.importorskip("torch")
     rng = np.random.default_rng(0)
     rows = recorded(tmp_path, [" ".join(rng.choice(DIGITS, 4)) for _ in range(8)])
@@ -100,7 +132,7 @@ def test_train_a_network_for_other_phones_at_another_rate(tmp_path):
 
 @needs_flite
 @pytest.mark.network
-def test_a_teacher_labels_speech_that_has_no_transcript(corpus, tmp_path, monkeypatch):
+def test_a_teacher_labels_speech_that_has_no_transcript(corpus, tmp_path, monkeypatch, unchecked):
     pytest.importorskip("torch")
     from sphinx_confidence.training import descent
 
