@@ -11,7 +11,7 @@ import pocketsphinx
 import pytest
 
 from sphinx_confidence import InputError
-from sphinx_confidence.acoustics.model import load_acoustic_model
+from sphinx_confidence.acoustics.model import LOADING_KEYS, load_acoustic_model
 from sphinx_confidence.confidence.legacy import rescored_posteriors
 from sphinx_confidence.confidence.modelfile import read_model
 from sphinx_confidence.decoder.stock import parse_lattice
@@ -54,7 +54,7 @@ def test_acoustic_model_files(tmp_path, model, key):
     for i, data in enumerate(mutations(Path(config[key]).read_bytes())):
         (path := tmp_path / str(i)).write_bytes(data)
         try:
-            load_acoustic_model(dict.fromkeys(("lda", "mllr", "svspec", "sendump", "mixw")) | config | {key: path})
+            load_acoustic_model(dict.fromkeys(LOADING_KEYS) | config | {key: path})
         except InputError:
             errors += 1
         path.unlink()

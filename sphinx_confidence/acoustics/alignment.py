@@ -10,19 +10,17 @@ from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.acoustics.model import AcousticModel
 from sphinx_confidence.arrays import Floats, Ints, spans
 
-# Viterbi search through left-to-right chains of states, many chains at once.
-#
-# Without skips, the best score of a state over time is a running maximum over its entry times. So the loop runs over
-# the states of the longest chain rather than over frames. All chains lie end to end in one array, each lifted above
-# the one before, so that a running maximum cannot cross from one into the next.
+LIFT_NATS = 1e8  # more than any chain's score can span
 
+BLOCK_FRAMES = 512  # words are scored in runs this long, so time and memory grow linearly
+WORST_FRAME_NATS = -200.0  # below a frame's best state; bounds the scores that Viterbi adds up
 
-LIFT = 1e8  # more than any chain's score can span
+SHORTEST_PHONE_FRAMES = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Chains:
-    """Chain i passes through its `sizes[i]` next `columns`, in `lengths[i]` frames from `starts[i]`."""
+    """Chains of states: the i-th passes its `sizes[i]` next `columns`, in `lengths[i]` frames from `starts[i]`."""
 
     starts: Ints
     lengths: Ints
@@ -31,7 +29,13 @@ class Chains:
 
 
 class _ChainTrellis:
-    """Chains with the most states come first, so the ones still running are always a prefix."""
+    """The Viterbi search through many left-to-right chains of states at once.
+
+    Without skips, the best score of a state over time is a running maximum over its entry times. So the loop runs
+    over the states of the longest chain rather than over frames. All chains lie end to end in one array, each lifted
+    above the one before, so that a running maximum cannot cross from one into the next. Those with the most states
+    come first, so the ones still running are always a prefix.
+    """
 
     def __init__(self, tables: Sequence[Floats], chains: Chains) -> None:
         self.order = np.argsort(-chains.sizes, kind="stable")
@@ -44,11 +48,11 @@ class _ChainTrellis:
         self._tables = [
             (table.ravel(), frames * table.shape[1], own) for table, own in zip(tables, columns, strict=True)
         ]
-        self.lift = np.repeat(np.arange(len(self.order)) * LIFT, self.lengths)
+        self.lift = np.repeat(np.arange(len(self.order)) * LIFT_NATS, self.lengths)
         self.best = np.empty(self.edges[-1])
 
     def advance(self) -> Iterator[tuple[Floats, Floats]]:
-        """Fill `best`; for each state but the first, yield its entry scores and their running maximum."""
+        """Each later state's entry scores and their running maximum, in turn. It fills `best` on the way."""
         for state, count in enumerate(self.running.tolist()):
             end, lengths = self.edges[count], self.lengths[:count]
             states = self.first_state[:count] + state
@@ -59,7 +63,7 @@ class _ChainTrellis:
                 self.best[:] = total - (total - emitted)[self.edges[:-1]].repeat(lengths) + self.lift
                 continue
             entry = np.empty(end)
-            entry[0] = -LIFT
+            entry[0] = -LIFT_NATS
             np.subtract(self.best[: end - 1], total[:-1], out=entry[1:])
             peak = np.maximum.accumulate(entry)
             np.add(total, peak, out=self.best[:end])
@@ -93,16 +97,9 @@ def state_durations(scores: Floats, chains: Chains) -> Ints:
     return durations
 
 
-# States aligned inside given word boundaries, with cross-word triphones.
-
-
-BLOCK_FRAMES = 512  # words are scored in runs this long, so time and memory grow linearly
-WORST_FRAME = -200.0  # nats below a frame's best state; bounds the scores that Viterbi adds up
-
-
 @dataclass(frozen=True, eq=False)
 class Lexical:
-    """What is to be aligned: words with their spans, and their phones end to end."""
+    """The words that are to be aligned, with their spans, and their phones end to end."""
 
     starts: Ints  # [word]
     lengths: Ints  # [word], in frames
@@ -129,11 +126,11 @@ class Lexical:
         return np.cumsum(self.sizes) - self.sizes
 
     def mean(self, of_phones: Floats) -> Floats:
-        """[word]"""
+        """The mean over each word's phones."""
         return np.add.reduceat(of_phones, self.first_phones) / self.sizes
 
     def lowest(self, of_phones: Floats) -> Floats:
-        """[word]"""
+        """The lowest value among each word's phones."""
         return np.minimum.reduceat(of_phones, self.first_phones)
 
     def base_states(self, per_phone: int) -> Ints:
@@ -159,7 +156,7 @@ class StateAlignment:
 def lexical(
     model: AcousticModel, pronunciations: Sequence[Sequence[Sequence[str]]], bounds: Sequence[tuple[int, int] | None]
 ) -> Lexical:
-    """Each item is one word or several. Those without bounds only give context to their neighbours."""
+    """The items that have bounds, with cross-word triphones. An item is one word or several; the rest is context."""
     mdef = model.mdef
     units, neighbours = mdef.units([[mdef.ids[name] for name in word] for item in pronunciations for word in item])
     sizes = np.array([sum(map(len, item)) for item in pronunciations], dtype=np.intp)
@@ -170,6 +167,7 @@ def lexical(
 
 
 def align_states(model: AcousticModel, cepstra: Floats, words: Lexical) -> StateAlignment:
+    """The best path through each word's states, inside its given boundaries."""
     mdef, parts = model.mdef, []
     per_phone, stay = mdef.states_per_phone, model.stay.ravel()
     for run in _runs(words.lengths):
@@ -178,7 +176,8 @@ def align_states(model: AcousticModel, cepstra: Floats, words: Lexical) -> State
         states = mdef.senones[words.units[first : first + sizes.sum()]].ravel()
         senones, columns = np.unique(np.concatenate([states, mdef.base_senones]), return_inverse=True)
         scores = senone_likelihoods(model, cepstra, spans(starts, lengths), senones)
-        relative = np.maximum(scores - scores.max(axis=1, keepdims=True), WORST_FRAME) + stay[mdef.base_states[senones]]
+        relative = np.maximum(scores - scores.max(axis=1, keepdims=True), WORST_FRAME_NATS)
+        relative = relative + stay[mdef.base_states[senones]]
         chains = Chains(np.cumsum(lengths) - lengths, lengths, sizes * per_phone, columns[: len(states)])
         durations = state_durations(relative, chains)
         on_path = scores[np.arange(len(scores)), chains.columns.repeat(durations)]
@@ -188,7 +187,7 @@ def align_states(model: AcousticModel, cepstra: Floats, words: Lexical) -> State
 
 
 def senone_likelihoods(model: AcousticModel, cepstra: Floats, frames: Ints, senones: Ints) -> Floats:
-    """[frame, senone], in nats."""
+    """The log likelihoods [frame, senone], in nats."""
     blocks = (frames[first : first + BLOCK_FRAMES] for first in range(0, len(frames), BLOCK_FRAMES))
     return np.concatenate([model.mixtures.log_likelihoods(model.layout.streams(cepstra, at), senones) for at in blocks])
 
@@ -203,11 +202,8 @@ def _runs(lengths: Ints) -> Iterator[slice]:
     yield slice(first, len(lengths))
 
 
-# The free phone loop: any base phone may follow any other.
-
-
 def phone_loop(scores: Floats, stay: Floats) -> Ints:
-    """The base state at each frame of the best path, which starts and ends in any state.
+    """The base state at each frame of the best path on which any phone may follow any other, from and to any state.
 
     `scores` is [frame, base state], and `stay` the log self-loop probabilities [phone, state].
     """
@@ -234,9 +230,6 @@ def phone_loop(scores: Floats, stay: Floats) -> Ints:
     return np.array(states[::-1])
 
 
-SHORTEST_PHONE = 3  # frames
-
-
 @dataclass(frozen=True, eq=False)
 class FreePhones:
     """The phones that were heard, with no word in mind."""
@@ -247,11 +240,11 @@ class FreePhones:
 
 
 def free_phones(probabilities: Floats, mdef: ModelDefinition) -> FreePhones:
-    """From probabilities [frame, phone]."""
+    """The runs of the likeliest spoken phone in probabilities [frame, phone]."""
     likeliest = probabilities.argmax(axis=1)
     starts = np.flatnonzero(np.diff(likeliest, prepend=-1))
     ends = np.append(starts[1:], len(likeliest))
-    kept = ends - starts >= SHORTEST_PHONE
+    kept = ends - starts >= SHORTEST_PHONE_FRAMES
     phones, starts, ends = likeliest[starts[kept]], starts[kept], ends[kept]
     firsts = np.flatnonzero(np.diff(phones, prepend=-1))
     lasts = np.flatnonzero(np.diff(phones, append=-1))

@@ -13,7 +13,27 @@ from numpy.typing import NDArray
 from sphinx_confidence.arrays import Floats, Ints
 from sphinx_confidence.records import InputError
 
-# A bounds-checked cursor over a binary Sphinx file.
+BYTE_ORDER_MARK = 0x11223344
+MOST_HEADER_FIELDS = 32
+# The checksum needs a Python loop over every number. These CRCs, of the bundled means and variances, spare us that.
+KNOWN_GOOD = frozenset({0xA77F2FB9, 0xF25BB993})
+
+FILE_NAMES = {  # in a model's folder, by the setting that can name another file
+    "mdef": "mdef",
+    "mean": "means",
+    "var": "variances",
+    "tmat": "transition_matrices",
+    "mixw": "mixture_weights",
+    "sendump": "sendump",
+    "fdict": "noisedict",
+    "lda": "feature_transform",
+    "featparams": "feat.params",
+    "senmgau": "senmgau",
+}
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+TOKEN = re.compile(r"""#.*|"[^"]*"|'[^']*'|[^ \t\r\n]+""")
+
+LONGEST_DUMP_LINE = 999  # bytes
 
 
 class ModelError(InputError, RuntimeError):
@@ -36,7 +56,7 @@ def read_file(path: Path) -> bytes:
 
 
 class Cursor:
-    """Reads a file from its start. Whatever goes wrong is a `ModelError` that names it."""
+    """A bounds-checked place in a binary file. Whatever goes wrong is a `ModelError` that names the file."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -68,22 +88,13 @@ class Cursor:
         return text
 
     def choose_byte_order(self, lowest: int, highest: int) -> None:
-        """Take the order in which the next 32-bit word, which is not consumed, lies in this range."""
+        """Takes the byte order in which the next 32-bit word, which is not consumed, lies in this range."""
         word = self.data[self.position : self.position + 4]
         self.byte_order = "<" if lowest <= int.from_bytes(word, "little") <= highest else ">"
 
 
-# The container of most model files: a text header, a byte order mark, 32-bit numbers, and perhaps a checksum.
-
-
-BYTE_ORDER_MARK = 0x11223344
-MOST_HEADER_FIELDS = 32
-# The checksum needs a Python loop over every number. These CRCs, of the bundled means and variances, spare us that.
-KNOWN_GOOD = frozenset({0xA77F2FB9, 0xF25BB993})
-
-
 class Container(Cursor):
-    """A cursor that starts at the first number."""
+    """A cursor over most model files: a text header, a byte order mark, 32-bit numbers, and perhaps a checksum."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -94,27 +105,13 @@ class Container(Cursor):
         self._first_number = self.position
 
     def floats(self, *shape: int) -> Floats:
-        """A count, and then that many values."""
+        """The array of this shape that follows its own count."""
         if min(shape) < 1 or self.ints(1) != [math.prod(shape)]:
             raise self.damaged("the dimensions do not match the data")
         return self.array("f4", math.prod(shape)).astype(np.float32, copy=False).reshape(shape)
 
-    def array3(self) -> Floats:
-        """The whole content of a file of transition matrices, mixture weights or feature transforms."""
-        return self.floats(*self.ints(3))
-
-    def gaussians(self) -> list[Floats]:
-        """The whole content of a file of means or variances: for each stream, [codebook, Gaussian, dimension]."""
-        codebooks, streams, gaussians = self.ints(3)
-        lengths = self.ints(streams)
-        if min([gaussians, streams, *lengths]) < 1:
-            raise self.damaged("a dimension is empty")
-        values = self.floats(codebooks, gaussians * sum(lengths))
-        blocks = np.split(values, np.cumsum(lengths[:-1], dtype=int) * gaussians, axis=1)
-        return [block.reshape(codebooks, gaussians, -1) for block in blocks]
-
     def check_end(self) -> None:
-        """Call it when the content has been read."""
+        """Checks the checksum, and that nothing follows it. Call it when the content has been read."""
         if b"chksum0" in self.header:
             count = (self.position - self._first_number) // 4
             self.position = self._first_number
@@ -150,23 +147,95 @@ def _checksum(words: memoryview) -> int:
     return total
 
 
-# Settings, read as PocketSphinx reads them.
+def read_array(path: Path) -> Floats:
+    """The three-dimensional array in a file of transition matrices or mixture weights."""
+    file = Container(path)
+    values = file.floats(*file.ints(3))
+    file.check_end()
+    return values
 
 
-FILE_NAMES = {  # in a model's folder, by the setting that can name another file
-    "mdef": "mdef",
-    "mean": "means",
-    "var": "variances",
-    "tmat": "transition_matrices",
-    "mixw": "mixture_weights",
-    "sendump": "sendump",
-    "fdict": "noisedict",
-    "lda": "feature_transform",
-    "featparams": "feat.params",
-    "senmgau": "senmgau",
-}
-NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-TOKEN = re.compile(r"""#.*|"[^"]*"|'[^']*'|[^ \t\r\n]+""")
+def read_transform(path: Path) -> Floats:
+    """The first matrix in a file of feature transforms, which is all that stock uses of it."""
+    file = Container(path)
+    return file.floats(*file.ints(3))[0]
+
+
+def read_gaussians(path: Path) -> list[Floats]:
+    """The means or variances of each stream, as [codebook, Gaussian, dimension]."""
+    file = Container(path)
+    codebooks, streams, gaussians = file.ints(3)
+    lengths = file.ints(streams)
+    if min([gaussians, streams, *lengths]) < 1:
+        raise file.damaged("a dimension is empty")
+    values = file.floats(codebooks, gaussians * sum(lengths))
+    file.check_end()
+    blocks = np.split(values, np.cumsum(lengths[:-1], dtype=int) * gaussians, axis=1)
+    return [block.reshape(codebooks, gaussians, -1) for block in blocks]
+
+
+def read_senone_map(path: Path, codebooks: int) -> tuple[Ints, int]:
+    """The codebook of each senone, and the number of codebooks. An old file states none, and gets `codebooks`."""
+    file = Container(path)
+    if leading_number(file.header.get(b"version", b"").decode("latin-1")) >= 1.1:
+        [codebooks] = file.ints(1)
+    chosen = file.array("u4", file.ints(1)[0])
+    file.check_end()
+    return chosen.astype(np.intp), codebooks
+
+
+def read_sendump(path: Path, streams: int, gaussians: int, senones: int) -> Ints:
+    """Quantised mixture weights [stream, Gaussian, senone], as costs in the decoder's shifted log units."""
+    cursor = Cursor(path)
+    header = _dump_header(cursor)
+    clusters = header.get("cluster_count", 0)
+    bits = header.get("cluster_bits", 8)
+    if clusters not in (0, 15, 16) or bits not in (4, 8) or (bits == 4 and not clusters):
+        raise cursor.damaged("the header cannot be read")
+    table = cursor.array("u1", 16) if clusters else None
+    rows, columns = (gaussians, senones) if clusters else cursor.ints(2)
+    expected = {"feature_count": streams, "mixture_count": gaussians, "model_count": senones}
+    if rows != gaussians or columns < senones or any(header.get(key, n) != n for key, n in expected.items()):
+        raise cursor.damaged("its dimensions do not fit the means and the model definition")
+    width = (columns + 1) // 2 if bits == 4 else columns
+    costs = cursor.array("u1", streams * gaussians * width).reshape(streams, gaussians, width)
+    if bits == 4:
+        costs = np.stack([costs & 15, costs >> 4], axis=-1).reshape(streams, gaussians, -1)
+    return (costs if table is None else table[costs & 15])[:, :, :senones]
+
+
+def _dump_header(cursor: Cursor) -> dict[str, float]:
+    """The named numbers that follow a sendump's title and description. Each line comes after its length."""
+    cursor.choose_byte_order(1, LONGEST_DUMP_LINE)
+    lines = []
+    while length := cursor.ints(1)[0]:
+        if length > LONGEST_DUMP_LINE:
+            raise cursor.damaged("the header cannot be read")
+        lines.append(cursor.array("u1", length).tobytes().decode("latin-1"))
+    if len(lines) < 2 or not all(line.endswith("\0") for line in lines[:2]):
+        raise cursor.damaged("the header cannot be read")
+    fields = (line.partition(" ") for line in lines[2:])
+    return {name: leading_number(value.lstrip()) for name, _, value in fields}
+
+
+def read_mllr(path: Path, lengths: list[int]) -> list[tuple[Floats, Floats, Floats]]:
+    """Each stream's rotation and shift of the means, and scale of the variances. Stock applies class 0 alone."""
+    tokens = read_file(path).replace(b",", b".").split()  # stock reads this one file by the locale
+    transforms = []
+    try:
+        classes, streams = map(int, tokens[:2])
+        position = 2
+        for n in lengths:
+            size = n * (n + 2)
+            numbers = np.array(tokens[position + 1 : position + 1 + classes * size], dtype=np.float32)
+            rows = numbers.reshape(classes, n + 2, n)[0]
+            if classes < 1 or streams != len(lengths) or int(tokens[position]) != n or not np.isfinite(rows).all():
+                raise ValueError
+            transforms.append((rows[:n], rows[n], rows[n + 1]))
+            position += 1 + classes * size
+    except (ValueError, IndexError, OverflowError):
+        raise ModelError(f"{path}: not an MLLR transform for this acoustic model. Estimate it again.") from None
+    return transforms
 
 
 def leading_number(text: str) -> float:
@@ -202,79 +271,3 @@ def _read_feature_parameters(path: Path) -> dict[str, str]:
     if tokens and not tokens[0].startswith("-"):  # stock takes it for a program's name
         del tokens[0]
     return {name.lstrip("-"): value for name, value in zip(tokens[::2], tokens[1::2], strict=False)}
-
-
-# Readers for the files that hold an acoustic model's numbers.
-
-
-LONGEST_DUMP_LINE = 999
-
-
-def read_array(path: Path) -> Floats:
-    """Transition matrices, mixture weights or feature transforms: any three-dimensional file."""
-    return _finite(Container(path).array3(), path)
-
-
-def read_gaussians(path: Path) -> list[Floats]:
-    """Means or variances: for each stream, an array [codebook, Gaussian, dimension]."""
-    return [_finite(stream, path) for stream in Container(path).gaussians()]
-
-
-def _finite(values: Floats, path: Path) -> Floats:
-    if not np.isfinite(values).all():
-        raise damaged(path, "some values are not finite")
-    return values
-
-
-def read_sendump(path: Path, streams: int, gaussians: int, senones: int) -> Ints:
-    """Quantised mixture weights [stream, Gaussian, senone], as costs in the decoder's shifted log units."""
-    cursor = Cursor(path)
-    header = _dump_header(cursor)
-    clusters = header.get("cluster_count", 0)
-    bits = header.get("cluster_bits", 8)
-    if clusters not in (0, 15, 16) or bits not in (4, 8) or (bits == 4 and not clusters):
-        raise cursor.damaged("the header cannot be read")
-    table = cursor.array("u1", 16) if clusters else None
-    rows, columns = (gaussians, senones) if clusters else cursor.ints(2)
-    expected = {"feature_count": streams, "mixture_count": gaussians, "model_count": senones}
-    if rows != gaussians or columns < senones or any(header.get(key, n) != n for key, n in expected.items()):
-        raise cursor.damaged("its dimensions do not fit the means and the model definition")
-    width = (columns + 1) // 2 if bits == 4 else columns
-    costs = cursor.array("u1", streams * gaussians * width).reshape(streams, gaussians, width)
-    if bits == 4:
-        costs = np.stack([costs & 15, costs >> 4], axis=-1).reshape(streams, gaussians, -1)
-    return (costs if table is None else table[costs & 15])[:, :, :senones]
-
-
-def _dump_header(cursor: Cursor) -> dict[str, float]:
-    """A title and a description, then lines of a name and a number. Each comes after its length."""
-    cursor.choose_byte_order(1, LONGEST_DUMP_LINE)
-    lines = []
-    while length := cursor.ints(1)[0]:
-        if length > LONGEST_DUMP_LINE:
-            raise cursor.damaged("the header cannot be read")
-        lines.append(cursor.array("u1", length).tobytes().decode("latin-1"))
-    if len(lines) < 2 or not all(line.endswith("\0") for line in lines[:2]):
-        raise cursor.damaged("the header cannot be read")
-    fields = (line.partition(" ") for line in lines[2:])
-    return {name: leading_number(value.lstrip()) for name, _, value in fields}
-
-
-def read_mllr(path: Path, lengths: list[int]) -> list[tuple[Floats, Floats, Floats]]:
-    """Per stream: rotation and shift of the means, and scale of the variances. Stock applies class 0 alone."""
-    tokens = read_file(path).replace(b",", b".").split()  # stock reads this one file by the locale
-    transforms = []
-    try:
-        classes, streams = map(int, tokens[:2])
-        position = 2
-        for n in lengths:
-            size = n * (n + 2)
-            numbers = np.array(tokens[position + 1 : position + 1 + classes * size], dtype=np.float32)
-            rows = numbers.reshape(classes, n + 2, n)[0]
-            if classes < 1 or streams != len(lengths) or int(tokens[position]) != n or not np.isfinite(rows).all():
-                raise ValueError
-            transforms.append((rows[:n], rows[n], rows[n + 1]))
-            position += 1 + classes * size
-    except (ValueError, IndexError, OverflowError):
-        raise ModelError(f"{path}: not an MLLR transform for this acoustic model. Estimate it again.") from None
-    return transforms

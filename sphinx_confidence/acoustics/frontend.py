@@ -13,12 +13,26 @@ from sphinx_confidence.acoustics.files import leading_number
 from sphinx_confidence.arrays import Floats, Ints, Samples
 from sphinx_confidence.records import InputError
 
-# The front end's settings, and the fixed matrices that follow from them.
+# Of the noise removal.
+MAX_GAIN = 20.0
+POWER_MEMORY = 0.7
+PEAK_MEMORY = 0.85
+MASK_LEVEL = 0.2
+TRACKER_MEMORY = (0.995, 0.5)  # rising, falling
+SMOOTHING_BANDS = 4
+
+ENERGY_FLOOR = 1e-4
+BLOCK_SAMPLES = 1 << 15  # keeps the spectra in cache, and memory flat
+
+CMN_WINDOW = 500  # frames that the live mean weighs after an update
+CMN_HIGH_WATER = 800  # and the count that triggers one
+
+CONTEXT_FRAMES = 4  # the farthest frame that any feature type looks at
 
 
 @dataclass(frozen=True)
 class Filterbank:
-    """The fields are PocketSphinx's configuration keys."""
+    """The front end's settings, under PocketSphinx's keys, and the fixed matrices that follow from them."""
 
     samprate: float
     frate: int
@@ -52,6 +66,10 @@ class Filterbank:
     def frame_shift(self) -> int:
         return int(self.samprate / self.frate + 0.5)
 
+    def whole_frames(self, samples: Any) -> Any:
+        """How many frames lie wholly inside this many samples; for an array of counts, an array."""
+        return np.maximum((samples - self.frame_size) // self.frame_shift + 1, 0)
+
     def samples_under(self, frames: slice) -> slice:
         stop = None if frames.stop is None else (frames.stop - 1) * self.frame_shift + self.frame_size
         return slice(frames.start * self.frame_shift, stop)
@@ -66,7 +84,7 @@ class Filterbank:
 
     @cached_property
     def corners(self) -> Floats:
-        """[(low, centre, high), band], in Hz."""
+        """The corners of the mel filters in Hz, as [(low, centre, high), band]."""
         plain, warped = self._warp()
         low, high = 2595 * np.log10(1 + np.interp([self.lowerf, self.upperf], plain, warped) / 700)
         step = (high - low) / (self.nfilt + 1)
@@ -78,7 +96,7 @@ class Filterbank:
 
     @cached_property
     def filters(self) -> Floats:
-        """[FFT bin, band]"""
+        """The mel filters, as [FFT bin, band]."""
         low, centre, high = self.corners
         hz = np.arange(self.fft_size // 2 + 1)[:, None] * self.samprate / self.fft_size
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -88,7 +106,7 @@ class Filterbank:
 
     @cached_property
     def to_cepstra(self) -> Floats:
-        """[band, coefficient]: the cosine transform, liftered."""
+        """The liftered cosine transform, as [band, coefficient]."""
         order = np.arange(self.ncep)
         basis = np.cos(np.pi * np.outer(np.arange(self.nfilt) + 0.5, order) / self.nfilt)
         if self.transform == "legacy":
@@ -101,7 +119,7 @@ class Filterbank:
 
     @cached_property
     def from_cepstra(self) -> Floats:
-        """[coefficient, band]: back to a smoothed log spectrum."""
+        """The transform back to a smoothed log spectrum, as [coefficient, band]."""
         return np.linalg.pinv(self.to_cepstra)
 
     def _warp(self) -> tuple[list[float], list[float]]:
@@ -119,25 +137,14 @@ class Filterbank:
         return [-far, far], [-far * slope, far * slope]
 
 
-# PocketSphinx's noise removal, on blocks of mel energies.
-
-
-MAX_GAIN = 20.0
-POWER_MEMORY = 0.7
-PEAK_MEMORY = 0.85
-MASK_LEVEL = 0.2
-TRACKER_MEMORY = (0.995, 0.5)  # rising, falling
-SMOOTHING_BANDS = 4
-
-
 class NoiseRemover:
-    """Keeps its estimates from one call to the next, as the decoder does between utterances."""
+    """PocketSphinx's noise removal. Its estimates carry over between calls, as stock's do between utterances."""
 
     def __init__(self) -> None:
         self._state: tuple[Floats, ...] | None = None
 
     def __call__(self, energies: Floats) -> Floats:
-        """Clean [frame, ..., band]; axes in between are independent signals."""
+        """The cleaned energies [frame, ..., band]; axes in between are independent signals."""
         if not len(energies):
             return energies
         first = energies[0]
@@ -183,15 +190,8 @@ def _smoothing(bands: int) -> Floats:
     return near / near.sum(axis=0)
 
 
-# Samples to log mel spectra, in pieces of any size, exactly as PocketSphinx frames them.
-
-
-ENERGY_FLOOR = 1e-4
-BLOCK_SAMPLES = 1 << 15  # keeps the spectra in cache, and memory flat
-
-
 class MelEnergies:
-    """Cuts one utterance into frames and sums their power spectra in mel bands."""
+    """The mel band energies of one utterance, fed in pieces of any size and framed exactly as stock frames it."""
 
     def __init__(self, bank: Filterbank) -> None:
         self._bank = bank
@@ -205,7 +205,7 @@ class MelEnergies:
             signal[1:] += np.random.default_rng(len(self._rest)).random(len(samples)) < 0.25
         self._previous = signal[-1]
         signal = np.concatenate([self._rest, signal[1:] - bank.alpha * signal[:-1]])
-        count = max(0, (len(signal) - bank.frame_size) // bank.frame_shift + 1)
+        count = bank.whole_frames(len(signal))
         self._rest = signal[count * bank.frame_shift :].copy()
         if last and len(self._rest):
             signal = np.concatenate([signal, np.zeros(bank.frame_size)])
@@ -220,7 +220,7 @@ class MelEnergies:
 
 
 class FrontEnd:
-    """One per decoder: the noise estimate carries over from one utterance to the next."""
+    """One decoder's way from samples to log mel spectra. The noise estimate carries over between utterances."""
 
     def __init__(self, bank: Filterbank) -> None:
         self.bank = bank
@@ -247,13 +247,6 @@ def log_energy(energies: Floats) -> Floats:
     return np.log(energies + ENERGY_FLOOR).astype(np.float32)
 
 
-# PocketSphinx's cepstral mean normalisation, batch and live.
-
-
-WINDOW = 500  # frames that the live mean weighs after an update
-HIGH_WATER = 800  # and the count that triggers one
-
-
 def parse_mean(text: str | None, length: int) -> Floats:
     """The mean that stock takes from `cmninit` or `set_cmn()`.
 
@@ -264,15 +257,15 @@ def parse_mean(text: str | None, length: int) -> Floats:
 
 
 class Cmn:
-    """Frames with a negative c0 (digital silence) count for nothing."""
+    """PocketSphinx's CMN, batch and live. Frames with a negative c0 (digital silence) count for nothing."""
 
     def __init__(self, mean: Floats) -> None:
         self.reset(mean)
 
     def reset(self, mean: Floats) -> None:
         self.mean = mean
-        self._sum = mean * WINDOW
-        self._count = WINDOW
+        self._sum = mean * CMN_WINDOW
+        self._count = CMN_WINDOW
 
     def batch(self, cepstra: Floats, unit_variance: bool = False) -> Floats:
         audible = cepstra[cepstra[:, 0] >= 0]
@@ -284,46 +277,40 @@ class Cmn:
         return centred / np.sqrt(np.mean(centred**2, axis=0) + 1e-12) if unit_variance else centred
 
     def live(self, cepstra: Floats, block_ends: Ints) -> Floats:
-        """The decoder can only update its mean between blocks; the last block ends with `cepstra`."""
+        """The cepstra less the running mean, which changes only between blocks. The last block ends with them."""
         audible = cepstra[:, 0] >= 0
         seen = np.concatenate([[0], np.cumsum(audible)])
         seen_by_block = seen[block_ends]
         result = cepstra.copy()
         start = 0
         while start < len(cepstra):
-            block = np.searchsorted(seen_by_block, seen[start] + max(HIGH_WATER - self._count, 0), side="right")
+            block = np.searchsorted(seen_by_block, seen[start] + max(CMN_HIGH_WATER - self._count, 0), side="right")
             end = block_ends[min(block, len(block_ends) - 1)]
             part = result[start:end]
             keep = audible[start:end]
             self._sum = self._sum + part[keep].sum(axis=0)
             self._count += int(keep.sum())
             part[keep] -= self.mean
-            if self._count > HIGH_WATER:
+            if self._count > CMN_HIGH_WATER:
                 self.update()
             start = end
         return result
 
     def update(self) -> None:
-        if self._count > HIGH_WATER:
+        if self._count > CMN_HIGH_WATER:
             self.reset(self._sum / self._count)
         elif self._count:
             self.mean = self._sum / self._count
 
 
 def batch_cepstra(cepstra: Floats) -> Floats:
-    """Less their own mean."""
+    """The cepstra less their own mean."""
     return Cmn(np.zeros(cepstra.shape[1])).batch(cepstra).astype(np.float32)
-
-
-# Normalised cepstra to the streams of dynamic features that the Gaussians model.
-
-
-REACH = 4  # the farthest frame that any feature type looks at
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureLayout:
-    """How a frame's streams are made from the cepstra around it."""
+    """The way from the normalised cepstra around a frame to the streams that the Gaussians model."""
 
     kind: str  # the `feat` setting
     transform: Floats | None = None
@@ -337,16 +324,17 @@ class FeatureLayout:
         return {"cep_dcep": 2, "1s_c_d": 2, "cep": 0, "1s_c": 0}.get(self.kind, 3)
 
     def streams(self, cepstra: Floats, frames: Ints) -> list[Floats]:
-        """For each stream, [frame, dimension] at the given frames. Edge frames repeat."""
-        around = cepstra.take(frames + np.arange(-REACH, REACH + 1)[:, None], axis=0, mode="clip")
-        streams = _dynamic(self.kind, dict(zip(range(-REACH, REACH + 1), around, strict=True)))
+        """Each stream's features [frame, dimension] at the given frames. Edge frames repeat."""
+        offsets = range(-CONTEXT_FRAMES, CONTEXT_FRAMES + 1)
+        around = cepstra.take(frames + np.array(offsets)[:, None], axis=0, mode="clip")
+        streams = _dynamic(self.kind, dict(zip(offsets, around, strict=True)))
         if self.transform is not None:
             streams = [streams[0] @ self.transform.T]
         return [streams[0][:, columns] for columns in self.subvectors] or streams
 
 
 def parse_subvectors(spec: str | None) -> tuple[Ints, ...]:
-    """`0-12/13-25` names the columns of two streams."""
+    """The columns of each stream: `0-12/13-25` names two."""
     ranges = [re.findall(r"(\d+)(?:-(\d+))?", part) for part in spec.split("/")] if spec else []
     return tuple(np.concatenate([np.arange(int(a), int(b or a) + 1) for a, b in part]) for part in ranges)
 
@@ -356,6 +344,7 @@ def _dynamic(kind: str, at: dict[int, Floats]) -> list[Floats]:
     delta = at[2] - at[-2]
     long_delta = at[4] - at[-4]
     double = (at[3] - at[-1]) - (at[1] - at[-3])
+    power = np.hstack([static[:, :1], delta[:, :1], double[:, :1]])
     match kind:
         case "1s_c_d_dd":
             return [np.hstack([static, delta, double])]
@@ -367,8 +356,6 @@ def _dynamic(kind: str, at: dict[int, Floats]) -> list[Floats]:
             return [static]
         case "1s_3c" | "1s_4c":
             return [np.hstack([at[i] for i in range(-int(kind[3]), int(kind[3]) + 1)])]
-    power = np.hstack([static[:, :1], delta[:, :1], double[:, :1]])
-    match kind:
         case "s2_4x":
             return [static[:, 1:], np.hstack([delta[:, 1:], long_delta[:, 1:]]), power, double[:, 1:]]
         case "s3_1x39" | "1s_12c_12d_3p_12dd":

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +21,7 @@ UNIT = [("sequence", "i4"), ("matrix", "i4"), ("context", "u1", 4)]
 
 @dataclass(frozen=True, eq=False)
 class ModelDefinition:
-    """A unit is a base phone (the first rows) or a triphone."""
+    """The senones and transition matrix of each unit: a base phone (the first rows) or a triphone."""
 
     names: tuple[str, ...]
     fillers: Bools  # [base phone]
@@ -44,17 +44,17 @@ class ModelDefinition:
 
     @property
     def base_senones(self) -> Ints:
-        """[base state], where a base state is `phone * states_per_phone + state`."""
+        """The senone of each base state, which is `phone * states_per_phone + state`."""
         return self.senones[: len(self.names)].ravel()
 
     @cached_property
     def bases(self) -> Ints:
-        """[unit]"""
+        """The base phone of each unit."""
         return np.concatenate([np.arange(len(self.names), dtype=np.uint8), self.contexts[:, 1]])
 
     @cached_property
     def base_states(self) -> Ints:
-        """[senone]"""
+        """The base state of each senone."""
         states = np.zeros(int(self.senones.max()) + 1, dtype=np.intp)
         for state in range(self.states_per_phone):
             states[self.senones[:, state]] = self.bases.astype(np.intp) * self.states_per_phone + state
@@ -62,7 +62,7 @@ class ModelDefinition:
 
     @cached_property
     def digest(self) -> int:
-        """The same for the text and the binary form of one definition."""
+        """A checksum that is the same for the text and the binary form of one definition."""
         return zlib.crc32(self.senones.astype("<u2").tobytes(), zlib.crc32(" ".join(self.names).encode()))
 
     @cached_property
@@ -95,13 +95,7 @@ class ModelDefinition:
 
 
 def read_mdef(path: Path) -> ModelDefinition:
-    """The text or the binary form. The check of a model and its loading share one reading."""
-    changed = path.stat().st_mtime_ns if path.exists() else 0
-    return _read(path.absolute(), changed)
-
-
-@lru_cache(maxsize=2)
-def _read(path: Path, _changed: int) -> ModelDefinition:
+    """The model definition in a text or a binary file."""
     cursor = Cursor(path)
     try:
         mdef = _binary(cursor) if cursor.data[:4] in (b"BMDF", b"FDMB") else _text(cursor)
@@ -155,7 +149,7 @@ def _binary(cursor: Cursor) -> ModelDefinition:
 
 
 def _stays_inside(tree: Ints, n_units: int) -> bool:
-    """Stock finds triphones by this tree, and follows its links unchecked."""
+    """Whether all links of the tree are in range. Stock finds triphones by it, and follows them unchecked."""
     children = tree["children"].astype(np.int32)
     targets = tree["target"].copy()
     leaves = children == 0
@@ -165,7 +159,7 @@ def _stays_inside(tree: Ints, n_units: int) -> bool:
 
 
 def _text(cursor: Cursor) -> ModelDefinition:
-    """A row is: base, left, right, position, attribute, matrix, the senones, and "N"."""
+    """The definition in a text file, whose rows are: base, left, right, position, attribute, matrix, senones, N."""
     text = cursor.data.decode(errors="backslashreplace")
     version, *lines = [line for line in text.removesuffix("\n").split("\n") if not line.startswith("#")]
     counts = {name: int(number) for number, name, *_ in map(str.split, lines[: len(TEXT_COUNTS)])}

@@ -1,9 +1,10 @@
-"""A PocketSphinx acoustic model: its Gaussian mixtures, its loading, and the check that its files are whole."""
+"""A PocketSphinx acoustic model: its Gaussian mixtures, and its loading, which also checks its files."""
 
 import math
 import re
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -13,10 +14,8 @@ import numpy as np
 
 from sphinx_confidence.acoustics.files import (
     FILE_NAMES,
-    Container,
     ModelError,
     damaged,
-    leading_number,
     mismatch,
     model_settings,
     read_array,
@@ -24,14 +23,15 @@ from sphinx_confidence.acoustics.files import (
     read_gaussians,
     read_mllr,
     read_sendump,
+    read_senone_map,
+    read_transform,
 )
 from sphinx_confidence.acoustics.frontend import FeatureLayout, Filterbank, parse_subvectors
 from sphinx_confidence.acoustics.mdef import ModelDefinition, read_mdef
 from sphinx_confidence.arrays import Floats, Ints
 from sphinx_confidence.records import InputError
 
-# True state log likelihoods for tied-mixture, semi-continuous and continuous models alike.
-
+Settings = Mapping[str, Any]
 
 BLOCK_DENSITIES = 1 << 17  # a block of densities should fit in the processor's cache
 
@@ -40,10 +40,23 @@ BITS_PER_NAT = 2**23 / np.log(2).item()
 BITS_OF_ONE = np.float32((127 - 0.0573) * 2**23)  # the offset makes the error in the log average 0
 NEGLIGIBLE = np.float32(BITS_OF_ONE - 40 * BITS_PER_NAT)  # also keeps the sums clear of slow denormals
 
+FILE_KEYS = ("mdef", "mean", "var", "tmat", "sendump", "mixw", "lda", "mllr", "senmgau")
+LOADING_KEYS = (*FILE_KEYS, "hmm", "feat", "svspec", "ldadim", "varfloor", "mixwfloor", "logbase")
+SCORE_SHIFT = 1024  # the searches drop ten bits of every log
+
+MOST_BANDS = 1024
+STREAM_LENGTHS = re.compile(r"(\d+(?:,\d+)*)(?::\d+)?")  # a `feat` that only splits the cepstra
+VALID_SETTINGS = {
+    "cmn": re.compile("none|batch|live|current|prior"),
+    "agc": re.compile("none|max|emax|noise"),
+    "feat": re.compile(r"s2_4x|s3_1x39|1s_12c_12d_3p_12dd|(1s_c|cep|1s_3c|1s_4c).*|" + STREAM_LENGTHS.pattern),
+    "svspec": re.compile(r"\d{1,4}(-\d{1,4})?([,/]\d{1,4}(-\d{1,4})?)*"),
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Mixtures:
-    """The kinds of model differ only in how many senones share a codebook."""
+    """The senones' Gaussian mixtures. Tied, semi-continuous and continuous ones differ only in sharing codebooks."""
 
     means: list[Floats]  # per stream: [codebook, Gaussian, dimension]
     variances: list[Floats]
@@ -53,7 +66,7 @@ class Mixtures:
 
     @cached_property
     def _quadratic(self) -> list[Floats]:
-        """Per stream, [Gaussian, codebook, term]: the dot product with (x², x, 1) is a log density in bits."""
+        """Each stream's [Gaussian, codebook, term], whose dot product with (x², x, 1) is a log density in bits."""
         forms = []
         for mean, variance in zip(self.means, self.variances, strict=True):
             constant = -0.5 * (np.log(2 * np.pi * variance) + mean**2 / variance).sum(axis=2, keepdims=True)
@@ -62,12 +75,12 @@ class Mixtures:
         return forms
 
     def weights_of(self, senones: Ints) -> Floats:
-        """[stream, senone, Gaussian]"""
+        """The mixture weights of these senones, as [stream, senone, Gaussian]."""
         weights = self.weights.take(senones, axis=2).transpose(0, 2, 1)
         return weights if self.weight_values is None else self.weight_values.take(weights)
 
     def log_likelihoods(self, streams: list[Floats], senones: Ints) -> Floats:
-        """[frame, senone] in nats, summed over all Gaussians."""
+        """The log likelihoods [frame, senone] in nats, summed over all Gaussians."""
         used, book = np.unique(self.codebooks[senones], return_inverse=True)
         order = np.argsort(book, kind="stable")
         slot = np.empty_like(book)
@@ -102,26 +115,19 @@ class Mixtures:
         return streams
 
 
-# A PocketSphinx acoustic model, read from the files that a decoder's configuration names.
-
-
-FILES = ("mdef", "mean", "var", "tmat", "sendump", "mixw", "lda", "mllr")
-SETTINGS = ("feat", "svspec", "ldadim", "varfloor", "mixwfloor", "logbase")
-SCORE_SHIFT = 1024  # the searches drop ten bits of every log
-
-
 @dataclass(frozen=True, eq=False)
 class AcousticModel:
-    """What scores a frame against a phone's states, as the decoder does."""
+    """The HMMs and Gaussians by which the decoder scores a frame against a phone's states."""
 
     mdef: ModelDefinition
     layout: FeatureLayout
     mixtures: Mixtures
     stay: Floats  # [base phone, state]: log probability of a state's self-loop
+    not_finite: str | None = None  # a file with such values, which stock tolerates
 
     @cached_property
     def gaussians_digest(self) -> int:
-        """Changes with any adaptation."""
+        """A checksum of the Gaussians, which any adaptation changes."""
         parts = [*self.mixtures.means, *self.mixtures.variances, self.mixtures.weights, self.layout.transform]
         digest = 0
         for part in parts:
@@ -129,95 +135,25 @@ class AcousticModel:
         return digest
 
 
-def load_acoustic_model(config: Mapping[str, Any]) -> AcousticModel:
-    """Decoders of one model share a copy, for as long as its files stay unchanged."""
-    paths = {key: Path(config[key]).absolute() for key in FILES if config[key]}
-    files = tuple((key, path, path.stat().st_mtime_ns) for key, path in paths.items())
-    return _load(files, tuple(config[key] for key in SETTINGS))
-
-
-@lru_cache(maxsize=2)
-def _load(files: tuple[tuple[str, Path, int], ...], values: tuple[Any, ...]) -> AcousticModel:
-    paths = {key: path for key, path, _ in files}
-    settings = dict(zip(SETTINGS, values, strict=True))
-    mdef = read_mdef(paths["mdef"])
-    transform = read_array(paths["lda"])[0, : settings["ldadim"] or None] if "lda" in paths else None
-    layout = FeatureLayout(settings["feat"], transform, parse_subvectors(settings["svspec"]))
-    counts = read_array(paths["tmat"])
-    matrices = mdef.matrices[: len(mdef.names)]
-    states = mdef.states_per_phone
-    if counts.shape[1:] != (states, states + 1) or matrices.max() >= len(counts):
-        raise mismatch(paths["tmat"], paths["mdef"])
-    rows = counts[matrices].astype(float)
-    stay = np.diagonal(rows, axis1=1, axis2=2) / np.maximum(rows.sum(axis=2), 1e-30)
-    return AcousticModel(mdef, layout, _mixtures(paths, settings, mdef), np.log(stay.clip(1e-4, 1 - 1e-4)))
-
-
-def _mixtures(paths: dict[str, Path], settings: dict[str, Any], mdef: ModelDefinition) -> Mixtures:
-    means, variances = _gaussians(paths, settings["varfloor"])
-    books, gaussians, _ = means[0].shape
-    senones = len(mdef.base_states)
-    if books == 1:
-        codebooks = np.zeros(senones, dtype=np.intp)
-    elif books == len(mdef.names):
-        codebooks = mdef.base_states // mdef.states_per_phone
-    elif books >= senones:
-        codebooks = np.arange(senones)
-    else:
-        raise mismatch(paths["mean"], paths["mdef"])
-    if "sendump" in paths and books in (1, len(mdef.names)):
-        costs = read_sendump(paths["sendump"], len(means), gaussians, mdef.senone_count)[:, :, :senones]
-        values = np.exp(-np.arange(256, dtype=np.float32) * (SCORE_SHIFT * math.log(settings["logbase"])))
-        return Mixtures(means, variances, np.ascontiguousarray(costs), codebooks, values)
-    weights = _weights(paths["mixw"], settings["mixwfloor"])
-    if weights.shape[:2] != (len(means), gaussians) or weights.shape[2] < senones:
-        raise mismatch(paths["mixw"], paths["mean"])
-    return Mixtures(means, variances, np.ascontiguousarray(weights), codebooks, None)
-
-
-def _gaussians(paths: dict[str, Path], floor: float) -> tuple[list[Floats], list[Floats]]:
-    """Each stream's means and variances, adapted and floored."""
-    means = read_gaussians(paths["mean"])
-    variances = read_gaussians(paths["var"])
-    if [part.shape for part in means] != [part.shape for part in variances]:
-        raise mismatch(paths["var"], paths["mean"])
-    if "mllr" in paths:
-        transforms = read_mllr(paths["mllr"], [part.shape[2] for part in means])
-        means = [mean @ rotation.T + shift for mean, (rotation, shift, _) in zip(means, transforms, strict=True)]
-        variances = [variance * scale for variance, (_, _, scale) in zip(variances, transforms, strict=True)]
-    return means, [np.maximum(variance, np.float32(floor)) for variance in variances]
-
-
-def _weights(path: Path, floor: float) -> Floats:
-    """[stream, Gaussian, senone], from a file of counts."""
-    counts = read_array(path)
-    floored = np.maximum(counts / np.maximum(counts.sum(axis=2, keepdims=True), 1e-30), floor)
-    return (floored / floored.sum(axis=2, keepdims=True)).transpose(1, 2, 0)
-
-
-# Finds a damaged or incomplete acoustic model before PocketSphinx loads it, which would crash or end the process.
-#
-# A model that stock can use passes, even if we cannot score with it.
-
-
-Settings = Mapping[str, Any]
-
-MOST_BANDS = 1024
-STREAM_LENGTHS = re.compile(r"(\d+(?:,\d+)*)(?::\d+)?")  # a `feat` that only splits the cepstra
-VALID_SETTINGS = {
-    "cmn": re.compile("none|batch|live|current|prior"),
-    "agc": re.compile("none|max|emax|noise"),
-    "feat": re.compile(r"s2_4x|s3_1x39|1s_12c_12d_3p_12dd|(1s_c|cep|1s_3c|1s_4c).*|" + STREAM_LENGTHS.pattern),
-    "svspec": re.compile(r"\d{1,4}(-\d{1,4})?([,/]\d{1,4}(-\d{1,4})?)*"),
-}
+def load_acoustic_model(config: Settings) -> AcousticModel:
+    """The model of a started decoder. All decoders share one copy, for as long as its files stay unchanged."""
+    model = _shared_model(config)
+    if model.not_finite:
+        raise damaged(model.not_finite, "some values are not finite")
+    return model
 
 
 def check_model(config: Settings) -> None:
-    """Raises a `ModelError` that names the file at fault. Files that have passed are not read again."""
+    """Raises a `ModelError` that names the file on which stock would crash or end the process.
+
+    A model that stock can use passes, even if we cannot score with it.
+    """
     settings = model_settings(config)
-    files = [Path(settings[key]) for key in (*FILE_NAMES, "mllr") if settings[key]]
-    stamps = [(path.absolute(), path.stat().st_size, path.stat().st_mtime_ns) for path in files if path.is_file()]
-    _check_once(tuple(settings.items()), tuple(stamps))
+    source = settings["featparams"] or "a configuration without feat.params"
+    check_feature_settings(settings, source)
+    _check_streams(_shared_model(settings), settings, source)
+    if settings["fdict"]:
+        read_file(Path(settings["fdict"]))
 
 
 def check_feature_settings(settings: Settings, source: str = "the configuration") -> None:
@@ -246,29 +182,45 @@ def _has_empty_filter(bank: Filterbank) -> bool:
     return bool(((np.ceil(low) > np.minimum(high, nyquist - 1)) & (low <= nyquist)).any())
 
 
-@lru_cache(maxsize=8)
-def _check_once(items: tuple[tuple[str, Any], ...], _stamps: tuple[Any, ...]) -> None:
-    settings = dict(items)
+def _check_streams(model: AcousticModel, settings: Settings, source: str) -> None:
+    """The front end must give streams of the lengths that the Gaussians have."""
+
+    def lengths(layout: FeatureLayout) -> list[int]:
+        with np.errstate(invalid="ignore"):
+            return [stream.shape[1] for stream in layout.streams(np.zeros((1, settings["ceplen"])), np.arange(1))]
+
+    try:
+        plain = lengths(FeatureLayout(settings["feat"]))
+    except InputError:  # a type that only stock knows, which reports a mismatch itself
+        return
+    if model.layout.transform is not None and plain != [model.layout.transform.shape[1]]:
+        raise mismatch(settings["lda"], source)
+    with suppress(IndexError):  # svspec names a column that is not there
+        if lengths(model.layout) == [means.shape[2] for means in model.mixtures.means]:
+            return
+    raise mismatch(settings["lda"] or source, settings["mean"])
+
+
+def _shared_model(settings: Settings) -> AcousticModel:
+    files = [Path(settings[key]).absolute() for key in FILE_KEYS if settings[key]]
+    stamps = tuple((path, path.stat().st_size, path.stat().st_mtime_ns) for path in files if path.is_file())
+    return _load(tuple(settings[key] for key in LOADING_KEYS), stamps)
+
+
+@lru_cache(maxsize=2)
+@np.errstate(all="ignore")  # values that are not finite are noted at the end
+def _load(values: tuple[Any, ...], _stamps: tuple[Any, ...]) -> AcousticModel:
+    settings = dict(zip(LOADING_KEYS, values, strict=True))
     mdef = read_mdef(_required(settings, "mdef"))
-    _check_transitions(settings, mdef)
-    shapes = _gaussian_shapes(_required(settings, "mean"))
-    if _gaussian_shapes(_required(settings, "var")) != shapes:
-        raise mismatch(settings["var"], settings["mean"])
-    codebooks, gaussians, _ = shapes[0]
-    lengths = [shape[2] for shape in shapes]
-    _check_features(settings, lengths)
-    _check_codebooks(settings, mdef, codebooks)
-    tied = codebooks in (1, len(mdef.names)) and not settings["senmgau"]
-    if tied and settings["sendump"]:
-        read_sendump(Path(settings["sendump"]), len(lengths), gaussians, mdef.senone_count)
-    elif tied and not settings["mixw"]:
-        raise damaged(settings["hmm"], "both sendump and mixture_weights are missing")
-    else:
-        _check_weights(settings, (mdef.senone_count, len(lengths), gaussians))
-    if settings["mllr"]:
-        read_mllr(Path(settings["mllr"]), lengths)
-    if settings["fdict"]:
-        read_file(Path(settings["fdict"]))
+    stay = _self_loops(settings, mdef)
+    mixtures = _mixtures(settings, mdef)
+    rows = settings["ldadim"] if settings["ldadim"] > 0 else None
+    transform = read_transform(Path(settings["lda"]))[:rows] if settings["lda"] else None
+    layout = FeatureLayout(settings["feat"], transform, parse_subvectors(settings["svspec"]))
+    arrays = {"mean": mixtures.means, "var": mixtures.variances, "mixw": mixtures.weights, "lda": transform}
+    used = ((settings[key], part) for key, parts in arrays.items() if parts is not None for part in parts)
+    not_finite = next((file for file, part in used if not np.isfinite(part).all()), None)
+    return AcousticModel(mdef, layout, mixtures, stay, not_finite)
 
 
 def _required(settings: Settings, key: str) -> Path:
@@ -278,70 +230,64 @@ def _required(settings: Settings, key: str) -> Path:
     raise ModelError(f"{path} is missing. Give as hmm the folder of a complete acoustic model.")
 
 
-def _check_transitions(settings: Settings, mdef: ModelDefinition) -> None:
-    file = Container(_required(settings, "tmat"))
-    counts = file.array3()
-    file.check_end()
+def _self_loops(settings: Settings, mdef: ModelDefinition) -> Floats:
+    """The log probability of staying in each state, as [base phone, state]."""
+    counts = read_array(_required(settings, "tmat"))
     if not np.isfinite(counts).all() or (counts < 0).any() or np.tril(counts, -1).any() or np.triu(counts, 3).any():
-        raise file.damaged("the transitions do not run from left to right")
+        raise damaged(settings["tmat"], "the transitions do not run from left to right")
     states = mdef.states_per_phone
     if counts.shape[1:] != (states, states + 1) or mdef.matrices.max() >= len(counts):
         raise mismatch(settings["tmat"], settings["mdef"])
+    shares = _normalised(counts[mdef.matrices[: len(mdef.names)]].astype(float))
+    return np.log(np.diagonal(shares, axis1=1, axis2=2).clip(1e-4, 1 - 1e-4))
 
 
-def _gaussian_shapes(path: Path) -> list[tuple[int, ...]]:
-    file = Container(path)
-    streams = file.gaussians()
-    file.check_end()
-    return [stream.shape for stream in streams]
-
-
-def _check_features(settings: Settings, lengths: list[int]) -> None:
-    """The front end must give streams of the lengths that the Gaussians have."""
-    source = settings["featparams"] or "a configuration without feat.params"
-    check_feature_settings(settings, source)
-    transform = Container(Path(settings["lda"])).array3()[0] if settings["lda"] else None
-    cepstra = np.zeros((1, settings["ceplen"]))
-    frames = np.arange(1)
-    try:
-        plain = FeatureLayout(settings["feat"]).streams(cepstra, frames)
-    except InputError:  # a type that only stock knows, which reports a mismatch itself
-        return
-    if transform is not None:
-        if [stream.shape[1] for stream in plain] != [transform.shape[1]]:
-            raise mismatch(settings["lda"], source)
-        transform = np.zeros_like(transform[: settings["ldadim"] if settings["ldadim"] > 0 else None])
-    layout = FeatureLayout(settings["feat"], transform, parse_subvectors(settings["svspec"]))
-    try:
-        streams = layout.streams(cepstra, frames)
-    except IndexError:
-        streams = []
-    if [stream.shape[1] for stream in streams] != lengths:
-        raise mismatch(settings["lda"] or source, settings["mean"])
-
-
-def _check_codebooks(settings: Settings, mdef: ModelDefinition, codebooks: int) -> None:
-    """Each senone must have one."""
-    name = settings["senmgau"]
-    needed = {".semi.": 1, ".ptm.": len(mdef.names), ".cont.": mdef.senone_count}  # names, not files
-    if not name:
-        fits = codebooks in needed.values() or codebooks > mdef.senone_count
-    elif name in needed:
-        fits = codebooks >= needed[name]
-    else:
-        file = Container(Path(name))
-        counted = leading_number(file.header.get(b"version", b"").decode("latin-1")) >= 1.1
-        stated = file.ints(1)[0] if counted else codebooks
-        chosen = file.array("u4", file.ints(1)[0])
-        file.check_end()
-        fits = len(chosen) == mdef.senone_count and chosen.max() < stated <= codebooks
-    if not fits:
-        raise mismatch(settings["mean"], name or settings["mdef"])
-
-
-def _check_weights(settings: Settings, shape: tuple[int, int, int]) -> None:
-    file = Container(_required(settings, "mixw"))
-    weights = file.array3()
-    file.check_end()
-    if weights.shape != shape:
+def _mixtures(settings: Settings, mdef: ModelDefinition) -> Mixtures:
+    means, variances = _gaussians(settings)
+    books, gaussians, _ = means[0].shape
+    codebooks = _codebooks(settings, mdef, books)
+    tied = books in (1, len(mdef.names)) and not settings["senmgau"]
+    if tied and settings["sendump"]:
+        costs = read_sendump(Path(settings["sendump"]), len(means), gaussians, mdef.senone_count)
+        values = np.exp(-np.arange(256, dtype=np.float32) * (SCORE_SHIFT * math.log(settings["logbase"])))
+        return Mixtures(means, variances, np.ascontiguousarray(costs[:, :, : len(codebooks)]), codebooks, values)
+    if tied and not settings["mixw"]:
+        raise damaged(settings["hmm"], "both sendump and mixture_weights are missing")
+    counts = read_array(_required(settings, "mixw"))
+    if counts.shape != (mdef.senone_count, len(means), gaussians):
         raise mismatch(settings["mixw"], f"{settings['mdef']} and {settings['mean']}")
+    weights = _normalised(np.maximum(_normalised(counts), settings["mixwfloor"]))
+    return Mixtures(means, variances, np.ascontiguousarray(weights.transpose(1, 2, 0)), codebooks)
+
+
+def _gaussians(settings: Settings) -> tuple[list[Floats], list[Floats]]:
+    """Each stream's means and variances, adapted and floored."""
+    means = read_gaussians(_required(settings, "mean"))
+    variances = read_gaussians(_required(settings, "var"))
+    if [part.shape for part in means] != [part.shape for part in variances]:
+        raise mismatch(settings["var"], settings["mean"])
+    if settings["mllr"]:
+        transforms = read_mllr(Path(settings["mllr"]), [part.shape[2] for part in means])
+        means = [mean @ rotation.T + shift for mean, (rotation, shift, _) in zip(means, transforms, strict=True)]
+        variances = [variance * scale for variance, (_, _, scale) in zip(variances, transforms, strict=True)]
+    return means, [np.maximum(variance, np.float32(settings["varfloor"])) for variance in variances]
+
+
+def _codebooks(settings: Settings, mdef: ModelDefinition, books: int) -> Ints:
+    """The codebook of each senone, among the `books` that the Gaussians have."""
+    name = settings["senmgau"] or {len(mdef.names): ".ptm.", 1: ".semi."}.get(books, ".cont.")
+    if name == ".semi.":
+        return np.zeros_like(mdef.base_states)
+    if name == ".ptm." and books >= len(mdef.names):
+        return mdef.base_states // mdef.states_per_phone
+    if name == ".cont." and books >= mdef.senone_count:
+        return np.arange(len(mdef.base_states))
+    if name not in (".ptm.", ".cont."):
+        chosen, stated = read_senone_map(Path(name), books)
+        if len(chosen) == mdef.senone_count and chosen.max() < stated <= books:
+            return chosen
+    raise mismatch(settings["mean"], settings["senmgau"] or settings["mdef"])
+
+
+def _normalised(counts: Floats) -> Floats:
+    return counts / np.maximum(counts.sum(axis=2, keepdims=True), 1e-30)

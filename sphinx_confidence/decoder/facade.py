@@ -17,7 +17,7 @@ AnyGuard = TypeVar("AnyGuard", bound=Guard, covariant=True)
 
 
 class Attached(Generic[AnyGuard]):
-    """Gives each decoder a guard of this class on first use, which may come before `__init__`."""
+    """A descriptor that gives each decoder a guard of this class on first use, which may come before `__init__`."""
 
     def __init__(self, kind: type[AnyGuard]) -> None:
         self._kind = kind

@@ -66,7 +66,7 @@ class Guard:
 
     @property
     def decoder(self) -> Stock:
-        """Call it as `Stock.method(decoder)`, which passes by our methods and the user's."""
+        """The decoder. Call it as `Stock.method(decoder)`, which passes by our methods and the user's."""
         return self.reference()
 
     def require_usable(self) -> None:
@@ -119,7 +119,7 @@ class Guard:
             self._after_start()
 
     def _salvage(self, config: Config) -> None:
-        """After a `reinit()` that failed half way: keep what loads, so that the program can add the rest."""
+        """Keeps what still loads after a `reinit()` that failed half way, so that the program can add the rest."""
         self.phase = Phase.UNUSABLE
         self._reinit_config = config
         for left_out in (SEARCH_KEYS, (*SEARCH_KEYS, "dict", "fdict")):
@@ -129,7 +129,7 @@ class Guard:
                 return
 
     def _reset(self, config: Config) -> None:
-        """Stock has loaded everything anew."""
+        """Starts afresh, once stock has loaded everything anew."""
         self.phase = Phase.NEW
         self.config = config
         self._reinit_config = config
@@ -273,11 +273,11 @@ class Guard:
         return None if stock is None else Alignment(stock)
 
     def _in_dictation(self) -> bool:
-        """There, stock's lattice would look for its last word up to a mark that only `end_utt()` sets."""
+        """Whether dictation is under way. Stock's lattice would then read up to a mark that only `end_utt()` sets."""
         return self.phase == Phase.OPEN and self._dictation
 
     def _while_valid(self, paths: Iterator[Any], search: str | None, stamp: object, _owner: Stock) -> Iterator[Any]:
-        """The paths lie in the decoder's memory, so this holds on to their owner."""
+        """The paths, until the search moves on. They lie in the decoder's memory, so this holds on to their owner."""
         end = object()
         while self._stamps.get(search) is stamp:
             path = next(paths, end)
@@ -341,7 +341,7 @@ class Guard:
             self.search = None
 
     def current_search(self) -> str | None:
-        """None if no search is active."""
+        """The active search's name, or None if there is none."""
         return self.search
 
     def _prepare_change(self, method: str) -> None:
@@ -381,7 +381,7 @@ class Guard:
         return SavedResult(Guard.seg(self), Guard.hyp(self), self.get_prob(), self.get_lattice())
 
     def _between_utterances(self, change: Callable[[], None]) -> None:
-        """For a change that rebuilds the searches, which frees what an open utterance is using."""
+        """Makes a change that rebuilds the searches, once that frees nothing which an open utterance is using."""
         if self._has_input():
             self._postponed.append(lambda: self._between_utterances(change))
         elif self.phase == Phase.OPEN:

@@ -12,16 +12,13 @@ from sphinx_confidence.arrays import Floats, Ints, Samples
 from sphinx_confidence.records import Mode
 from sphinx_confidence.snapshot import Snapshot
 
-# A decoder's input, and the cuts that keep a streamed chunk from overrunning the stock feature buffers.
-#
-# Those buffers start small, and stock feeds them safely bit by bit. A `full_utt` call enlarges them, after which stock
-# takes too much at once: it loses audio or crashes. Other chunks stay whole, because a cut can move the frame at which
-# the live mean is updated, and with it the scores.
-
-
-LONGEST_PART = 240  # frames; the buffer for deltas holds 256, their context included
+LONGEST_PART_FRAMES = 240  # the buffer for deltas holds 256, their context included
 EDGE_FRAMES = 3  # a clip's length in frame shifts overstates its frames by less than this
 SAMPLE_BYTES = 2
+
+PENDING_BYTES = 1 << 18  # input waits until there is this much, because numpy is slow on small chunks
+LIVE_BLOCK_FRAMES = 253  # what the decoder's live buffer takes at once
+NO_RING = 1 << 30  # cepstra from the caller do not pass through the decoder's ring of them
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,7 @@ class Chunk:
 
 
 def chunk_of(buffer: Any, is_cepstra: bool, whole: bool) -> Chunk:
-    """From any buffer of bytes. Stock refuses all others, which may hold samples of another type or scale."""
+    """The chunk in a buffer of bytes. Stock refuses all others, which may hold samples of another type or scale."""
     with memoryview(buffer) as view:
         if view.itemsize != 1 or view.ndim != 1:
             wanted = "float32 cepstra" if is_cepstra else "16-bit samples"
@@ -43,7 +40,12 @@ def chunk_of(buffer: Any, is_cepstra: bool, whole: bool) -> Chunk:
 
 
 class Buffers:
-    """Knows how much the stock buffers can take, from the input that they have had."""
+    """How much the stock feature buffers can take, after the input that they have had.
+
+    They start small, and stock feeds them safely bit by bit. A `full_utt` call enlarges them, after which stock takes
+    too much at once: it loses audio or crashes. Other chunks stay whole, because a cut can move the frame at which
+    the live mean is updated, and with it the scores.
+    """
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         self._shift_bytes = SAMPLE_BYTES * round(config["samprate"] / config["frate"])
@@ -57,7 +59,7 @@ class Buffers:
         return len(chunk.data) < self._item_bytes(chunk)
 
     def safe_parts(self, chunk: Chunk, dictation: bool) -> list[Chunk]:
-        """Without a last part of a sample or cepstrum."""
+        """The chunk in parts that stock can take, without any incomplete last sample or cepstrum."""
         spare = len(chunk.data) % self._item_bytes(chunk)
         data = chunk.data[: len(chunk.data) - spare]
         frame_bytes = self._cepstrum_bytes if chunk.is_cepstra else self._shift_bytes
@@ -72,7 +74,7 @@ class Buffers:
         return self._cepstrum_bytes if chunk.is_cepstra else SAMPLE_BYTES
 
     def _frame_limit(self, is_cepstra: bool, dictation: bool) -> int | None:
-        limit = LONGEST_PART
+        limit = LONGEST_PART_FRAMES
         if dictation and self._lookahead > 0:
             room = max(self._first_size, self._longest_whole - self._lookahead - EDGE_FRAMES)
             limit = min(limit, room)
@@ -81,16 +83,8 @@ class Buffers:
         return limit if self._longest_whole >= limit else None
 
 
-# Follows a decoder's input, to reproduce the features that it used.
-
-
-PENDING_BYTES = 1 << 18  # input waits until there is this much, because numpy is slow on small chunks
-LONGEST_BLOCK = 253  # frames that the decoder's live buffer takes at once
-NO_RING = 1 << 30  # cepstra from the caller do not pass through the decoder's ring of them
-
-
 class FeatureTracker:
-    """Holds one utterance's frames from `first_frame` up to `end_frame`, and on request their samples."""
+    """A decoder's features from `first_frame` to `end_frame`, reproduced from its input; also samples, if asked."""
 
     def __init__(self, config: Mapping[str, Any], bank: Filterbank, keep_samples: bool = False) -> None:
         self._bank = bank
@@ -100,7 +94,7 @@ class FeatureTracker:
         self._live = config["cmn"] in ("live", "prior")
         self._unit_variance = config["varnorm"]
         self._gain_control = config["agc"]
-        self._sample_type = ">i2" if config["input_endian"] == "big" else "<i2"
+        self.sample_type = ">i2" if config["input_endian"] == "big" else "<i2"
         self._ring = 2 * FeatureLayout(config["feat"]).window + 1  # the decoder's buffer of cepstra, in frames
         self._pending: list[Chunk] = []
         self._pending_bytes = 0
@@ -169,8 +163,7 @@ class FeatureTracker:
         self._front_end.forget_noise()
 
     def _catch_up(self) -> None:
-        pending = self._pending
-        self._pending = []
+        pending, self._pending = self._pending, []
         self._pending_bytes = 0
         for (is_cepstra, whole), group in groupby(pending, key=lambda chunk: (chunk.is_cepstra, chunk.whole)):
             add = self._add_cepstra if is_cepstra else self._add_samples
@@ -188,11 +181,11 @@ class FeatureTracker:
 
     def _add_samples(self, chunks: list[bytes], whole: bool, last: bool = False) -> None:
         bank = self._bank
-        samples = np.frombuffer(b"".join(chunks), self._sample_type)
+        samples = np.frombuffer(b"".join(chunks), self.sample_type)
         self._remember(samples, whole)
         log_mel = self._front_end.feed(samples, last or whole)
         totals = self._samples_streamed + np.cumsum([0, *map(len, chunks)]) // SAMPLE_BYTES
-        complete = np.maximum((totals - bank.frame_size) // bank.frame_shift + 1, 0)
+        complete = bank.whole_frames(totals)
         self._samples_streamed = 0 if whole else int(totals[-1])
         if whole:
             self._front_end.start()
@@ -216,7 +209,7 @@ class FeatureTracker:
         self._append(log_mel, cepstra, edges, whole, NO_RING)
 
     def _append(self, log_mel: Floats, cepstra: Floats, edges: Ints, whole: bool, ring: int) -> None:
-        """`edges` holds the frames at which the chunks start, and then their end."""
+        """Normalises and stores the frames. `edges` holds those at which the chunks start, and then their end."""
         self._live |= not whole  # for good, as in the decoder
         if self._cmn and not self._live:
             cepstra = self._cmn.batch(cepstra, self._unit_variance)
@@ -224,7 +217,7 @@ class FeatureTracker:
             # The decoder's blocks end with each chunk, when its buffer is full, and where the buffer wraps around.
             counts = np.arange(1, len(cepstra) + 1)
             in_chunk = counts - edges[np.searchsorted(edges, counts, side="right") - 1]
-            ends = (in_chunk % min(ring, LONGEST_BLOCK) == 0) | ((self.end_frame + counts) % ring == 0)
+            ends = (in_chunk % min(ring, LIVE_BLOCK_FRAMES) == 0) | ((self.end_frame + counts) % ring == 0)
             cepstra = self._cmn.live(cepstra, counts[ends & (not whole) | (counts == len(cepstra))])
         self._log_mel.append(log_mel)
         self._cepstra.append(cepstra.astype(np.float32))
@@ -232,17 +225,14 @@ class FeatureTracker:
 
 
 def _joined(blocks: list[Floats]) -> Floats:
-    """Joins them in the list too, so that asking again costs nothing."""
+    """The blocks as one array. It replaces them in the list, so that asking again costs nothing."""
     if len(blocks) > 1:
         blocks[:] = [np.concatenate(blocks)]
     return blocks[0]
 
 
-# The features that a decoder would make of some audio, without a search.
-
-
 def wordless_snapshot(config: Mapping[str, Any], bank: Filterbank, samples: Samples, mode: Mode) -> Snapshot:
+    """The features that a decoder would make of these samples, without a search."""
     tracker = FeatureTracker(config, bank)
-    byte_order = ">i2" if config["input_endian"] == "big" else "<i2"
-    tracker.add(Chunk(samples.astype(byte_order).tobytes(), is_cepstra=False, whole=True))
+    tracker.add(Chunk(samples.astype(tracker.sample_type).tobytes(), is_cepstra=False, whole=True))
     return Snapshot(mode, (), 0, *tracker.features(), samples=samples)

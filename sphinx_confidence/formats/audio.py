@@ -17,11 +17,11 @@ from sphinx_confidence.records import InputError
 
 Audio = str | os.PathLike[str] | Floats
 FULL_SCALE = 32768
-LOWEST_RATE = 1000
+LOWEST_RATE = 1000  # Hz
 LOUDEST_FLOAT = 8  # floats may overshoot 1, but not by this much
 MOST_CHANNELS = 8  # of an array: a longer side is time
-CANCELLED = 0.25  # the power of the channels' sum over the sum of their powers: 1 if unrelated, 0 if one is inverted
-AUDIBLE = 0.01  # a block's sum of squares: a second of hiss at -60 dB has about this much
+CANCELLING = 0.25  # the power of the channels' sum over the sum of their powers: 1 if unrelated, 0 if inverted
+AUDIBLE_ENERGY = 0.01  # a block's sum of squares: a second of hiss at -60 dB has about this much
 LOSSES_NAMED = 5
 
 
@@ -141,10 +141,10 @@ def _mono(name: str, samples: Floats, channel: int | None) -> Floats:
     if floats.shape[1] == 1 or not len(floats):
         return mix
     powers = np.array([column.var() for column in floats.T])
-    if mix.var() * len(powers) ** 2 >= CANCELLED * powers.sum():
+    if mix.var() * len(powers) ** 2 >= CANCELLING * powers.sum():
         return mix
     strong = int(np.argmax(powers >= powers.max() / 2))  # the first, so that twins do not take turns
-    if powers[strong] * len(floats) > AUDIBLE:
+    if powers[strong] * len(floats) > AUDIBLE_ENERGY:
         warn_once(
             name, f"the channels cancel each other, as when one is inverted. Took channel {strong} where they do."
         )
@@ -152,7 +152,7 @@ def _mono(name: str, samples: Floats, channel: int | None) -> Floats:
 
 
 def _floats(samples: Floats) -> Floats:
-    """Full scale becomes 1."""
+    """The samples as floats, with full scale at 1."""
     if samples.dtype.kind == "f":
         return np.nan_to_num(samples).clip(-LOUDEST_FLOAT, LOUDEST_FLOAT).astype(np.float32)
     half_range = np.float32(2.0 ** (8 * samples.itemsize - 1))

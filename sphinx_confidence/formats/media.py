@@ -15,27 +15,54 @@ from typing import Any
 
 import av
 import numpy as np
+from numpy.typing import NDArray
 
-from sphinx_confidence.arrays import Floats, Ints
+from sphinx_confidence.arrays import Floats
 from sphinx_confidence.records import InputError
 
 logger = logging.getLogger(__name__)
 
 
-# Decoded frames at the times that their container gives them, so that a result fits the picture.
-
+PacketFrames = list[av.AudioFrame] | None  # of one packet; None if the decoder refused it
+Decoded = Iterator[tuple[av.Packet, PacketFrames]]
 
 BLOCK_SAMPLES = 1 << 16
 # Seconds by which a timestamp lies after the count of samples.
-ROUNDING = 0.05  # up to here either way, the count is the more exact
+TIMESTAMP_ROUNDING = 0.05  # up to here either way, the count is the more exact
 SHORTEST_GAP = 0.1
 LONGEST_GAP = 3600.0  # beyond this, or
 LONGEST_OVERLAP = -1.0  # before this, the timestamps start anew, as in joined files
 MOST_STRETCH = 0.01  # of a frame, to keep up with a clock that runs faster or slower than the sound card's
-TAG = re.compile(rb"\0*(ID3|TAG|APETAGEX|LYRICS)")
+TAG_SIGNATURE = re.compile(rb"\0*(ID3|TAG|APETAGEX|LYRICS)")
 
-PacketFrames = list[av.AudioFrame] | None  # of one packet; None if the decoder refused it
-Decoded = Iterator[tuple[av.Packet, PacketFrames]]
+# FFmpeg's readers of files that hold their own audio. Playlists (hls, concat, dash) name other files and URLs.
+CONTAINERS = (
+    "aac,ac3,aiff,amr,ape,asf,au,avi,avr,caf,dss,dts,eac3,epaf,flac,flv,gsm,iff,ircam,loas,matroska,mov,mp3,mpc,mpc8,"
+    "mpeg,mpegts,mxf,nistsphere,nut,ogg,pvf,rm,sds,shn,sox,tak,tta,voc,w64,wav,wv,wve"
+)
+OPEN_OPTIONS = {
+    "format_whitelist": CONTAINERS,
+    "protocol_whitelist": "file",
+    "max_probe_packets": "0",  # or FFmpeg searches a WAV file's samples for other codecs, at ten times the cost
+}
+# PyAV 18 fails on a tag that is not UTF-8 unless it is told otherwise. Later ones do not, and refuse the keyword.
+TAG_OPTIONS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+# Bare runs of frames. They are cut and joined anywhere, so tags and halves of frames lie between the good ones.
+FRAME_STREAMS = frozenset({"aac", "ac3", "eac3", "mp3", "mpeg", "mpegts"})
+COUNTS_SAMPLES = frozenset({"aiff", "au", "caf", "flac", "nistsphere", "w64", "wav"})  # in its timestamps
+UNTIMED = frozenset({"aac", "ac3", "eac3", "mp3", "wav"})  # FFmpeg makes up their timestamps, and seeks badly by them
+STATES_LENGTH = frozenset({"aiff", "au", "flac", "mp3", "nistsphere"})
+WAV_SIZES = {b"RIFF": "<4xI", b"RIFX": ">4xI", b"riff": "<16xQ"}  # by signature; the other kinds are RF64's
+
+LONGEST_HEADER = 1 << 14  # bytes
+SHORTEST_LOSS = 0.2  # seconds at the end; a header may count the encoder's padding
+NEAREST_SEEK = 10.0  # seconds; up to here, reading from the start is as quick as seeking
+LANDMARK_STEP = 1.0  # seconds; also the least time that a decoder gets to settle after a seek
+# A packet's byte in the file, its timestamp, its seconds from the start of the file, and the clock's origin there.
+LANDMARK = np.dtype([("position", int), ("timestamp", int), ("start", float), ("origin", float)])
+
+ENGLISH = ("en", "eng", "english")  # the bundled acoustic model's language; a model's files do not name theirs
+SIDE_TRACK = av.stream.Disposition.comment | av.stream.Disposition.visual_impaired
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,106 +118,23 @@ class Clock:
         return stamp - self.origin - self.now
 
     def _is_gap(self, lag: float) -> bool:
-        return lag > (SHORTEST_GAP if self.now else ROUNDING)
+        return lag > (SHORTEST_GAP if self.now else TIMESTAMP_ROUNDING)
 
     def _loss(self, gap: float) -> str:
         if not self.now:  # sound may start after the picture, and a radio stream inside a frame
             return ""
         if gap:
             return f"no sound from {self.now:.2f} to {self.now + gap:.2f} s"
-        if self.refused is not None and not TAG.match(self.refused):
+        if self.refused is not None and not TAG_SIGNATURE.match(self.refused):
             return f"damaged at {self.now:.2f} s"
         return ""
-
-
-def blocks(decoded: Decoded, clock: Clock, end: float = math.inf) -> Iterator[Block]:
-    """The samples up to `end` seconds, with silence in the gaps."""
-    for run in _runs(placed for packet, frames in decoded for placed in clock.place(packet, frames)):
-        first = run[0]
-        rate = first.frame.rate
-        samples = np.concatenate([_samples(placed) for placed in run])
-        if first.gap or first.loss:
-            for done in range(0, max(first.gap, 1), BLOCK_SAMPLES):
-                silence = np.zeros((min(first.gap - done, BLOCK_SAMPLES), samples.shape[1]), np.int16)
-                yield Block(silence, rate, first.start + done / rate, first.loss)
-        start = first.start + first.gap / rate
-        if start + len(samples) / rate > end:
-            samples = samples[: max(round((end - start) * rate), 0)]
-        yield Block(samples, rate, start)
-
-
-def _stretch(frame: av.AudioFrame, lag: float) -> int:
-    """The samples to add to a frame, or to take from it."""
-    seconds = min(max(abs(lag) - ROUNDING, 0), MOST_STRETCH * frame.samples / frame.rate)
-    return round(math.copysign(seconds, lag) * frame.rate)
-
-
-def _runs(frames: Iterable[PlacedFrame]) -> Iterator[list[PlacedFrame]]:
-    """About a block's worth of frames at a time, all of one kind, with nothing missing between them."""
-    run: list[PlacedFrame] = []
-    run_kind = None
-    length = 0
-    for placed in frames:
-        kind = (placed.frame.rate, placed.frame.layout.nb_channels, placed.frame.format.name)
-        if run and (kind != run_kind or length >= BLOCK_SAMPLES or placed.gap or placed.loss):
-            yield run
-            run = []
-            length = 0
-        run.append(placed)
-        run_kind = kind
-        length += placed.length
-    if run:
-        yield run
-
-
-def _samples(placed: PlacedFrame) -> Floats:
-    frame = placed.frame
-    array = frame.to_ndarray()
-    samples = array.T if frame.format.is_planar else array.reshape(frame.samples, -1)
-    if placed.length == frame.samples:
-        return samples
-    return samples[np.arange(placed.length) * frame.samples // placed.length]
-
-
-# Audio and video files as blocks of samples, through PyAV.
-
-
-# FFmpeg's readers of files that hold their own audio. Playlists (hls, concat, dash) name other files and URLs.
-CONTAINERS = (
-    "aac,ac3,aiff,amr,ape,asf,au,avi,avr,caf,dss,dts,eac3,epaf,flac,flv,gsm,iff,ircam,loas,matroska,mov,mp3,mpc,mpc8,"
-    "mpeg,mpegts,mxf,nistsphere,nut,ogg,pvf,rm,sds,shn,sox,tak,tta,voc,w64,wav,wv,wve"
-)
-OPEN_OPTIONS = {
-    "format_whitelist": CONTAINERS,
-    "protocol_whitelist": "file",
-    "max_probe_packets": "0",  # or FFmpeg searches a WAV file's samples for other codecs, at ten times the cost
-}
-# PyAV 18 fails on a tag that is not UTF-8 unless it is told otherwise. Later ones do not, and refuse the keyword.
-TAG_OPTIONS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
-# Bare runs of frames. They are cut and joined anywhere, so tags and halves of frames lie between the good ones.
-FRAME_STREAMS = frozenset({"aac", "ac3", "eac3", "mp3", "mpeg", "mpegts"})
-COUNTS_SAMPLES = frozenset({"aiff", "au", "caf", "flac", "nistsphere", "w64", "wav"})  # in its timestamps
-UNTIMED = frozenset({"aac", "ac3", "eac3", "mp3", "wav"})  # FFmpeg makes up their timestamps, and seeks badly by them
-STATES_LENGTH = frozenset({"aiff", "au", "flac", "mp3", "nistsphere"})
-WAV_SIZES = {b"RIFF": "<4xI", b"RIFX": ">4xI", b"riff": "<16xQ"}  # by signature; the other kinds are RF64's
-
-LONGEST_HEADER = 1 << 14  # bytes
-SHORTEST_LOSS = 0.2  # seconds at the end; a header may count the encoder's padding
-NEAR_START = 10.0  # seconds; up to here, reading from the start is as quick as seeking
-LANDMARK_STEP = 1.0  # seconds; also the least time that a decoder gets to settle after a seek
-
-ENGLISH = ("en", "eng", "english")  # the bundled acoustic model's language; a model's files do not name theirs
-SIDE_TRACK = av.stream.Disposition.comment | av.stream.Disposition.visual_impaired
 
 
 @dataclass(frozen=True, eq=False)
 class Landmarks:
     """Packets whose true times are known, since the timestamps of compressed audio can be rounded, or start anew."""
 
-    positions: Ints  # bytes into the file
-    timestamps: Ints
-    starts: Floats  # seconds from the start of the file
-    origins: Floats  # of the clock there
+    packets: NDArray[np.void]  # of the type LANDMARK
     end: float  # of the audio; after a seek, a decoder may not know where the encoder's padding begins
     restarts: bool  # the timestamps go back somewhere, as in chained Ogg, where FFmpeg loses its way after a seek
 
@@ -202,29 +146,29 @@ def read_blocks(path: Path, offset: float = 0.0, track: int | None = None) -> Ge
         if track is None and len(tracks) > 1:
             choice = f"took sound track {tracks.index(stream)} of {_listed(tracks)}. Choose another with --track."
             warn_once(str(path), choice)
-        if offset <= NEAR_START or not path.is_file():
-            yield from _blocks(path, stream, _decoded(stream), _clock(stream))
+        if offset <= NEAREST_SEEK or not path.is_file():
+            yield from _file_blocks(path, stream, _decoded(stream), _clock(stream))
             return
         if rest := _seek(path, track, stream, offset):
             yield from rest
             return
     with _opened(path, track) as stream:
-        yield from _blocks(path, stream, _decoded(stream), _clock(stream))
+        yield from _file_blocks(path, stream, _decoded(stream), _clock(stream))
 
 
 @lru_cache(maxsize=1024)
 def warn_once(name: str, message: str) -> None:
-    """A file is read anew for each of its parts, and for the page."""
+    """Logs a warning only once, as a file is read anew for each of its parts, and for the page."""
     logger.warning("%s: %s", name, message)
 
 
 def audio_seconds(path: Path, track: int | None = None) -> float:
-    """The true length. It costs one pass over the file, however often it is asked for."""
+    """The true length of the audio. It costs one pass over the file, however often it is asked for."""
     return _landmarks(path, track).end
 
 
 def holds_audio(path: Path) -> bool:
-    """Judged by the content, whatever the name."""
+    """Whether the file's content is audio, whatever its name."""
     try:
         with _opened(path) as stream:
             return any(frames for _, frames in _decoded(stream))
@@ -324,10 +268,10 @@ def _clock(stream: Any, now: float = 0.0) -> Clock:
     return Clock(tick, origin, now)
 
 
-def _blocks(path: Path, stream: Any, decoded: Decoded, clock: Clock, end: float = math.inf) -> Iterator[Block]:
+def _file_blocks(path: Path, stream: Any, decoded: Decoded, clock: Clock, end: float = math.inf) -> Iterator[Block]:
     """The blocks of samples, and then an empty one if the file ends too early."""
     try:
-        yield from blocks(decoded, clock, end)
+        yield from _timed_blocks(decoded, clock, end)
     except av.FFmpegError:
         raise _unreadable(path, clock.now) from None
     codec = stream.codec_context
@@ -337,6 +281,55 @@ def _blocks(path: Path, stream: Any, decoded: Decoded, clock: Clock, end: float 
     if stated > clock.now + SHORTEST_LOSS:
         loss = f"ends at {clock.now:.2f} s, though its header says {stated:.2f} s"
         yield Block(np.zeros((0, codec.channels), np.int16), codec.rate, clock.now, loss)
+
+
+def _timed_blocks(decoded: Decoded, clock: Clock, end: float = math.inf) -> Iterator[Block]:
+    """The samples up to `end` seconds, with silence in the gaps."""
+    for run in _runs(placed for packet, frames in decoded for placed in clock.place(packet, frames)):
+        first = run[0]
+        rate = first.frame.rate
+        samples = np.concatenate([_samples(placed) for placed in run])
+        if first.gap or first.loss:
+            for done in range(0, max(first.gap, 1), BLOCK_SAMPLES):
+                silence = np.zeros((min(first.gap - done, BLOCK_SAMPLES), samples.shape[1]), np.int16)
+                yield Block(silence, rate, first.start + done / rate, first.loss)
+        start = first.start + first.gap / rate
+        if start + len(samples) / rate > end:
+            samples = samples[: max(round((end - start) * rate), 0)]
+        yield Block(samples, rate, start)
+
+
+def _stretch(frame: av.AudioFrame, lag: float) -> int:
+    """The samples to add to a frame, or to take from it."""
+    seconds = min(max(abs(lag) - TIMESTAMP_ROUNDING, 0), MOST_STRETCH * frame.samples / frame.rate)
+    return round(math.copysign(seconds, lag) * frame.rate)
+
+
+def _runs(frames: Iterable[PlacedFrame]) -> Iterator[list[PlacedFrame]]:
+    """About a block's worth of frames at a time, all of one kind, with nothing missing between them."""
+    run: list[PlacedFrame] = []
+    run_kind = None
+    length = 0
+    for placed in frames:
+        kind = (placed.frame.rate, placed.frame.layout.nb_channels, placed.frame.format.name)
+        if run and (kind != run_kind or length >= BLOCK_SAMPLES or placed.gap or placed.loss):
+            yield run
+            run = []
+            length = 0
+        run.append(placed)
+        run_kind = kind
+        length += placed.length
+    if run:
+        yield run
+
+
+def _samples(placed: PlacedFrame) -> Floats:
+    frame = placed.frame
+    array = frame.to_ndarray()
+    samples = array.T if frame.format.is_planar else array.reshape(frame.samples, -1)
+    if placed.length == frame.samples:
+        return samples
+    return samples[np.arange(placed.length) * frame.samples // placed.length]
 
 
 def _stated_seconds(path: Path, stream: Any, found: float) -> float:
@@ -382,21 +375,22 @@ def _seek_by_timestamp(path: Path, stream: Any, offset: float) -> Iterator[Block
         return None
     start = float((first.pts - origin) * stream.time_base)
     decoded = _decoded(stream, chain([first], packets))
-    return _blocks(path, stream, decoded, _clock(stream, start)) if start <= offset else None
+    return _file_blocks(path, stream, decoded, _clock(stream, start)) if start <= offset else None
 
 
 def _seek_by_landmark(path: Path, stream: Any, landmarks: Landmarks, offset: float) -> Iterator[Block] | None:
-    """Goes to the landmark before the one that is needed, so that the decoder has settled when it gets there."""
-    index = int(np.searchsorted(landmarks.starts, offset, "right")) - 1
+    """The audio from the landmark before `offset`. It seeks to the one before that, so that the decoder can settle."""
+    index = int(np.searchsorted(landmarks.packets["start"], offset, "right")) - 1
     by_byte = stream.container.format.name in UNTIMED
     if index < 1 or (landmarks.restarts and not by_byte):
         return None
-    position = landmarks.positions[index]
+    earlier = landmarks.packets[index - 1]
+    position, _, start, origin = landmarks.packets[index].item()
     try:
         if by_byte:
-            stream.container.seek(int(landmarks.positions[index - 1]), unsupported_byte_offset=True)
+            stream.container.seek(int(earlier["position"]), unsupported_byte_offset=True)
         else:
-            stream.container.seek(int(landmarks.timestamps[index - 1]), stream=stream)
+            stream.container.seek(int(earlier["timestamp"]), stream=stream)
         decoded = _decoded(stream)
         first, _ = next(decoded)
         if first.pos is None or first.pos >= position:
@@ -407,22 +401,20 @@ def _seek_by_landmark(path: Path, stream: Any, landmarks: Landmarks, offset: flo
         return None
     if packet.pos != position:
         return None
-    clock = replace(_clock(stream, float(landmarks.starts[index])), origin=float(landmarks.origins[index]))
-    return _blocks(path, stream, chain([(packet, frames)], rest), clock, landmarks.end)
+    clock = replace(_clock(stream, start), origin=origin)
+    return _file_blocks(path, stream, chain([(packet, frames)], rest), clock, landmarks.end)
 
 
 def _landmarks(path: Path, track: int | None) -> Landmarks:
-    """One pass over the file serves all the parts that a manifest takes from it, in any order."""
+    """The file's landmarks. One pass over it serves all the parts that a manifest takes from it, in any order."""
     status = path.stat()
     return _find_landmarks(path.absolute(), track, status.st_size, status.st_mtime_ns)
 
 
 @lru_cache(maxsize=1024)  # an hour of audio takes 120 kB
 def _find_landmarks(path: Path, track: int | None, size: int, changed: int) -> Landmarks:
-    positions: list[int] = []
-    timestamps: list[int] = []
-    starts: list[float] = []
-    origins: list[float] = []
+    found: list[tuple[int, int, float, float]] = []
+    due = 0.0
     furthest = -1
     latest = -math.inf
     restarts = False
@@ -431,15 +423,11 @@ def _find_landmarks(path: Path, track: int | None, size: int, changed: int) -> L
         for packet, frames in _decoded(stream):
             if packet.pos is not None and packet.pos > furthest:  # the packets of an Ogg page share its position
                 furthest = packet.pos
-                if packet.pts is not None and (not starts or clock.now >= starts[-1] + LANDMARK_STEP):
-                    positions.append(packet.pos)
-                    timestamps.append(packet.pts)
-                    starts.append(clock.now)
-                    origins.append(clock.origin or 0.0)
+                if packet.pts is not None and clock.now >= due:
+                    found.append((packet.pos, packet.pts, clock.now, clock.origin or 0.0))
+                    due = clock.now + LANDMARK_STEP
             if packet.pts is not None:
                 restarts = restarts or packet.pts < latest
                 latest = packet.pts
             clock.place(packet, frames)
-    return Landmarks(
-        np.array(positions), np.array(timestamps), np.array(starts), np.array(origins), clock.now, restarts
-    )
+    return Landmarks(np.array(found, LANDMARK), clock.now, restarts)

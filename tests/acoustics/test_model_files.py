@@ -51,9 +51,8 @@ def test_the_files_that_skip_the_checksum_are_the_bundled_ones_and_pass_it(monke
     paths = [BUNDLED / "means", BUNDLED / "variances"]
     assert {zlib.crc32(path.read_bytes()) for path in paths} == files.KNOWN_GOOD
     monkeypatch.setattr(files, "KNOWN_GOOD", ())
-    for file in map(files.Container, paths):
-        file.gaussians()
-        file.check_end()
+    for path in paths:
+        files.read_gaussians(path)
 
 
 @pytest.mark.parametrize(
