@@ -18,9 +18,6 @@ from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.lexicon.text import split_words
 from sphinx_confidence.training.forced import force_align
 
-# Aligned recordings, and the words and word onsets that one speaker has said in them.
-
-
 FRAME = RATE // FRAME_RATE
 CENTRE = 125  # samples from the start of a frame's window to the hop at its centre
 FAINTEST = 0.12  # against the recording's loudness
@@ -90,9 +87,6 @@ class Voice:
                 self.onsets[take.phones[: i + 1]].append(take)
                 if phone == "AH" and take.is_clear(i, i + 1, 5):
                     self.schwas.append(take.sound(i, i + 1))
-
-
-# Put stuttering into a fluent recording, and the same kinds of splice where the speech stays fluent.
 
 
 UNVOICED = frozenset({"F", "HH", "S", "SH", "TH"})

@@ -15,9 +15,6 @@ from sphinx_confidence.evaluation import degrade
 from sphinx_confidence.evaluation.cache import Cache, seed
 from sphinx_confidence.formats.recording import Event, Recording
 
-# Whole edited recordings with their true events, under several recording conditions.
-
-
 WORDS_PER_EVENT = 7
 WORDS_PER_DECOY = 8
 PAUSES_RECUT = 0.4
@@ -28,6 +25,15 @@ NOISY = 0.35
 NARROWBAND = 0.08
 CHILD = 0.2
 OTHER_SPEED = 0.25
+
+CLIP_SECONDS = (2.0, 3.0)
+AT_AN_EDGE = 0.7  # of the clips from a recording with events
+# The seconds that a clip must keep of an event, for anybody to hear it as one.
+LEAST_HELD = 0.3
+LEAST_SPEECH = 0.12  # on each side of a block, and after a restart
+UNNOTICED = 0.1  # and so little of one is no event at all
+
+LEAST_OVERLAP = 0.3  # of the time that the two cover together
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,7 @@ def untouched(source: SpokenPiece) -> EditedRecording:
 
 
 def edited(source: SpokenPiece, voice: Voice) -> EditedRecording:
-    """The same on every run."""
+    """The recording with events edited in, under a random condition. It is the same on every run."""
     rng = np.random.default_rng(seed(f"stutter:{source.recording.name}"))
     parts = []
     marked = []
@@ -126,24 +132,13 @@ def _edits(source: SpokenPiece, voice: Voice, rng: Generator) -> list[Splice]:
     return sorted(edits, key=lambda edit: edit.start)
 
 
-# Clips of a few seconds, cut with no regard for words, so that an event may touch or cross an edge.
-
-
-SECONDS = (2.0, 3.0)
-AT_AN_EDGE = 0.7  # of the clips from a recording with events
-# The seconds that a clip must keep of an event, for anybody to hear it as one.
-LEAST_HELD = 0.3
-LEAST_SPEECH = 0.12  # on each side of a block, and after a restart
-UNNOTICED = 0.1  # and so little of one is no event at all
-
-
 def clip(example: EditedRecording) -> EditedRecording:
-    """It has no prompt, and is the same on every run. If no cut leaves each event clear, it is the whole recording."""
+    """A few seconds without a prompt, cut with no regard for words; the whole if no cut leaves each event clear."""
     rng = np.random.default_rng(seed(f"clip:{example.recording.name}"))
     recording = replace(example.recording, text="")
     seconds = len(example.samples) / RATE
     for _ in range(ATTEMPTS):
-        length = min(rng.uniform(*SECONDS), seconds)
+        length = min(rng.uniform(*CLIP_SECONDS), seconds)
         start = rng.uniform(0, seconds - length)
         if example.truths and rng.random() < AT_AN_EDGE:
             truth = example.truths[int(rng.integers(len(example.truths)))]
@@ -172,16 +167,10 @@ def _part(truth: TrueEvent, start: float, end: float) -> TrueEvent | None:
     return TrueEvent(truth.kind, tuple(mark - start for mark in marks)) if is_clear else None
 
 
-# Found events against true ones.
-
-
-LEAST_OVERLAP = 0.3  # of the time that the two cover together
-
-
 def matches(
     truths: Sequence[TrueEvent], events: Sequence[Event], same_type: bool = True
 ) -> list[tuple[TrueEvent, Event]]:
-    """Each is used at most once, and the closest pairs come first."""
+    """The true events paired with found ones. Each is used at most once, and the closest pairs come first."""
     pairs = [(truth, event) for truth in truths for event in events if truth.kind == event.type or not same_type]
     found: dict[TrueEvent, Event] = {}
     for truth, event in sorted(pairs, key=lambda pair: -_overlap(*pair)):

@@ -73,7 +73,7 @@ class Analysed:
 
 def analysed(example: EditedRecording) -> Analysed:
     analyser = default_analyser()
-    frames = analyse([example.samples], analyser)
+    frames = analyse(example.samples, analyser)
     text = example.recording.text
     # With a full stop, no transcript is taken for a file's name.
     reading = follow(frames, parse_prompt(f"{text}.", analyser), analyser) if split_terms(text) else None

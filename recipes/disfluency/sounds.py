@@ -11,12 +11,10 @@ from scipy.signal import fftconvolve, lfilter
 from sphinx_confidence.arrays import Floats
 from sphinx_confidence.disfluency.frames import RATE
 
-# Ways to say a piece of speech again without copying its samples.
-
-
 HOP = 160  # samples; a grain is twice as long
 SEARCH = 100  # over half a period of a low voice
 SPLICE = 64
+OVERLAP = 0.02  # the most seconds by which a try runs into the next
 GRAIN = np.hanning(2 * HOP + 1)[:-1]
 
 
@@ -137,14 +135,10 @@ def splice(parts: list[Floats]) -> Floats:
     return out[:end]
 
 
-# How the tries of one event are spoken. Real ones are seldom clean copies with a neat pause after each.
-
-
-OVERLAP = 0.02  # the most seconds by which a try runs into the next
-
-
 @dataclass(frozen=True)
 class Manner:
+    """How the tries of one event are spoken. Real ones are seldom clean copies with a neat pause after each."""
+
     slower: tuple[float, float]  # the range of a try's length, against that of the fluent take
     run_on: float  # the chance that no pause follows a try
     pause: float  # else its median, in seconds

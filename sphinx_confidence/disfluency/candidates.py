@@ -27,24 +27,37 @@ from sphinx_confidence.disfluency.frames import (
 )
 from sphinx_confidence.measures.paper import Measures
 
-# Repetitions, by self-similarity: a piece of speech that sounds like what follows it.
-#
-# A candidate is one try, up to the start of the next. Pauses are taken out first, and dynamic time warping then matches
-# the try with the speech after it.
-
-
-STEP = 2  # frames. Lengths and places in `Speech` count in steps
-SHORTEST_TRY = 2  # of a try
+# Repetitions
+STEP_FRAMES = 2  # lengths and places in `Speech` count in such steps
+SHORTEST_TRY = 2  # steps
 LONGEST_TRY = 56
-REACH = 64  # of the speech that a try is matched with
-BLOCK = 256  # restarts that are warped at once
+MATCH_STEPS = 64  # of the speech that a try is matched with
+RESTARTS_AT_ONCE = 256
 WARP_COST = 0.12  # for a step that is not diagonal
 SPECTRUM_WEIGHT = 0.3
-CHANCE = 0.45  # the likeness that warping finds between unrelated sounds
+CHANCE_LIKENESS = 0.45  # the likeness that warping finds between unrelated sounds
 PAUSE_BONUS = 0.3
 LEAST_EVIDENCE = 0.25
-KEPT = 2  # tries for each restart
-DIP = 5.0  # dB
+TRIES_PER_RESTART = 2
+DIP_DB = 5.0  # a fall in level after which a try may start
+
+LEAST_CHANCE = 0.1  # of a try in a chain
+TRY_SLACK = 4  # frames by which neighbouring tries may overlap, or lie apart
+
+# Prolongations
+SHORTEST_PROLONGATION = 20  # frames
+STEADY_MOVEMENTS = (0.12, 0.3, 0.7)  # limits of `Frames.movement`; the looser ones suit a rough or noisy voice
+MOST_QUIET = 0.8  # a steady span with more quiet frames is a breath or the room
+VOTING_FRAMES = 13  # that vote on which phone is being held
+
+# Blocks
+SHORTEST_BLOCK = 22  # frames
+LONGEST_BLOCK = 500
+SHORTEST_SOUND = 6  # a briefer one does not end a pause
+SPEECH_LEVEL = -22.0  # dB; nor does one that stays fainter, unless it holds a vowel
+LONGEST_PHRASE = 150  # frames; longer phrases count alike
+LEAST_VOICING = 0.75
+WIDEST_MELODY = 0.6  # octaves from the speaker's usual pitch
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +73,9 @@ class Speech:
     @classmethod
     def of(cls, frames: Frames) -> "Speech":
         spoken = np.flatnonzero(~frames.quiet)
-        kept = spoken[::STEP]
-        paused = np.diff(kept, prepend=-LONGEST_PAUSE) - STEP
-        dips = find_peaks(-smooth(frames.level, 3), plateau_size=(1, 20), prominence=DIP, wlen=41)[0]
+        kept = spoken[::STEP_FRAMES]
+        paused = np.diff(kept, prepend=-LONGEST_PAUSE) - STEP_FRAMES
+        dips = find_peaks(-smooth(frames.level, 3), plateau_size=(1, 20), prominence=DIP_DB, wlen=41)[0]
         onsets = np.union1d(kept.searchsorted(np.append(np.flatnonzero(frames.changes), dips)), np.flatnonzero(paused))
         return cls(kept, frames.directions[kept], smooth(frames.cepstra, 3)[kept], paused, onsets[onsets < len(kept)])
 
@@ -76,17 +89,19 @@ class Matches:
 
 
 def find_repetitions(frames: Frames, expected: Ints) -> CandidateSpans:
-    """`expected` is [try, (start, restart)] in frames: candidates that come from elsewhere."""
+    """The tries: pieces of speech that sound like what follows them, each up to the start of the next.
+
+    Pauses are taken out first, and dynamic time warping then matches a try with the speech after it.
+    `expected` is [try, (start, restart)] in frames: candidates that come from elsewhere.
+    """
     speech = Speech.of(frames)
     firsts, restarts = speech.frames.searchsorted(expected).clip(max=len(speech.frames) - 1).T
     given = np.column_stack([np.maximum(firsts, restarts - LONGEST_TRY), restarts])[restarts > firsts]
     points = np.union1d(speech.onsets, given[:, 1])
-    parts = [_match(speech, points[i : i + BLOCK], given) for i in range(0, len(points), BLOCK)]
+    parts = [_match(speech, points[i : i + RESTARTS_AT_ONCE], given) for i in range(0, len(points), RESTARTS_AT_ONCE)]
     if not sum(len(part.firsts) for part in parts):
         return CandidateSpans(expected[:0, 0], expected[:0, 1], {})
-    matches = Matches(
-        *(np.concatenate(arrays) for arrays in zip(*(vars(part).values() for part in parts), strict=True))
-    )
+    matches = Matches(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])})
     starts = speech.frames[matches.firsts]
     ends = speech.frames[matches.restarts]
     measures = _likeness(frames, speech, matches) | _shape(frames, speech, matches) | surroundings(frames, starts, ends)
@@ -99,15 +114,15 @@ def _match(speech: Speech, restarts: Ints, given: Ints) -> Matches:
     likeness = gains[:, :, 0] / np.maximum(lengths, 1)
     firsts = restarts - lengths
     pauses = np.minimum(speech.paused.take(firsts, mode="clip"), 5) / 5
-    evidence = (likeness - CHANCE) * np.sqrt(lengths) + PAUSE_BONUS * (pauses[0] + pauses / 2)
+    evidence = (likeness - CHANCE_LIKENESS) * np.sqrt(lengths) + PAUSE_BONUS * (pauses[0] + pauses / 2)
     evidence[~np.isin(firsts, speech.onsets) | (lengths < SHORTEST_TRY)] = 0
-    chosen = (evidence >= np.sort(evidence, axis=0)[-KEPT]) & (evidence > LEAST_EVIDENCE)
+    chosen = (evidence >= np.sort(evidence, axis=0)[-TRIES_PER_RESTART]) & (evidence > LEAST_EVIDENCE)
     first, restart = given[np.isin(given[:, 1], restarts)].T
     chosen[restart - first, restarts.searchsorted(restart)] = True
     column, length = np.nonzero(chosen.T)
     offsets = np.zeros((len(length), LONGEST_TRY), dtype=np.intp)
     for step in range(1, length.max(initial=0)):
-        options = np.minimum(offsets[:, step - 1, None] + np.arange(3), REACH - 1)
+        options = np.minimum(offsets[:, step - 1, None] + np.arange(3), MATCH_STEPS - 1)
         onward = gains[np.maximum(length - step, 0)[:, None], column[:, None], options] - [WARP_COST, 0, WARP_COST]
         offsets[:, step] = options[np.arange(len(length)), onward.argmax(axis=1)]
     partners = (restarts[column, None] + offsets)[np.arange(LONGEST_TRY) < length[:, None]]
@@ -115,20 +130,20 @@ def _match(speech: Speech, restarts: Ints, given: Ints) -> Matches:
 
 
 def _warp(speech: Speech, restarts: Ints) -> Floats:
-    """[length, restart, offset]: the most likeness that the steps before a restart gather, from an offset after it."""
+    """The most likeness that the steps before a restart gather from an offset after it: [length, restart, offset]."""
     before = restarts[:, None] - np.arange(LONGEST_TRY + 1)
-    after = restarts[:, None] + np.arange(REACH)
+    after = restarts[:, None] + np.arange(MATCH_STEPS)
     early, late = (speech.directions.take(steps, axis=0, mode="clip") for steps in (before, after))
     phonetic = early @ late.swapaxes(1, 2)
     early, late = (speech.cepstra.take(steps, axis=0, mode="clip") for steps in (before, after))
     squares = (early**2).sum(axis=2)[:, :, None] + (late**2).sum(axis=2)[:, None] - 2 * early @ late.swapaxes(1, 2)
     alike = (1 - SPECTRUM_WEIGHT) * phonetic + SPECTRUM_WEIGHT / (1 + squares)
     alike *= (after < len(speech.frames))[:, None]
-    gains = np.zeros((LONGEST_TRY + 1, len(restarts), REACH + 2), dtype=np.float32)
+    gains = np.zeros((LONGEST_TRY + 1, len(restarts), MATCH_STEPS + 2), dtype=np.float32)
     for length in range(1, LONGEST_TRY + 1):
         rest = gains[length - 1]
         onward = np.maximum(rest[:, 1:-1], np.maximum(rest[:, :-2], rest[:, 2:]) - WARP_COST)
-        np.add(alike[:, length], onward, out=gains[length, :, :REACH])
+        np.add(alike[:, length], onward, out=gains[length, :, :MATCH_STEPS])
     return gains
 
 
@@ -148,7 +163,7 @@ def _likeness(frames: Frames, speech: Speech, matches: Matches) -> Measures:
     same_phone = np.log(0.02 + (frames.phones[early] * frames.phones[late]).sum(axis=1))
     louder = frames.level[early] - frames.level[late]
     rarity = -np.log(frames.phones.mean(axis=0) / 2 + 0.5 / len(frames.names))[frames.heard[early]]
-    evidence = (matches.likeness - CHANCE) * np.sqrt(lengths)
+    evidence = (matches.likeness - CHANCE_LIKENESS) * np.sqrt(lengths)
     ending, starting = np.zeros((2, len(speech.frames) + 1))
     for best, steps in ((ending, matches.restarts), (starting, matches.firsts)):
         np.maximum.at(best, steps, evidence * (speech.paused[matches.restarts] > 0))
@@ -210,7 +225,7 @@ def _shape(frames: Frames, speech: Speech, matches: Matches) -> Measures:
         "long_pause": np.log1p(np.maximum(speech.paused[restarts] - 35, 0)),
         "pause_before": np.log1p(lead),
         "pause_inside": np.log1p(total(speech.paused, firsts + 1, restarts)),
-        "likeness_with_pause": (matches.likeness - CHANCE) * np.minimum(pause, 6),
+        "likeness_with_pause": (matches.likeness - CHANCE_LIKENESS) * np.minimum(pause, 6),
         "peak": peak,
         "dip": peak - around(frames.level, ends, -4, 2).min(axis=1),
         "dip_before": peak - around(frames.level, starts, -4, 2).min(axis=1),
@@ -224,18 +239,11 @@ def _shape(frames: Frames, speech: Speech, matches: Matches) -> Measures:
     }
 
 
-# Tries that follow one another make one repetition, and speak for each other.
-
-
-LEAST_CHANCE = 0.1
-SLACK = 4  # frames by which neighbouring tries may overlap, or lie apart
-
-
 def find_chains(tries: CandidateSpans, chances: Floats, whole: Floats) -> CandidateSpans:
-    """Each has the measures of its likeliest try, and some of its own. `whole` is each try's chance of being words."""
+    """The runs of tries, each with its likeliest try's measures and its own. `whole` is a try's chance to be words."""
     chains: list[list[int]] = []
     for i in sorted(_without_overlaps(tries, chances), key=lambda i: tries.starts[i]):
-        if chains and tries.starts[i] <= tries.ends[chains[-1][-1]] + SLACK:
+        if chains and tries.starts[i] <= tries.ends[chains[-1][-1]] + TRY_SLACK:
             chains[-1].append(i)
         else:
             chains.append([i])
@@ -245,7 +253,7 @@ def find_chains(tries: CandidateSpans, chances: Floats, whole: Floats) -> Candid
     ends = tries.ends[[chain[-1] for chain in chains]]
     # All tries that start inside a chain have a say, also those that it does not use.
     order = np.argsort(tries.starts, kind="stable")
-    first, last = tries.starts[order].searchsorted([starts - SLACK, ends - SLACK])
+    first, last = tries.starts[order].searchsorted([starts - TRY_SLACK, ends - TRY_SLACK])
     support = total(chances[order], first, last) + 0.01
     words = total((chances * logit(whole, 0.02))[order], first, last)
     measures = {
@@ -266,28 +274,19 @@ def _without_overlaps(tries: CandidateSpans, chances: Floats) -> list[int]:
     kept = []
     for i in np.argsort(-chances, kind="stable")[: np.count_nonzero(chances >= LEAST_CHANCE)].tolist():
         span = taken[tries.starts[i] : tries.ends[i]]
-        if span.sum() <= min(SLACK, len(span) // 3):
+        if span.sum() <= min(TRY_SLACK, len(span) // 3):
             span[:] = True
             kept.append(i)
     return kept
 
 
-# Prolongations: a sound that stays the same for too long.
-
-
-SHORTEST_PROLONGATION = 20  # frames
-STEADY = (0.12, 0.3, 0.7)  # limits of `Frames.movement`; the looser ones suit a rough or noisy voice
-MOST_QUIET = 0.8  # a steady span with more quiet frames is a breath or the room
-VOTERS = 13  # frames that vote on which phone is being held
-
-
 def find_prolongations(frames: Frames) -> CandidateSpans:
-    """The phone network has never heard a held sound and may take it for noise, so the spectrum leads."""
+    """The sounds that stay the same for long. The network may take one for noise, so the spectrum leads."""
     cepstra = smooth(frames.cepstra, 5)
     movement = frames.movement
-    held = smooth(frames.phones, VOTERS).argmax(axis=1)
+    held = smooth(frames.phones, VOTING_FRAMES).argmax(axis=1)
     found = [np.array(runs((np.diff(held, prepend=-1) == 0) & ~frames.quiet, SHORTEST_PROLONGATION))]
-    for limit in STEADY:
+    for limit in STEADY_MOVEMENTS:
         first, last = runs((smooth(movement, 5) < limit) & frames.audible, SHORTEST_PROLONGATION - LAG)
         found.append(np.array([first - LAG // 2, last + LAG // 2]))
     starts, ends = np.unique(np.hstack(found).clip(0, len(frames)), axis=1)
@@ -332,22 +331,12 @@ def _variance(vectors: Floats, starts: Ints, ends: Ints) -> Floats:
     return np.maximum(mean((vectors**2).sum(axis=1), starts, ends) - (mean(vectors, starts, ends) ** 2).sum(axis=1), 0)
 
 
-# Blocks: pauses that the speech before them did not lead up to.
-#
-# A phrase slows down, falls in pitch and dies away before an ordinary pause. Nothing inside the pause is measured but
-# its length, as a block may hold silence, a gasp or a strained sound.
-
-
-SHORTEST_BLOCK = 22  # frames
-LONGEST_BLOCK = 500
-SHORTEST_SOUND = 6  # a briefer one does not end a pause
-SPEECH_LEVEL = -22.0  # dB; nor does one that stays fainter, unless it holds a vowel
-PHRASE = 150  # frames; longer phrases count alike
-VOICED = 0.75
-WIDEST = 0.6  # octaves from the speaker's usual pitch
-
-
 def find_blocks(frames: Frames) -> CandidateSpans:
+    """The pauses, with measures of whether the speech before them led up to one.
+
+    A phrase slows down, falls in pitch and dies away before an ordinary pause. Nothing inside the pause is measured
+    but its length, as a block may hold silence, a gasp or a strained sound.
+    """
     first, last = runs(~frames.quiet, SHORTEST_SOUND)
     syllables = frames.nuclei.searchsorted(last) - frames.nuclei.searchsorted(first)
     spoken = (syllables > 0) | (total(frames.level > SPEECH_LEVEL, first, last) > 2)
@@ -360,14 +349,14 @@ def find_blocks(frames: Frames) -> CandidateSpans:
     level = frames.level
     context = surroundings(frames, starts, ends)
     length = np.log(ends - starts)
-    nuclei = np.append([-2 * PHRASE, -PHRASE], frames.nuclei)
+    nuclei = np.append([-2 * LONGEST_PHRASE, -LONGEST_PHRASE], frames.nuclei)
     latest = nuclei.searchsorted(starts) - 1
     others = (total(~in_phrase, starts - NEARBY, starts), total(~in_phrase, ends, ends + NEARBY))
     measures = {
         "length": length,
         "length_capped": np.minimum(length, np.log(45)),
-        "phrase_before": np.log(run_before(in_phrase, starts, PHRASE) + 5),
-        "phrase_after": np.log(run_after(in_phrase, ends, PHRASE) + 5),
+        "phrase_before": np.log(run_before(in_phrase, starts, LONGEST_PHRASE) + 5),
+        "phrase_after": np.log(run_after(in_phrase, ends, LONGEST_PHRASE) + 5),
         "pauses_nearby": sum(others) / (2 * NEARBY),
         "last_phone": np.log1p(run_before(~frames.changes, starts - 3, 30)),
         "last_syllable": np.log(np.minimum(starts - nuclei[latest], 50)),
@@ -390,12 +379,12 @@ def find_blocks(frames: Frames) -> CandidateSpans:
 
 
 def _intonation(frames: Frames, starts: Ints, ends: Ints) -> Measures:
-    """Over voiced frames only, and against the speaker's own pitch, so that it holds for any voice."""
-    voiced = np.flatnonzero((frames.voicing > VOICED) & frames.speech)
+    """The melody around each pause, in voiced frames and against the speaker's own pitch, so that any voice suits."""
+    voiced = np.flatnonzero((frames.voicing > LEAST_VOICING) & frames.speech)
     pitch = frames.pitch[voiced]
     last, first = voiced.searchsorted([starts, ends])
     tracked, usual = (median_filter(pitch, min(size, len(pitch) | 1)) for size in (7, 301))
-    melody = (tracked - usual).clip(-WIDEST, WIDEST)
+    melody = (tracked - usual).clip(-WIDEST_MELODY, WIDEST_MELODY)
     earlier = mean(melody, last - 25, last - 8)
     end = mean(melody, last - 7, last)
     return {

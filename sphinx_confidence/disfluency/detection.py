@@ -3,14 +3,13 @@
 import logging
 import os
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
-from sphinx_confidence.arrays import Samples
 from sphinx_confidence.disfluency.events import THRESHOLD, default_path, find_events, read_model_for
 from sphinx_confidence.disfluency.frames import (
     FRAME_RATE,
@@ -24,14 +23,11 @@ from sphinx_confidence.disfluency.frames import (
 )
 from sphinx_confidence.disfluency.prompt import parse_prompt, places_of
 from sphinx_confidence.disfluency.reading import PromptAlignment, follow
-from sphinx_confidence.formats.audio import Audio, stream_audio
+from sphinx_confidence.formats.audio import Audio, read_audio
 from sphinx_confidence.formats.recording import Event
 from sphinx_confidence.records import InputError, Word
 
 logger = logging.getLogger(__name__)
-
-
-# The words that were read, and the figures for a whole recording.
 
 
 SAME_WORD = 0.2  # seconds. Without a prompt, events this close count as one word's
@@ -42,7 +38,7 @@ MOSTLY_READ = 0.8  # of the syllables; below this, the prompt cannot tell how ma
 
 @dataclass(frozen=True)
 class Summary:
-    """A figure that needs speech is None without any."""
+    """The figures for a whole recording. One that needs speech is None without any."""
 
     events_per_minute: float | None
     share_of_words_affected: float | None
@@ -50,8 +46,52 @@ class Summary:
     speaking_rate_syllables_per_minute: float | None
 
 
+@dataclass(frozen=True)
+class Disfluencies:
+    events: tuple[Event, ...]  # in order of time; each `type` is a `Kind`
+    summary: Summary
+    words: tuple[Word, ...]  # of the prompt, from the first one read to the last; they have no confidence
+    seconds: float
+
+
+def find_disfluencies(
+    audio: Audio,
+    text: str | None = None,
+    *,
+    sample_rate: int | None = None,
+    channel: int | None = None,
+    track: int | None = None,
+    threshold: float = THRESHOLD,
+    model: str | os.PathLike[str] | None = None,
+) -> Disfluencies:
+    """The repetitions, prolongations and blocks in a file or an array.
+
+    `text` is the prompt, if one was read. `sample_rate` is an array's own rate, if it is not 16 kHz. Events with a
+    confidence of `threshold` or more are kept. `model` is a file from `python -m recipes.disfluency.fit`.
+    """
+    if not 0 < threshold <= 1:
+        raise InputError(f"the threshold is {threshold}. Give a confidence above 0 and up to 1.")
+    analyser = default_analyser()
+    fitted = read_model_for(analyser.network, Path(model or default_path()))
+    prompt = None if text is None else parse_prompt(text, analyser)
+    samples = read_audio(audio, RATE, sample_rate=sample_rate, channel=channel, track=track)
+    frames = analyse(samples, analyser)
+    seconds = len(samples) / RATE
+    if not len(frames.nuclei):
+        logger.warning("No speech was found in the recording.")
+        return Disfluencies((), summarise(frames, (), None, fitted.words_per_syllable, seconds), (), seconds)
+    reading = follow(frames, prompt, analyser) if prompt else None
+    if prompt and not (reading and reading.followed[frames.nuclei].mean() >= 0.5):
+        logger.warning("Most of the speech does not follow the prompt, and is judged without it.")
+    events = find_events(frames, reading, fitted, threshold)
+    summary = summarise(frames, events, reading, fitted.words_per_syllable, seconds)
+    if reading is None:
+        return Disfluencies(tuple(events), summary, (), seconds)
+    return Disfluencies(tuple(with_words(events, reading)), summary, tuple(words_read(reading)), seconds)
+
+
 def words_read(reading: PromptAlignment) -> list[Word]:
-    """Each at its last try. A word that the reader passed over is marked, and has no length."""
+    """The words of the prompt, each at its last try. One that the reader passed over is marked, and has no length."""
     spoken = _kept_tries(reading)
     words: list[Word] = []
     reached = reading.prompt[spoken[0][0]].number
@@ -76,7 +116,7 @@ def with_words(events: Sequence[Event], reading: PromptAlignment) -> list[Event]
 def summarise(
     frames: Frames, events: Sequence[Event], reading: PromptAlignment | None, words_per_syllable: float, seconds: float
 ) -> Summary:
-    """Repeated tries count as neither words nor syllables, but their time counts, as do the pauses."""
+    """The summary, in which repeated tries count as neither words nor syllables. Their time counts, as do pauses."""
     repeats = np.array([_frames(event) for event in events if event.type in REPETITIONS], dtype=np.intp).reshape(-1, 2)
     nuclei = frames.nuclei[~covered(repeats[:, 0], repeats[:, 1], len(frames))[frames.nuclei]]
     per_minute = 60 * len(events) / seconds if seconds else None
@@ -130,56 +170,3 @@ def _moment(event: Event) -> int:
     """Returns the frame that tells an event's word. Its start often lies in the word before."""
     start, end = _frames(event)
     return end + AFTER_BLOCK if event.type == Kind.BLOCK else start + int(NEAR_END * (end - start))
-
-
-# One call from audio to events.
-
-
-@dataclass(frozen=True)
-class Disfluencies:
-    events: tuple[Event, ...]  # in order of time; each `type` is a `Kind`
-    summary: Summary
-    words: tuple[Word, ...]  # of the prompt, from the first one read to the last; they have no confidence
-    seconds: float
-
-
-def find_disfluencies(
-    audio: Audio,
-    text: str | None = None,
-    *,
-    sample_rate: int | None = None,
-    channel: int | None = None,
-    track: int | None = None,
-    threshold: float = THRESHOLD,
-    model: str | os.PathLike[str] | None = None,
-) -> Disfluencies:
-    """The repetitions, prolongations and blocks in a file or an array.
-
-    `text` is the prompt, if one was read. `sample_rate` is an array's own rate, if it is not 16 kHz. Events with a
-    confidence of `threshold` or more are kept. `model` is a file from `python -m recipes.disfluency.fit`.
-    """
-    if not 0 < threshold <= 1:
-        raise InputError(f"the threshold is {threshold}. Give a confidence above 0 and up to 1.")
-    analyser = default_analyser()
-    fitted = read_model_for(analyser.network, Path(model or default_path()))
-    prompt = None if text is None else parse_prompt(text, analyser)
-    lengths = []
-
-    def blocks() -> Iterator[Samples]:
-        for block in stream_audio(audio, RATE, sample_rate=sample_rate, channel=channel, track=track):
-            lengths.append(len(block))
-            yield block
-
-    frames = analyse(blocks(), analyser)
-    seconds = sum(lengths) / RATE
-    if not len(frames.nuclei):
-        logger.warning("No speech was found in the recording.")
-        return Disfluencies((), summarise(frames, (), None, fitted.words_per_syllable, seconds), (), seconds)
-    reading = follow(frames, prompt, analyser) if prompt else None
-    if prompt and not (reading and reading.followed[frames.nuclei].mean() >= 0.5):
-        logger.warning("Most of the speech does not follow the prompt, and is judged without it.")
-    events = find_events(frames, reading, fitted, threshold)
-    summary = summarise(frames, events, reading, fitted.words_per_syllable, seconds)
-    if reading is None:
-        return Disfluencies(tuple(events), summary, (), seconds)
-    return Disfluencies(tuple(with_words(events, reading)), summary, tuple(words_read(reading)), seconds)

@@ -25,11 +25,15 @@ from sphinx_confidence.records import InputError
 logger = logging.getLogger(__name__)
 
 
-# The fitted classifiers, and their JSON file.
-
-
 FORMAT = 2
 FORMAT_1_NETWORK = 2258389814  # such a file names no network, but only this one was shipped with that format
+
+THRESHOLD = 0.5
+SPEECH_REACH = 150  # frames
+LEAST_SPEECH = 25  # a candidate without that much speech within reach is some other noise
+MOSTLY_FREE = 0.6  # the share of a candidate that surer events must leave in one piece
+NOT_HELD = 0.25  # the share of a chain of tries that a held sound may leave, and still be all of it
+SAME_EVENT = 0.25  # seconds between the pieces of one event, whose ends are found a little early
 
 
 class EventClass(StrEnum):
@@ -43,6 +47,8 @@ class EventClass(StrEnum):
 
 
 Classifiers = Mapping[EventClass, Sugeno]
+Answer = Callable[[EventClass, CandidateSpans], Floats]
+CompetingSpans = Mapping[EventClass, tuple[CandidateSpans, Floats]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +96,7 @@ def read_model(path: Path) -> DisfluencyModel:
 
 
 def read_model_for(network: PhoneNetwork, path: Path) -> DisfluencyModel:
-    """A model that was fitted with another network still works, though less well."""
+    """The model in the file. One that was fitted with another network still works, less well, with a warning."""
     model = read_model(path)
     if model.fitted_with != network.digest:
         _warn_once(path)
@@ -101,23 +107,9 @@ def read_model_for(network: PhoneNetwork, path: Path) -> DisfluencyModel:
 def _warn_once(path: Path) -> None:
     logger.warning(
         "%s was fitted with another phone network, so its confidences are less reliable. "
-        "Fit it again: python -m recipes.disfluency.fit MANIFEST... -o FILE",
+        "Fit it again, in a checkout of the source: python -m recipes.disfluency.fit MANIFEST... -o FILE",
         path,
     )
-
-
-# From candidates to events: measure, classify, and settle the overlaps.
-
-
-THRESHOLD = 0.5
-REACH = 150  # frames
-LEAST_SPEECH = 25  # a candidate without that much speech within reach is some other noise
-MOSTLY_FREE = 0.6  # the share of a candidate that surer events must leave in one piece
-NOT_HELD = 0.25  # the share of a chain of tries that a held sound may leave, and still be all of it
-SAME_EVENT = 0.25  # seconds between the pieces of one event, whose ends are found a little early
-
-Answer = Callable[[EventClass, CandidateSpans], Floats]
-CompetingSpans = Mapping[EventClass, tuple[CandidateSpans, Floats]]
 
 
 @dataclass(frozen=True)
@@ -131,22 +123,19 @@ class Guess:
 
 
 def find_candidates(frames: Frames, reading: PromptAlignment | None) -> dict[EventClass, CandidateSpans]:
-    """Kinds without a candidate are left out."""
-    found = {
+    """The candidates of each class that has any."""
+    unchecked = {
         EventClass.TRY: find_repetitions(frames, reading.abandoned if reading else np.zeros((0, 2), np.intp)),
         EventClass.PROLONGATION: find_prolongations(frames),
         EventClass.BLOCK: find_blocks(frames),
     }
-    found = {
-        q: c.only(total(frames.speech, c.starts - REACH, c.ends + REACH) >= LEAST_SPEECH) for q, c in found.items()
-    }
-    return {
-        event_class: replace(c, measures=c.measures | prompt_measures(frames, reading, c.starts, c.ends))
-        if reading
-        else c
-        for event_class, c in found.items()
-        if len(c.starts)
-    }
+    found = {}
+    for event_class, every in unchecked.items():
+        kept = every.only(total(frames.speech, every.starts - SPEECH_REACH, every.ends + SPEECH_REACH) >= LEAST_SPEECH)
+        if len(kept.starts):
+            added = prompt_measures(frames, reading, kept.starts, kept.ends) if reading else {}
+            found[event_class] = replace(kept, measures=kept.measures | added)
+    return found
 
 
 def on_prompt(candidates: CandidateSpans, reading: PromptAlignment) -> Bools:
@@ -156,7 +145,7 @@ def on_prompt(candidates: CandidateSpans, reading: PromptAlignment) -> Bools:
 def find_events(
     frames: Frames, reading: PromptAlignment | None, model: DisfluencyModel, threshold: float
 ) -> list[Event]:
-    """In order of time."""
+    """The recording's events, in order of time."""
     return judge(find_candidates(frames, reading), len(frames), reading, model, threshold)
 
 
@@ -208,7 +197,7 @@ def find_competitors(found: Mapping[EventClass, CandidateSpans], answer: Answer)
 def repetition_candidates(
     tries: CandidateSpans, competitors: CompetingSpans, frames: int, answer: Answer
 ) -> CandidateSpans:
-    """Chains of tries. A held sound or an odd stop inside one speaks for it, as tries are drawn out and broken off."""
+    """The chains of tries. A held sound or odd stop inside one speaks for it: tries are drawn out and broken off."""
     chains = find_chains(tries, answer(EventClass.TRY, tries), answer(EventClass.WHOLE_WORD, tries))
     held, blocked = (
         _by_frame(*competitors[event_class], frames) if event_class in competitors else np.zeros(frames)
@@ -235,12 +224,12 @@ def _by_frame(candidates: CandidateSpans, chances: Floats, frames: int) -> Float
 
 
 def _is_repetition(repetition: Floats, competitor: Floats) -> Bools:
-    """A competitor's classifier is not fitted on a repetition's parts, so its chance holds only if there is none."""
+    """Whether the repetition wins. A competitor is not fitted on a repetition's parts: its chance assumes none."""
     return repetition >= competitor * (1 - repetition)
 
 
 def _either(repetition: Floats, competitor: Floats) -> Floats:
-    """Doubt about the type is no doubt that there is an event."""
+    """The chance of either, since doubt about the type is no doubt that there is an event."""
     return repetition + competitor * (1 - repetition)
 
 
@@ -250,7 +239,7 @@ def _guesses(kind: Kind, candidates: CandidateSpans, confidences: Floats, thresh
 
 
 def _without_overlaps(guesses: list[Guess], frames: int) -> list[Event]:
-    """A repetition owns the held sounds and pauses in it, and a held sound its faint parts. Else the surest wins."""
+    """The events. A repetition owns its held sounds and pauses, a held sound its faint parts; else the surest wins."""
 
     def precedence(guess: Guess) -> tuple[bool, bool, float]:
         return guess.kind not in REPETITIONS, guess.kind == Kind.BLOCK, -guess.confidence
@@ -268,7 +257,7 @@ def _without_overlaps(guesses: list[Guess], frames: int) -> list[Event]:
 
 
 def _joined(pieces: list[Event]) -> list[Event]:
-    """A held sound wavers and a faint try goes unheard, so one event may come in pieces. The surest names it."""
+    """The events joined from pieces, as a held sound wavers and a faint try goes unheard. The surest names it."""
     events = pieces[:1]
     for piece in pieces[1:]:
         last = events[-1]
@@ -296,7 +285,7 @@ def _at_punctuation(pauses: CandidateSpans, reading: PromptAlignment) -> Bools:
 
 
 def _as_written(chains: CandidateSpans, reading: PromptAlignment) -> Bools:
-    """The prompt itself has the words twice, as in "very, very", and the reader did not go back."""
+    """Whether the prompt itself has each chain's words twice, as in "very, very", and the reader did not go back."""
     first, again = (reading.words.take(at + SLACK, mode="clip") for at in (chains.starts, chains.ends))
     spelling = np.array([word.spelling for word in reading.prompt], dtype=object)
     went_back = total(reading.restarted, chains.starts + SLACK, chains.ends + SLACK) > 0

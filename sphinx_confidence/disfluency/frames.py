@@ -1,9 +1,9 @@
 """The kinds of disfluency, and what their detectors know of each frame and each span of a recording."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache, cached_property
+from itertools import pairwise
 
 import numpy as np
 import soxr
@@ -11,65 +11,23 @@ from scipy.fft import irfft, rfft
 from scipy.ndimage import uniform_filter1d
 from scipy.signal import find_peaks
 
-from sphinx_confidence.acoustics.frontend import Filterbank, MelEnergies, NoiseRemover, log_energy
+from sphinx_confidence.acoustics.frontend import MelEnergies, log_energy
 from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.acoustics.network import PhoneNetwork
 from sphinx_confidence.arrays import Bools, Floats, Ints, Samples, spans
-from sphinx_confidence.evaluation.trials import scorer_for, snapshot_decoder_for, without_search
-from sphinx_confidence.lexicon.text import Lookup
+from sphinx_confidence.confidence.scorer import Scorer
+from sphinx_confidence.decoder.observer import SnapshotDecoder
+from sphinx_confidence.decoder.starting import start_snapshot_decoder
+from sphinx_confidence.decoder.tracker import wordless_snapshot
 from sphinx_confidence.measures.paper import Measures
-from sphinx_confidence.records import InputError
-
-# The kinds of disfluency, by the names that events carry as their `type`.
-
-
-class Kind(StrEnum):
-    SOUND_REPETITION = "sound_repetition"  # "b- b- ball", "ba- banana"
-    WORD_REPETITION = "word_repetition"  # "the the ball", "in the in the"
-    PROLONGATION = "prolongation"  # "sssun"
-    BLOCK = "block"  # a stop before a word or inside it
-
-
-REPETITIONS = (Kind.SOUND_REPETITION, Kind.WORD_REPETITION)
-
-
-# Pitch and voicing, by autocorrelation.
-
-
-PITCH_RATE = 4000
-PITCH_HOP = 40
-LEAD = 28  # centres each window on the filterbank's
-PITCH_WINDOW = np.hanning(160).astype(np.float32)
-SIZE = 256
-LAG_RATE = 2 * PITCH_RATE  # interpolated, for the short periods of a child's voice
-LAGS = np.arange(LAG_RATE // 500, LAG_RATE // 65)
-OCTAVE_COST = 0.04  # favours the period over its multiples
-
-
-def track_pitch(samples: Samples, rate: int, frames: int) -> tuple[Floats, Floats]:
-    """For each 10 ms: the pitch in octaves, and how periodic the sound is, from 0 to about 1."""
-    low = np.pad(soxr.resample(samples.astype(np.float32), rate, PITCH_RATE), (LEAD, len(PITCH_WINDOW) + PITCH_HOP))
-    windows = low.take(PITCH_HOP * np.arange(frames)[:, None] + np.arange(len(PITCH_WINDOW)), mode="clip")
-    periodic = _correlation((windows - windows.mean(axis=1, keepdims=True)) * PITCH_WINDOW) / _correlation(
-        PITCH_WINDOW[None]
-    )
-    best = (periodic - OCTAVE_COST * np.log2(LAGS, dtype=np.float32)).argmax(axis=1)
-    return np.log2(LAG_RATE / LAGS[best], dtype=np.float32), periodic[np.arange(frames), best].clip(0, 1)
-
-
-def _correlation(windows: Floats) -> Floats:
-    products = irfft(np.abs(rfft(windows, SIZE)) ** 2, SIZE * LAG_RATE // PITCH_RATE)
-    return products[:, LAGS] / (products[:, :1] + 1e-3)
-
-
-# What the detectors know of each 10 ms of a recording. No word is recognised on the way.
-
+from sphinx_confidence.options import Options
+from sphinx_confidence.records import InputError, Mode
 
 RATE = 16000
 FRAME_RATE = 100
 HOP = RATE // FRAME_RATE
-WINDOW = 2000  # frames that share one speech level
-MARGIN = 60  # and the network's context around them
+BLOCK_FRAMES = 2000  # that share one speech level, at most
+MARGIN_FRAMES = 60  # and the network's context around them
 LOWEST_LEVEL = -45.0  # dB below speech. All that is fainter counts alike, so digital silence is just a pause
 LOWEST_BAND = 0.003  # likewise for one band's energy, against its mean in speech
 INAUDIBLE = 1.0  # summed mel energy; rounding to 16 bits gives about this much
@@ -77,8 +35,8 @@ PAUSE_LEVEL = -20.0
 FAINT_LEVEL = -26.0
 SILENT_LEVEL = -42.0
 ABOVE_NOISE = 4.0  # dB
-CEPSTRA = 10
-LAG = 4  # frames
+COEFFICIENTS = 10
+LAG = 4  # frames on each side over which `Frames.movement` is measured
 
 SOUNDS = {
     "vowel": "AA AE AH AO AW AY EH ER EY IH IY OW OY UH UW",
@@ -90,29 +48,57 @@ SOUNDS = {
     "glide": "L R W Y",
     "silence": "SIL +NSN+ +SPN+",
 }
+SILENT_PHONES = SOUNDS["silence"].split()
+
+NEARBY = 250  # frames on each side that show how this speaker is talking
+LONGEST_PAUSE = 60  # frames. Longer ones count alike, as does the edge of the recording
+USUAL_PHONE = 8.0  # frames
+
+PITCH_RATE = 4000
+PITCH_HOP = 40
+PITCH_LEAD = 28  # samples; centres each window on the filterbank's
+PITCH_WINDOW = np.hanning(160).astype(np.float32)
+PITCH_FFT_SIZE = 256
+LAG_RATE = 2 * PITCH_RATE  # interpolated, for the short periods of a child's voice
+LAGS = np.arange(LAG_RATE // 500, LAG_RATE // 65)
+OCTAVE_COST = 0.04  # favours the period over its multiples
+
+
+class Kind(StrEnum):
+    """The kinds of disfluency, by the names that events carry as their `type`."""
+
+    SOUND_REPETITION = "sound_repetition"  # "b- b- ball", "ba- banana"
+    WORD_REPETITION = "word_repetition"  # "the the ball", "in the in the"
+    PROLONGATION = "prolongation"  # "sssun"
+    BLOCK = "block"  # a stop before a word or inside it
+
+
+REPETITIONS = (Kind.SOUND_REPETITION, Kind.WORD_REPETITION)
 
 
 @dataclass(frozen=True, eq=False)
 class Analyser:
-    """What turns sound into frames, and words into phones."""
+    """The parts that turn sound into frames, and words into phones."""
 
-    bank: Filterbank
+    decoder: SnapshotDecoder  # for its settings and its dictionary
+    scorer: Scorer
     network: PhoneNetwork
     mdef: ModelDefinition
-    lookup: Lookup
 
 
 @cache
 def default_analyser() -> Analyser:
-    decoder = snapshot_decoder_for(without_search({}))
-    scorer = scorer_for({})
+    decoder = start_snapshot_decoder({"lm": None})
+    scorer = Scorer(decoder.config, Options())
     if (network := scorer.model.parts.network) is None:
         raise InputError("the installed confidence model has no phone network. Install sphinx-confidence again.")
-    return Analyser(Filterbank.from_config(decoder.config), network, scorer.acoustic.mdef, decoder.lookup_word)
+    return Analyser(decoder, scorer, network, scorer.acoustic.mdef)
 
 
 @dataclass(frozen=True, eq=False)
 class Frames:
+    """What the detectors know of each 10 ms of a recording. No word is recognised on the way."""
+
     names: tuple[str, ...]
     states: Floats  # [frame, base state]: log posteriors
     phones: Floats  # [frame, phone]: posteriors
@@ -133,7 +119,7 @@ class Frames:
 
     @cached_property
     def speech(self) -> Bools:
-        """Sound that is neither a pause nor a noise."""
+        """Where there is sound that is neither a pause nor a noise."""
         return ~self.quiet & (self.sounds["silence"] < 0.5)
 
     @cached_property
@@ -151,7 +137,7 @@ class Frames:
 
         The power lets near misses count. Silence counts for little, as the network takes a lone consonant for it.
         """
-        softened = (self.phones * np.where(np.isin(self.names, SOUNDS["silence"].split()), np.float32(0.05), 1)) ** 0.4
+        softened = (self.phones * np.where(np.isin(self.names, SILENT_PHONES), np.float32(0.05), 1)) ** 0.4
         return softened / np.linalg.norm(softened, axis=1, keepdims=True)
 
     @cached_property
@@ -170,34 +156,29 @@ def smooth(values: Floats, frames: int) -> Floats:
     return uniform_filter1d(values, frames, axis=0, mode="nearest")
 
 
-def analyse(blocks: Iterable[Samples], analyser: Analyser) -> Frames:
-    """The recording is never cut at its pauses, as they may be blocks."""
-    mel = MelEnergies(analyser.bank)
-    blocks = [np.zeros(0, dtype=np.int16), *blocks]
-    parts = [mel.feed(block).astype(np.float32) for block in blocks]
-    energies = np.concatenate([*parts, mel.feed(np.zeros(1, dtype=np.int16), last=True).astype(np.float32)])
-    pieces = np.array_split(energies, len(energies) // WINDOW + 1)
-    remove_noise = NoiseRemover()
-    cleaned = np.concatenate([log_energy(remove_noise(piece)) for piece in pieces])
-    samples = np.concatenate(blocks)
-    names = analyser.mdef.names
-    windows = []
-    start = 0
-    for piece in pieces:
-        first = max(start - MARGIN, 0)
-        states = analyser.network.posteriors(
-            cleaned[first : start + len(piece) + MARGIN], samples[first * HOP :]
-        ).states
-        voice = track_pitch(samples[start * HOP : (start + len(piece) + 2) * HOP], RATE, len(piece))
-        windows.append((*_window(piece, states[start - first :][: len(piece)], names), *voice))
-        start += len(piece)
-    return Frames(names, *(np.concatenate(arrays) for arrays in zip(*windows, strict=True)))
+def analyse(samples: Samples, analyser: Analyser) -> Frames:
+    """The frames of a recording at `RATE`. It is never cut at its pauses, as they may be blocks."""
+    bank, mdef = analyser.scorer.bank, analyser.mdef
+    samples = np.pad(samples, (0, 1))  # so that even an empty recording has a frame
+    count = bank.whole_frames(len(samples)) + 1  # and the last one is padded
+    parts = []
+    for start, end in pairwise(np.linspace(0, count, count // BLOCK_FRAMES + 2).astype(int).tolist()):
+        first = max(start - MARGIN_FRAMES, 0)
+        own = slice(start - first, end - first)
+        audio = samples[bank.samples_under(slice(first, end + MARGIN_FRAMES))]
+        snapshot = wordless_snapshot(analyser.decoder.config, bank, audio, Mode.ALIGN)
+        posteriors = analyser.scorer.posteriors(snapshot).at(own)
+        phones = posteriors.phones(mdef.states_per_phone)
+        energies = MelEnergies(bank).feed(audio, last=True)[own].astype(np.float32)  # with the noise left in
+        voice = track_pitch(samples[start * HOP : (end + 2) * HOP], RATE, end - start)
+        parts.append((posteriors.states.astype(np.float16), phones, *_acoustics(energies, phones, mdef.names), *voice))
+    return Frames(mdef.names, *(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
 
 
-def _window(energies: Floats, states: Floats, names: tuple[str, ...]) -> tuple[Floats, ...]:
-    phones = np.exp(states).reshape(len(states), len(names), -1).sum(axis=2)
+def _acoustics(energies: Floats, phones: Floats, names: tuple[str, ...]) -> tuple[Floats, Floats, Bools, Bools]:
+    """One block's `cepstra`, `level`, `audible` and `quiet`."""
     power = np.maximum(energies.sum(axis=1), INAUDIBLE)
-    speech = (phones[:, np.isin(names, SOUNDS["silence"].split())].sum(axis=1) < 0.5) & (power > INAUDIBLE)
+    speech = (phones[:, np.isin(names, SILENT_PHONES)].sum(axis=1) < 0.5) & (power > INAUDIBLE)
     level = 10 * np.log10(power)
     level = np.maximum(level - np.quantile(level[speech] if speech.any() else level, 0.9), LOWEST_LEVEL)
     noise = np.quantile(level, 0.05) + ABOVE_NOISE
@@ -208,28 +189,40 @@ def _window(energies: Floats, states: Floats, names: tuple[str, ...]) -> tuple[F
     spectra = log_energy(energies)
     spectra = np.logaddexp(spectra - spectra[~quiet | quiet.all()].mean(axis=0), np.float32(np.log(LOWEST_BAND)))
     bands = energies.shape[1]
-    basis = np.cos(np.pi * np.outer(np.arange(bands) + 0.5, np.arange(1, CEPSTRA + 1)) / bands) * np.sqrt(2) / bands
-    return states.astype(np.float16), phones, spectra @ basis.astype(np.float32), level, audible, quiet
+    basis = (
+        np.cos(np.pi * np.outer(np.arange(bands) + 0.5, np.arange(1, COEFFICIENTS + 1)) / bands) * np.sqrt(2) / bands
+    )
+    return spectra @ basis.astype(np.float32), level, audible, quiet
 
 
-# Spans of frames that may hold an event, and the measures that all kinds of them share.
+def track_pitch(samples: Samples, rate: int, frames: int) -> tuple[Floats, Floats]:
+    """Each frame's pitch in octaves, by autocorrelation, and how periodic it is, from 0 to about 1."""
+    low = np.pad(
+        soxr.resample(samples.astype(np.float32), rate, PITCH_RATE), (PITCH_LEAD, len(PITCH_WINDOW) + PITCH_HOP)
+    )
+    windows = low.take(PITCH_HOP * np.arange(frames)[:, None] + np.arange(len(PITCH_WINDOW)), mode="clip")
+    windows = (windows - windows.mean(axis=1, keepdims=True)) * PITCH_WINDOW
+    periodic = _correlation(windows) / _correlation(PITCH_WINDOW[None])
+    best = (periodic - OCTAVE_COST * np.log2(LAGS, dtype=np.float32)).argmax(axis=1)
+    return np.log2(LAG_RATE / LAGS[best], dtype=np.float32), periodic[np.arange(frames), best].clip(0, 1)
 
 
-NEARBY = 250  # frames on each side that show how this speaker is talking
-LONGEST_PAUSE = 60  # frames. Longer ones count alike, as does the edge of the recording
-USUAL_PHONE = 8.0  # frames
+def _correlation(windows: Floats) -> Floats:
+    products = irfft(np.abs(rfft(windows, PITCH_FFT_SIZE)) ** 2, PITCH_FFT_SIZE * LAG_RATE // PITCH_RATE)
+    return products[:, LAGS] / (products[:, :1] + 1e-3)
 
 
 @dataclass(frozen=True, eq=False)
 class CandidateSpans:
+    """Spans of frames that may hold an event, with their measures."""
+
     starts: Ints
     ends: Ints  # one past the last frame
     measures: Measures
 
     def only(self, kept: Bools) -> "CandidateSpans":
-        return CandidateSpans(
-            self.starts[kept], self.ends[kept], {name: row[kept] for name, row in self.measures.items()}
-        )
+        measures = {name: row[kept] for name, row in self.measures.items()}
+        return CandidateSpans(self.starts[kept], self.ends[kept], measures)
 
 
 def runs(flags: Bools, shortest: int = 1) -> tuple[Ints, Ints]:
@@ -245,7 +238,7 @@ def covered(starts: Ints, ends: Ints, frames: int) -> Bools:
 
 
 def total(values: Floats, starts: Ints, ends: Ints) -> Floats:
-    """Over the part of each span that lies inside the recording. A span that ends before it starts is empty."""
+    """The sum over the part of each span that lies inside the recording. One that ends before it starts is empty."""
     sums = np.concatenate([np.zeros((1, *values.shape[1:])), np.cumsum(values, axis=0, dtype=float)])
     return sums.take(np.maximum(starts, ends), axis=0, mode="clip") - sums.take(starts, axis=0, mode="clip")
 
@@ -256,7 +249,7 @@ def mean(values: Floats, starts: Ints, ends: Ints) -> Floats:
 
 
 def around(values: Floats, frames: Ints, first: int, last: int) -> Floats:
-    """[item, offset]: the values from `first` to `last` frames after each given one."""
+    """The values from `first` to `last` frames after each given one, as [item, offset]."""
     return values.take(frames[:, None] + np.arange(first, last + 1), mode="clip")
 
 

@@ -15,7 +15,7 @@ import pocketsphinx
 
 from sphinx_confidence.acoustics.network import Posteriors
 from sphinx_confidence.arrays import Floats
-from sphinx_confidence.disfluency.frames import SOUNDS, Analyser, Frames
+from sphinx_confidence.disfluency.frames import SILENT_PHONES, Analyser, Frames
 from sphinx_confidence.grammars.graph import Arc
 from sphinx_confidence.lexicon.readings import SpokenWord, TermExpansion, TextItem, expand, read_text_items
 from sphinx_confidence.lexicon.text import looks_like_file_name
@@ -25,14 +25,39 @@ from sphinx_confidence.search.text import TextSearch
 from sphinx_confidence.search.trellis import Chain, CompiledGraph, Jumps, StateGraph
 from sphinx_confidence.snapshot import Pronunciation
 
-# The text that the speaker set out to read.
-
-
 MOST_CHARACTERS = 2_000_000
-NATS = math.log(1.0001)  # in one unit of PocketSphinx's logarithms
-RAREST = -14.0  # nats; also for a word that the language model lacks
+NATS_PER_UNIT = math.log(1.0001)  # of PocketSphinx's logarithms
+RAREST_BIGRAM = -14.0  # nats; also for a word that the language model lacks
 PHRASE_END = re.compile(r"[.,;:!?()\[\]…—]|\s-+\s|--|\n\s*\n")
 TITLES = frozenset({"mr", "mrs", "ms", "dr", "st"})
+
+USUAL_PASSAGE = 1500  # frames, after which a passage ends where the speech is fluent
+LONGEST_PASSAGE = 3000  # and after which it ends anywhere
+PASSAGE_MARGIN = 500  # frames around a passage's words, which may hold tries at them
+NEIGHBOUR_ITEMS = 3  # items on each side of a placed one, which stuttering may have hidden
+FLUENT_RUN = 3  # items on each side of a cut
+FLUENT_GAP = 5  # the most frames between two of them
+
+STATES = 3  # of a phone
+FURTHEST_RESTART = 3  # words before the one being spoken
+UNSPELT_PHONES = 2  # of any speech, which stand for a word whose sounds nobody knows
+
+# Columns of the scores that follow those of the base states.
+SILENCE, FILLED, ANY_SPEECH, ANYTHING = range(-4, 0)
+# For each frame, in nats against its likeliest state.
+WORST_FIT = -7.0
+FILLED_FIT = -1.0
+UNKNOWN_FIT = -1.5
+STRAY_FIT = -3.0
+LOUD_SILENCE_FIT = -2.0  # the network takes a lone consonant for silence
+# For each move, in nats.
+PAUSE = -2.0
+INNER_PAUSE = -5.0
+RESTART = -8.0
+EXTRA = -12.0
+SKIP = -14.0
+SKIP_EACH = -8.0
+BROKEN_OFF = -8.0  # the recording ends inside a word
 
 
 @dataclass(frozen=True)
@@ -62,30 +87,21 @@ def parse_prompt(text: str, analyser: Analyser) -> Prompt:
     if looks_like_file_name(text):
         raise InputError(f"{text}: the prompt looks like a file's name. Give the words, or end them with a full stop.")
     text = "\n".join(text.splitlines())  # or a line end of two characters would pass for an empty line
-    items = read_text_items(text, analyser.lookup, analyser.mdef.names)
+    items = read_text_items(text, analyser.decoder.lookup_word, analyser.mdef.names)
     if not items:
         raise InputError("the prompt has no words. Give the text that was read, or leave the prompt out.")
     return Prompt(items, [True, *(_ends_phrase(*pair) for pair in pairwise(expand(text)))])
 
 
 def spoken_words(prompt: Prompt, said: Mapping[int, Sequence[Pronunciation]]) -> list[PromptWord]:
-    """`said` has the phones of each word, for the items that were placed. Others get their likeliest reading."""
+    """The prompt's words, in the reading whose phones `said` has for their item, or else in the likeliest one."""
     words: list[PromptWord] = []
     previous = "<s>"
     for number, item in enumerate(prompt.items):
         for i, word in enumerate(_words_of(item, said.get(number, ()))):
-            words.append(
-                PromptWord(
-                    item,
-                    number,
-                    word.spelling,
-                    word.pronunciations,
-                    opens_phrase=i == 0 and prompt.opens_phrase[number],
-                    closing=_bigram(word.spelling, "</s>"),
-                    opening=_bigram("<s>", word.spelling),
-                    following=_bigram(previous, word.spelling),
-                )
-            )
+            opens_phrase = i == 0 and prompt.opens_phrase[number]
+            bigrams = _bigram(word.spelling, "</s>"), _bigram("<s>", word.spelling), _bigram(previous, word.spelling)
+            words.append(PromptWord(item, number, word.spelling, word.pronunciations, opens_phrase, *bigrams))
             previous = word.spelling
     return words
 
@@ -117,18 +133,7 @@ def _language_model() -> pocketsphinx.NGramModel:
 
 
 def _bigram(previous: str, word: str) -> float:
-    return max(float(_language_model().prob([word, previous])) * NATS, RAREST)
-
-
-# Which part of the prompt is read when. This is the search of `align`, which knows nothing of restarts.
-
-
-USUAL = 1500  # frames, after which a passage ends where the speech is fluent
-LONGEST = 3000  # and after which it ends anywhere
-MARGIN = 500  # frames around a passage's words, which may hold tries at them
-NEIGHBOURS = 3  # items on each side of a placed one, which stuttering may have hidden
-FLUENT_RUN = 3  # items on each side of a cut
-FLUENT_GAP = 5  # the most frames between two of them
+    return max(float(_language_model().prob([word, previous])) * NATS_PER_UNIT, RAREST_BIGRAM)
 
 
 @dataclass(frozen=True)
@@ -150,6 +155,8 @@ class Passage:
 
 
 def place_items(frames: Frames, items: Sequence[TextItem], analyser: Analyser) -> list[PlacedItem]:
+    """The items that are read, and when. This is the search of `align`, which knows nothing of restarts."""
+
     def scores(window: slice) -> FrameScores:
         unknown = frames.states[:, :0]  # a try that breaks off has other neighbours than its word
         posteriors = Posteriors(frames.states, unknown, unknown, background=unknown).at(window)
@@ -164,27 +171,27 @@ def place_items(frames: Frames, items: Sequence[TextItem], analyser: Analyser) -
 
 
 def passages(placed: Sequence[PlacedItem], frames: int, items: int) -> Iterator[Passage]:
-    """No two share a frame or an item."""
+    """The passages of a reading. No two share a frame or an item."""
     frame = number = 0
     for first, end in pairwise([0, *_cuts(placed), len(placed)]):
         own = placed[first:end]
         next_frame = (own[-1].end + placed[end].start) // 2 if end < len(placed) else frames
         next_number = (own[-1].number + placed[end].number + 1) // 2 if end < len(placed) else items
-        window = slice(max(own[0].start - MARGIN, frame), min(own[-1].end + MARGIN, next_frame))
-        near = {item.number + offset for item in own for offset in range(-NEIGHBOURS, NEIGHBOURS + 1)}
+        window = slice(max(own[0].start - PASSAGE_MARGIN, frame), min(own[-1].end + PASSAGE_MARGIN, next_frame))
+        near = {item.number + offset for item in own for offset in range(-NEIGHBOUR_ITEMS, NEIGHBOUR_ITEMS + 1)}
         yield Passage(window, [n for n in sorted(near) if number <= n < next_number], own[0].number, own[-1].number)
         frame = next_frame
         number = next_number
 
 
 def _cuts(placed: Sequence[PlacedItem]) -> Iterator[int]:
-    """A restart cannot cross a cut, so cuts avoid the places where one may be."""
+    """The items that start a new passage. A restart cannot cross a cut, so cuts avoid the places where one may be."""
     start = placed[0].start
     for i in range(1, len(placed)):
         length = placed[i].end - start
-        far_apart = placed[i].start - placed[i - 1].end > 2 * MARGIN
+        far_apart = placed[i].start - placed[i - 1].end > 2 * PASSAGE_MARGIN
         nearby = placed[max(i - FLUENT_RUN, 0) : i + FLUENT_RUN]
-        if far_apart or length > LONGEST or (length > USUAL and _is_fluent(nearby)):
+        if far_apart or length > LONGEST_PASSAGE or (length > USUAL_PASSAGE and _is_fluent(nearby)):
             yield i
             start = placed[i].start
 
@@ -192,33 +199,6 @@ def _cuts(placed: Sequence[PlacedItem]) -> Iterator[int]:
 def _is_fluent(run: Sequence[PlacedItem]) -> bool:
     joined = (b.number == a.number + 1 and b.start - a.end <= FLUENT_GAP for a, b in pairwise(run))
     return len(run) == 2 * FLUENT_RUN and all(joined)
-
-
-# A passage of the prompt as a graph for the second search, with restarts, pauses inside words and extra sounds.
-#
-# Each phone is a chain of its own, so that the speaker can pause or start again after any of them.
-
-
-STATES = 3  # of a phone
-FURTHEST_RESTART = 3  # words before the one being spoken
-UNSPELT_PHONES = 2  # of any speech, which stand for a word whose sounds nobody knows
-
-# Columns of the scores that follow those of the base states.
-SILENCE, FILLED, ANY_SPEECH, ANYTHING = range(-4, 0)
-# For each frame, in nats against its likeliest state.
-WORST_FIT = -7.0
-FILLED_FIT = -1.0
-UNKNOWN_FIT = -1.5
-STRAY_FIT = -3.0
-LOUD_SILENCE_FIT = -2.0  # the network takes a lone consonant for silence
-# For each move, in nats.
-PAUSE = -2.0
-INNER_PAUSE = -5.0
-RESTART = -8.0
-EXTRA = -12.0
-SKIP = -14.0
-SKIP_EACH = -8.0
-BROKEN_OFF = -8.0  # the recording ends inside a word
 
 
 class Role(IntEnum):
@@ -242,11 +222,11 @@ class Move:
 
 
 def tolerant_scores(frames: Frames, window: slice) -> FrameScores:
-    """A state shares in its phone's posterior, as a held sound passes through the states in any order."""
+    """Frame scores in which a state shares in its phone's posterior, as a held sound has its states in any order."""
     quiet = frames.quiet[window]
     own = np.exp(frames.states[window].astype(np.float32))
     scores = np.log(0.8 * own + 0.2 * frames.phones[window].repeat(STATES, axis=1) / STATES)
-    fillers = np.isin(frames.names, SOUNDS["silence"].split()).repeat(STATES)
+    fillers = np.isin(frames.names, SILENT_PHONES).repeat(STATES)
     scores += np.outer(~quiet, fillers) * LOUD_SILENCE_FIT
     scores = np.maximum(scores - scores.max(axis=1, keepdims=True), WORST_FIT)
 
@@ -263,10 +243,14 @@ def tolerant_scores(frames: Frames, window: slice) -> FrameScores:
 
 
 class PassageGraph:
-    """Node i comes before the i-th word of the passage. The nodes inside words have higher numbers."""
+    """A passage as a graph for the second search, with restarts, pauses inside words and extra sounds.
+
+    Each phone is a chain of its own, so that the speaker can pause or start again after any of them. Node i comes
+    before the i-th word of the passage. The nodes inside words have higher numbers.
+    """
 
     def __init__(self, words: Sequence[PromptWord], places: Sequence[int], names: Sequence[str]) -> None:
-        """Of the prompt's words at the given places. `names` are those of the phones."""
+        """The passage has the prompt's words at the given places. `names` are those of the phones."""
         self.moves: dict[Chain, Move] = {}
         self._names = names
         self._stops = len(places) + 1
@@ -282,7 +266,7 @@ class PassageGraph:
                     self._link(node + 1, node - back, RESTART * (1 + back / 2), Move(Role.RESTART, (FILLED,)))
 
     def compiled(self, first: int, last: int) -> CompiledGraph:
-        """Leaving out the words before the `first` one of the passage, or after the `last`, costs nothing."""
+        """The graph in which leaving out the words before the `first` one, or after the `last`, costs nothing."""
         for node in range(1, first + 1):
             self._link(0, node, PAUSE, Move(Role.PAUSE, (SILENCE,)))
         finals = np.full(self._nodes, BROKEN_OFF)

@@ -26,15 +26,16 @@ from sphinx_confidence.disfluency.prompt import (
 from sphinx_confidence.measures.paper import Measures
 from sphinx_confidence.search.trellis import best_path, viterbi
 
-# Where in the prompt the speaker is at each frame.
-
-
 FIT_REACH = 200  # frames on each side
 POOR_FIT = -1.25  # their mean fit, in nats
+
+SLACK = 5  # frames by which an alignment's boundary may differ from a candidate's
 
 
 @dataclass(frozen=True, eq=False)
 class PromptAlignment:
+    """Where in the prompt the speaker is at each frame."""
+
     prompt: Sequence[PromptWord]
     roles: Ints  # [frame], as the rest
     words: Ints  # the place in the prompt; -1 when lost
@@ -44,7 +45,7 @@ class PromptAlignment:
 
     @cached_property
     def tries(self) -> Ints:
-        """[try, (start, end)]: each time that a word is begun."""
+        """Each time that a word is begun, as [try, (start, end)]."""
         starts = runs((self.roles == Role.PHONE) & (self.steps == 0))[0]
         ends = runs(np.isin(self.roles, (Role.PHONE, Role.INNER_PAUSE)))[1]
         following = np.append(starts, len(self.roles))[1:]
@@ -57,7 +58,7 @@ class PromptAlignment:
 
     @cached_property
     def abandoned(self) -> Ints:
-        """[try, (start, restart)]: the frames from the start of a word to its next start."""
+        """The frames from the start of a word to its next start, as [try, (start, restart)]."""
         latest: dict[int, int] = {}
         found = []
         for start in self.tries[:, 0].tolist():
@@ -74,7 +75,7 @@ class PromptAlignment:
 
 
 def follow(frames: Frames, prompt: Prompt, analyser: Analyser) -> PromptAlignment | None:
-    """None if no word is read. Each passage has a graph of its own words, so that time grows linearly."""
+    """The alignment with the prompt, or None if no word is read. Searching by passage keeps the time linear."""
     placed = place_items(frames, prompt.items, analyser)
     if not placed:
         return None
@@ -93,16 +94,16 @@ def follow(frames: Frames, prompt: Prompt, analyser: Analyser) -> PromptAlignmen
 
 
 def _search(frames: Frames, words: Sequence[PromptWord], passage: Passage) -> tuple[Ints, Floats]:
-    """For each frame of the best path: (role, place, step, size), and how well it fits."""
+    """The (role, place, step, size) of each frame on the best path, and how well the frame fits."""
     places = [place for number in passage.numbers for place in places_of(words, number)]
-    grammar = PassageGraph(words, places, frames.names)
+    passage_graph = PassageGraph(words, places, frames.names)
     first = places.index(places_of(words, passage.first)[0])
     last = places.index(places_of(words, passage.last)[-1])
-    graph = grammar.compiled(first, last)
+    graph = passage_graph.compiled(first, last)
     scores = tolerant_scores(frames, passage.frames)
     path = best_path(graph, viterbi(graph.states, scores))
 
-    moves = [grammar.moves[step.chain] for step in path]
+    moves = [passage_graph.moves[step.chain] for step in path]
     table = scores.states
     chains = Chains(
         starts=np.array([step.start for step in path]),
@@ -116,7 +117,7 @@ def _search(frames: Frames, words: Sequence[PromptWord], passage: Passage) -> tu
 
 
 def _give_gaps_to_words(roles: Ints, words: Ints, sizes: Ints) -> None:
-    """What lies between two words belongs to the later one, and all of it that follows a restart is the way back."""
+    """Gives what lies between two words to the later one. All of it that follows a restart is the way back."""
     for start, end in zip(*runs((words < 0) & (roles != Role.LOST)), strict=True):
         if end == len(words):
             continue
@@ -127,21 +128,15 @@ def _give_gaps_to_words(roles: Ints, words: Ints, sizes: Ints) -> None:
 
 
 def _fit_nearby(frames: Frames, fit: Floats) -> Floats:
-    """With its restarts and skips, the grammar can spell almost any speech; but only the right text fits it well."""
+    """The mean fit of the speech around each frame. The graph spells almost anything, but only the right text well."""
     now = np.arange(len(frames))
     summed = total(fit * frames.speech, now - FIT_REACH, now + FIT_REACH)
     count = total(frames.speech, now - FIT_REACH, now + FIT_REACH)
     return summed / (count + FIT_REACH / 10)
 
 
-# The measures that a prompt adds to a candidate.
-
-
-SLACK = 5  # frames by which an alignment's boundary may differ from a candidate's
-
-
 def prompt_measures(frames: Frames, reading: PromptAlignment, starts: Ints, ends: Ints) -> Measures:
-    """One set for all kinds of candidate: each classifier selects its own."""
+    """The measures that a prompt adds to candidates of any kind. Each classifier selects its own."""
     speech = ~frames.quiet
     spoken = reading.roles == Role.PHONE
 
@@ -179,7 +174,7 @@ def prompt_measures(frames: Frames, reading: PromptAlignment, starts: Ints, ends
 
 
 def _word_at(frames: Frames, reading: PromptAlignment, name: str, starts: Ints, ends: Ints, at: Ints) -> Measures:
-    """Of the latest try at a word that began by the frame `at`."""
+    """The measures of the latest try at a word that began by the frame `at`."""
     first, last = reading.tries[np.maximum(reading.tries[:, 0].searchsorted(at, "right") - 1, 0)].T
     done = reading.steps[last - 1] + 1
     size = reading.sizes[last - 1]
@@ -198,7 +193,7 @@ def _word_at(frames: Frames, reading: PromptAlignment, name: str, starts: Ints, 
 
 
 def _next_word(frames: Frames, reading: PromptAlignment, starts: Ints, ends: Ints) -> Measures:
-    """Of the word after the candidate, at the last of its tries in a row."""
+    """The measures of the word after the candidate, at the last of its tries in a row."""
     finals = reading.tries[np.diff(reading.words[reading.tries[:, 0]], append=-1) != 0]
     first, last = finals.take(finals[:, 0].searchsorted(ends - 2 * SLACK), axis=0, mode="clip").T
     speech, changes = (
@@ -207,17 +202,14 @@ def _next_word(frames: Frames, reading: PromptAlignment, starts: Ints, ends: Int
     )
     syllables = frames.nuclei.searchsorted([starts, ends, first, last])
     before, after = (reading.words.take(at, mode="clip") for at in (starts - SLACK, ends + SLACK))
+    same_try = reading.tries[:, 0].searchsorted(starts - SLACK) == reading.tries[:, 0].searchsorted(ends + SLACK)
     middle = (starts + ends) // 2
     bigrams = np.array([(word.closing, word.opening, word.following) for word in reading.prompt])
     closing = bigrams[before, 0]
-    opening = bigrams[after, 1]
-    following = bigrams[after, 2]
+    _, opening, following = bigrams[after].T
     return {
         "same_word": (before == after).astype(float),
-        "mid_word": (
-            (reading.tries[:, 0].searchsorted(starts - SLACK) == reading.tries[:, 0].searchsorted(ends + SLACK))
-            & (before == after)
-        ).astype(float),
+        "mid_word": (same_try & (before == after)).astype(float),
         "next_size": np.log(reading.sizes[first]),
         "speech_for_word": speech.clip(-1.5, 0.3),
         "phones_for_word": changes.clip(-1.5, 0.3),

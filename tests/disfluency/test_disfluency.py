@@ -126,7 +126,7 @@ def test_a_number_is_followed_as_it_was_read_and_a_name_by_guessed_phones(tmp_pa
 
 def followed(audio, text):
     analyser = default_analyser()
-    return follow(analyse([audio], analyser), parse_prompt(text, analyser), analyser)
+    return follow(analyse(audio, analyser), parse_prompt(text, analyser), analyser)
 
 
 def test_the_search_goes_back_over_a_phrase_said_twice_without_a_pause():

@@ -122,7 +122,7 @@ def test_the_model_file_survives_a_round_trip_and_damage_is_named(tmp_path):
 
 
 def test_the_shipped_model_belongs_to_the_shipped_network():
-    assert read_model(default_path()).fitted_with == default_analyser().network.layers.digest
+    assert read_model(default_path()).fitted_with == default_analyser().network.digest
 
 
 def test_a_model_of_another_network_works_with_one_warning(tmp_path, caplog):

@@ -51,7 +51,7 @@ def test_pitch_is_that_of_a_tone_and_noise_is_not_voiced(hertz):
 
 
 def test_warping_agrees_with_trying_every_path():
-    speech = candidates.Speech.of(analyse([CLEAN], default_analyser()))
+    speech = candidates.Speech.of(analyse(CLEAN, default_analyser()))
     restart, length, weight = 40, 6, candidates.SPECTRUM_WEIGHT
 
     def gain(moves):
