@@ -18,110 +18,25 @@ from sphinx_confidence.records import InputError, Word
 __all__ = ["CtmWord", "Vote", "combine"]
 
 
-# The word transition network: several recognisers' words for one recording, lined up in slots of competitors.
-
-
-REACH = 1.0  # seconds: words that start further apart are never competitors, which keeps the alignment linear
-SLACK = 0.1  # seconds by which recognisers differ on a word's edge
+REACH_SECONDS = 1.0  # words that start further apart are never competitors, which keeps the alignment linear
+EDGE_SECONDS = 0.1  # by which recognisers differ on a word's edge
 SAME_WORD_GAIN = 2.0  # against 1 for the same times
 NO_WORDS = {"@", "<eps>", "<s>", "</s>", "<sil>", "!sil", "(null)"}
-
-
-@dataclass(frozen=True, slots=True)
-class Slot:
-    """Competing words, by the number of the system that heard each. The other systems vote for no word."""
-
-    words: dict[int, Word]
-    keys: dict[int, str]  # the words as they are compared
-
-    @property
-    def start(self) -> float:
-        return sum(word.start for word in self.words.values()) / len(self.words)
-
-    @property
-    def end(self) -> float:
-        return sum(word.end for word in self.words.values()) / len(self.words)
-
-
-def build_network(systems: Sequence[Sequence[Word]]) -> list[Slot]:
-    """Aligns each system in turn with the slots of those before it, as ROVER does."""
-    slots: list[Slot] = []
-    for system, output in enumerate(systems):
-        words = sorted((word for word in output if is_spoken(word.word)), key=lambda word: word.start)
-        slots = _join(slots, [Slot({system: word}, {system: _key(word.word)}) for word in words])
-    return slots
-
-
-def is_spoken(word: str) -> bool:
-    return word.lower() not in NO_WORDS
-
-
-def _key(word: str) -> str:
-    """Blind to case, punctuation and variant numbers. A tag such as [noise] is not the word "noise"."""
-    parts = [] if word.startswith(("<", "[")) else comparable(base_word(word))
-    return (" ".join(parts) or word).casefold()
-
-
-def _join(old: list[Slot], new: list[Slot]) -> list[Slot]:
-    """Paired slots become one. Between the pairs, the others are kept in order of time."""
-    joined: list[Slot] = []
-    next_old = next_new = 0
-    for i, j in [*_best_pairs(old, new), (len(old), len(new))]:
-        joined += merge(old[next_old:i], new[next_new:j], key=lambda slot: slot.start)
-        if i < len(old):
-            joined.append(Slot(old[i].words | new[j].words, old[i].keys | new[j].keys))
-        next_old, next_new = i + 1, j + 1
-    return joined
-
-
-@dataclass(frozen=True, slots=True)
-class _Path:
-    gain: float = 0.0
-    pair: tuple[int, int] = (0, 0)
-    before: "_Path | None" = None
-
-
-def _best_pairs(old: list[Slot], new: list[Slot]) -> list[tuple[int, int]]:
-    """The pairs, in the order of both lists, with the greatest total gain: edit distance in a band of time."""
-    starts = list(accumulate((slot.start for slot in old), max))
-    best = [_Path()]  # best[i] pairs the new slots so far with old[:i]; past its end, the last entry holds
-    for j, slot in enumerate(new):
-        first = bisect_left(starts, slot.start - REACH)
-        last = bisect_right(starts, slot.start + REACH)
-        best += [best[-1]] * (last + 1 - len(best))
-        diagonal = best[first]
-        for i in range(first, last):
-            paired = _Path(diagonal.gain + _gain(old[i], slot), (i, j), diagonal)
-            diagonal = best[i + 1]
-            best[i + 1] = max(best[i + 1], best[i], paired, key=lambda path: path.gain)
-    pairs = []
-    path = best[-1]
-    while path.before:
-        pairs.append(path.pair)
-        path = path.before
-    return pairs[::-1]
-
-
-def _gain(old: Slot, new: Slot) -> float:
-    """How far the two overlap, from 0 to 1, and more for the same word the nearer it is."""
-    starts = old.start, new.start
-    ends = old.end, new.end
-    overlap = max(min(ends) - max(starts) + SLACK, 0) / (max(ends) - min(starts) + SLACK)
-    if set(old.keys.values()).isdisjoint(new.keys.values()):
-        return overlap
-    return overlap + SAME_WORD_GAIN * max(1 - (max(starts) - min(starts)) / REACH, 0)
-
-
-# Choosing one word, or none, in each slot of the network.
-
-
 METHODS = ("average", "maximum", "count")
+MOST_WORDS_A_SECOND = 50
+CHANNELS = {"a": "1", "b": "2"}  # both namings are usual
+
+CtmSource = str | PathLike[str] | Iterable[CtmWord]
+FileChannel = tuple[str, str]  # file and channel
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Vote:
-    """A candidate scores `alpha * share of the votes + (1 - alpha) * its confidence`. Its confidence is, by method:
+    """How a slot's winner is chosen.
 
+    A candidate scores `alpha * share of the votes + (1 - alpha) * its confidence`. Its confidence is, by method:
     average, maximum: ROVER's, over the systems that chose it.
     count: left out; plain voting.
     """
@@ -138,54 +53,7 @@ class Vote:
                 raise InputError(f"{name} is {getattr(self, name)}; give a number from 0 to 1")
 
 
-def elect(network: Sequence[Slot], systems: int, vote: Vote) -> list[Word]:
-    """The winners, with their voters' confidence and mean times. The earlier system wins a tie."""
-    elected: list[Word] = []
-    for slot in network:
-        choices = [slot.keys.get(system) for system in range(systems)]
-        confidences = [_confidence(slot, system, vote) for system in range(systems)]
-        scores = {key: _score(key, choices, confidences, vote) for key in dict.fromkeys(choices)}
-        winner = max(scores, key=scores.__getitem__)
-        if winner is None:
-            continue
-        voters = [slot.words[system] for system, key in slot.keys.items() if key == winner]
-        # Mean times can cross, and sorting by time must not reorder the words.
-        start = max(fmean([word.start for word in voters]), elected[-1].start if elected else 0.0)
-        end = max(fmean([word.end for word in voters]), start)
-        spelling = base_word(voters[0].word) or voters[0].word
-        known = [word.confidence for word in voters if word.confidence is not None]
-        elected.append(Word(spelling, start, end, confidence=_pooled(known, vote) if known else None))
-    return elected
-
-
-def _confidence(slot: Slot, system: int, vote: Vote) -> float:
-    word = slot.words.get(system)
-    return vote.null_confidence if word is None or word.confidence is None else word.confidence
-
-
-def _score(key: str | None, choices: list[str | None], confidences: list[float], vote: Vote) -> float:
-    share = choices.count(key) / len(choices)
-    if vote.method == "count":
-        return share
-    own = [value for choice, value in zip(choices, confidences, strict=True) if choice == key]
-    return vote.alpha * share + (1 - vote.alpha) * _pooled(own, vote)
-
-
-def _pooled(confidences: list[float], vote: Vote) -> float:
-    return max(confidences) if vote.method == "maximum" else fmean(confidences)
-
-
-# From several recognisers' CTM words to one list: checking them, and matching their recordings.
-
-
-MOST_WORDS_A_SECOND = 50
-CHANNELS = {"a": "1", "b": "2"}  # both namings are usual
 DEFAULT_VOTE = Vote()
-
-CtmSource = str | PathLike[str] | Iterable[CtmWord]
-FileChannel = tuple[str, str]  # file and channel
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -251,7 +119,7 @@ def _problem(track: list[CtmWord], vote: Vote) -> str | None:
 
 
 def _tracks(systems: Sequence[System]) -> list[FileChannel]:
-    """A CTM cannot say that nothing was heard, so a missing track is silence, unless the files share none."""
+    """All tracks. A CTM cannot say that nothing was heard, so a missing one is silence, unless the files share none."""
     fullest = max(systems, key=lambda system: len(system.tracks))
     for system in systems:
         if system.tracks and system.tracks.keys().isdisjoint(fullest.tracks):
@@ -269,3 +137,125 @@ def _tracks(systems: Sequence[System]) -> list[FileChannel]:
 
 def _show(track: FileChannel) -> str:
     return "{!r} channel {}".format(*track)
+
+
+@dataclass(frozen=True, slots=True)
+class Slot:
+    """Competing words, by the number of the system that heard each. The other systems vote for no word."""
+
+    words: dict[int, Word]
+    keys: dict[int, str]  # the words as they are compared
+
+    @property
+    def start(self) -> float:
+        return sum(word.start for word in self.words.values()) / len(self.words)
+
+    @property
+    def end(self) -> float:
+        return sum(word.end for word in self.words.values()) / len(self.words)
+
+
+def build_network(systems: Sequence[Sequence[Word]]) -> list[Slot]:
+    """ROVER's word transition network: each system in turn is aligned with the slots of those before it."""
+    slots: list[Slot] = []
+    for system, output in enumerate(systems):
+        words = sorted((word for word in output if is_spoken(word.word)), key=lambda word: word.start)
+        slots = _join(slots, [Slot({system: word}, {system: _key(word.word)}) for word in words])
+    return slots
+
+
+def is_spoken(word: str) -> bool:
+    return word.lower() not in NO_WORDS
+
+
+def _key(word: str) -> str:
+    """The word without case, punctuation or variant number. A tag such as [noise] is not the word "noise"."""
+    parts = [] if word.startswith(("<", "[")) else comparable(base_word(word))
+    return (" ".join(parts) or word).casefold()
+
+
+def _join(old: list[Slot], new: list[Slot]) -> list[Slot]:
+    """The slots of both, with each pair made one. Between the pairs, the others are kept in order of time."""
+    joined: list[Slot] = []
+    next_old = next_new = 0
+    for i, j in [*_best_pairs(old, new), (len(old), len(new))]:
+        joined += merge(old[next_old:i], new[next_new:j], key=lambda slot: slot.start)
+        if i < len(old):
+            joined.append(Slot(old[i].words | new[j].words, old[i].keys | new[j].keys))
+        next_old, next_new = i + 1, j + 1
+    return joined
+
+
+@dataclass(frozen=True, slots=True)
+class _Path:
+    gain: float = 0.0
+    pair: tuple[int, int] = (0, 0)
+    before: "_Path | None" = None
+
+
+def _best_pairs(old: list[Slot], new: list[Slot]) -> list[tuple[int, int]]:
+    """The pairs, in the order of both lists, with the greatest total gain: edit distance in a band of time."""
+    starts = list(accumulate((slot.start for slot in old), max))
+    best = [_Path()]  # best[i] pairs the new slots so far with old[:i]; past its end, the last entry holds
+    for j, slot in enumerate(new):
+        first = bisect_left(starts, slot.start - REACH_SECONDS)
+        last = bisect_right(starts, slot.start + REACH_SECONDS)
+        best += [best[-1]] * (last + 1 - len(best))
+        diagonal = best[first]
+        for i in range(first, last):
+            paired = _Path(diagonal.gain + _gain(old[i], slot), (i, j), diagonal)
+            diagonal = best[i + 1]
+            best[i + 1] = max(best[i + 1], best[i], paired, key=lambda path: path.gain)
+    pairs = []
+    path = best[-1]
+    while path.before:
+        pairs.append(path.pair)
+        path = path.before
+    return pairs[::-1]
+
+
+def _gain(old: Slot, new: Slot) -> float:
+    """How far the two overlap, from 0 to 1, and more for the same word the nearer it is."""
+    starts = old.start, new.start
+    ends = old.end, new.end
+    overlap = max(min(ends) - max(starts) + EDGE_SECONDS, 0) / (max(ends) - min(starts) + EDGE_SECONDS)
+    if set(old.keys.values()).isdisjoint(new.keys.values()):
+        return overlap
+    return overlap + SAME_WORD_GAIN * max(1 - (max(starts) - min(starts)) / REACH_SECONDS, 0)
+
+
+def elect(network: Sequence[Slot], systems: int, vote: Vote) -> list[Word]:
+    """The winners, with their voters' confidence and mean times. The earlier system wins a tie."""
+    elected: list[Word] = []
+    for slot in network:
+        choices = [slot.keys.get(system) for system in range(systems)]
+        confidences = [_confidence(slot, system, vote) for system in range(systems)]
+        scores = {key: _score(key, choices, confidences, vote) for key in dict.fromkeys(choices)}
+        winner = max(scores, key=scores.__getitem__)
+        if winner is None:
+            continue
+        voters = [slot.words[system] for system, key in slot.keys.items() if key == winner]
+        # Mean times can cross, and sorting by time must not reorder the words.
+        start = max(fmean([word.start for word in voters]), elected[-1].start if elected else 0.0)
+        end = max(fmean([word.end for word in voters]), start)
+        spelling = base_word(voters[0].word) or voters[0].word
+        known = [word.confidence for word in voters if word.confidence is not None]
+        elected.append(Word(spelling, start, end, confidence=_pooled(known, vote) if known else None))
+    return elected
+
+
+def _confidence(slot: Slot, system: int, vote: Vote) -> float:
+    word = slot.words.get(system)
+    return vote.null_confidence if word is None or word.confidence is None else word.confidence
+
+
+def _score(key: str | None, choices: list[str | None], confidences: list[float], vote: Vote) -> float:
+    share = choices.count(key) / len(choices)
+    if vote.method == "count":
+        return share
+    own = [value for choice, value in zip(choices, confidences, strict=True) if choice == key]
+    return vote.alpha * share + (1 - vote.alpha) * _pooled(own, vote)
+
+
+def _pooled(confidences: list[float], vote: Vote) -> float:
+    return max(confidences) if vote.method == "maximum" else fmean(confidences)

@@ -1,4 +1,4 @@
-"""Spoil a waveform the way rooms and telephones do, to fit and test under those conditions."""
+"""Spoils a waveform the way rooms and telephones do, to fit and test under those conditions."""
 
 import io
 
@@ -12,11 +12,11 @@ from sphinx_confidence.arrays import Floats, Samples, to_samples
 RECIPE = 2  # raise it when a room or a telephone comes to sound different
 TELEPHONE_RATE = 8000
 TELEPHONE_CODECS = ("PCM_16", "PCM_16", "ULAW", "GSM610")
-LEVEL_SPAN = 2048  # samples; levels are compared where each signal is loudest, so that pauses do not count
+LEVEL_SAMPLES = 2048  # levels are compared where each signal is loudest, so that pauses do not count
 
 
 def noisy(samples: Samples, rate: int, rng: np.random.Generator) -> Samples:
-    """Add coloured noise at 10 to 25 dB below the signal, and a room's echo half of the time."""
+    """The audio with coloured noise at 10 to 25 dB below it, and a room's echo half of the time."""
     signal = samples.astype(np.float64)
     level = signal.std()
     if rng.random() < 0.5:
@@ -80,7 +80,7 @@ def room_noise(length: int, rate: int, background: Samples, rng: np.random.Gener
 
 
 def on_a_telephone(samples: Samples, rate: int, rng: np.random.Generator) -> Samples:
-    """At 8 kHz with some hiss, often without the lowest tones, and often through a telephone's codec."""
+    """The audio through 8 kHz with some hiss, often without the lowest tones, and often through a telephone's codec."""
     signal = soxr.resample(samples.astype(np.float64), rate, TELEPHONE_RATE)
     if rng.random() < 0.5:
         band = rng.uniform(100, 350), rng.uniform(3300, 3900)
@@ -92,7 +92,7 @@ def on_a_telephone(samples: Samples, rate: int, rng: np.random.Generator) -> Sam
 
 
 def through_codec(samples: Samples, rate: int, codec: str) -> Samples:
-    """`codec` is a subtype of WAV, as libsndfile names it."""
+    """The audio after a trip through the codec, which is a subtype of WAV, as libsndfile names it."""
     file = io.BytesIO()
     soundfile.write(file, samples, rate, codec, format="WAV")
     file.seek(0)
@@ -128,5 +128,5 @@ def _chords(length: int, rate: int, rng: np.random.Generator) -> Floats:
 
 
 def _level(signal: Floats) -> float:
-    energies = np.add.reduceat(signal**2, np.arange(0, len(signal), LEVEL_SPAN))
-    return float(np.sqrt(energies.max() / LEVEL_SPAN)) + 1e-6
+    energies = np.add.reduceat(signal**2, np.arange(0, len(signal), LEVEL_SAMPLES))
+    return float(np.sqrt(energies.max() / LEVEL_SAMPLES)) + 1e-6

@@ -6,18 +6,23 @@ from itertools import groupby
 
 import numpy as np
 
-from sphinx_confidence.arrays import Bools, Floats
+from sphinx_confidence.arrays import Bools
 from sphinx_confidence.confidence.model import ConfidenceModel
 from sphinx_confidence.evaluation.labels import Labels, label_words
 from sphinx_confidence.evaluation.metrics import ThresholdTable, build_thresholds, format_threshold
-from sphinx_confidence.evaluation.report import Report, Scores, Table, Truth, build_table
+from sphinx_confidence.evaluation.report import Report, Scores, Table, build_table
 from sphinx_confidence.evaluation.trials import ScoredTrial
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.lexicon.text import comparable
 from sphinx_confidence.records import Mode, Result, Word
 from sphinx_confidence.snapshot import GENERIC_OOV
 
-# Decoded words against the transcript, before and after correction.
+PAPER_MEASURES = {"lsr": "LSR", "acoustic_cm": "acoustic CM", "duration_cm": "duration CM", "hybrid_cm": "HCM"}
+WORD_ERROR = "Word error"
+STOCK_WORD_ERROR = "Word error before correction"
+ALIKE_ROC_AREAS = 0.01  # they differ by less than this
+
+Facts = dict[str, str | float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,22 +43,6 @@ class Judged:
         return [word.word for word in self.result.words] != [word.word for word in self.scored.stock_words]
 
 
-@dataclass(frozen=True, eq=False)
-class PooledWords:
-    """The words of many recordings. The generic OOV word is not one of them."""
-
-    words: Sequence[Word]
-    right: Bools
-    oov: Bools
-    speakers: Sequence[str]
-
-    def field(self, name: str) -> Floats:
-        return np.array([getattr(word, name) for word in self.words], dtype=float)
-
-    def truth(self, right: Bools, kept: Bools) -> Truth:
-        return Truth(right[kept], [speaker for speaker, keep in zip(self.speakers, kept, strict=True) if keep])
-
-
 def judge(recording: Recording, scored: ScoredTrial, is_known: Callable[[str], bool]) -> Judged:
     def label(words: Sequence[Word]) -> Labels:
         labels = label_words(recording.text, [word.word for word in words], is_known)
@@ -69,51 +58,26 @@ def is_said(phrase: str, transcript: str) -> bool:
     return f" {' '.join(comparable(phrase))} " in f" {' '.join(comparable(transcript))} "
 
 
-def pool(rows: Sequence[Judged], stock: bool = False) -> PooledWords:
-    """The results' words, or stock's own."""
-    words, right, oov, speakers = [], [], [], []
-    for row in rows:
-        labels = row.stock_labels if stock else row.labels
-        for index, word in enumerate(row.scored.stock_words if stock else row.result.words):
-            if word.word != GENERIC_OOV:
-                words.append(word)
-                right.append(labels.right[index])
-                oov.append(labels.oov[index])
-                speakers.append(row.recording.group)
-    return PooledWords(words, np.array(right, dtype=bool), np.array(oov, dtype=bool), speakers)
-
-
-# From judged recordings to a report.
-
-
-PAPER_MEASURES = {"acoustic_cm": "acoustic CM", "duration_cm": "duration CM", "hybrid_cm": "HCM"}
-WORD_ERROR = "Word error"
-STOCK_WORD_ERROR = "Word error before correction"
-LEVEL = 0.01  # ROC areas that differ by less are called alike
-
-Facts = dict[str, str | float]
-
-
 def build_report(title: str, rows: Sequence[Judged], model: ConfidenceModel, oov: bool) -> Report:
-    """`prob` is measured on stock's own words: those that survive correction would be an easier or a harder set."""
+    """The report on these recordings. With `oov`, it also tells how well unknown words are found."""
     heard = [row for row in rows if row.result.words]
     mode = heard[0].result.mode if heard else None
     corrected = any(row.is_corrected for row in rows)
-    ours = pool(rows)
-    stock = pool(rows, stock=True) if corrected else ours
-    baselines = _baselines(rows, model, mode) if ours.words else []
+    confidence, is_oov = _pooled(rows, "confidence")
+    # `prob` is measured on stock's own words: those that survive correction would be an easier or a harder set.
+    prob, is_stock_oov = _pooled(rows, "prob", before_correction=corrected)
+    prob = replace(prob, name="stock prob", is_probability=False)
+    shown = replace(prob, values=prob.values.clip(0, 1), is_probability=True) if mode == Mode.DICTATION else prob
+    baselines = _baselines(rows, confidence, model, mode) if len(confidence.values) else []
     unit = "hits" if mode == Mode.KEYWORD else "words"
+    tables = [build_table(f"Right against wrong {unit}", [confidence, shown, *baselines], unit)]
 
-    tables = [_word_table(ours, stock, baselines, mode, unit)]
-    truth = Truth(ours.right, ours.speakers)
-    confidences = ours.field("confidence")
+    decided = confidence
     if mode == Mode.GRAMMAR:  # its verdict goes by the whole
-        unit = "commands"
-        truth = Truth(np.array([not row.labels.errors for row in heard]), [row.recording.group for row in heard])
-        confidences = np.array([row.result.confidence for row in heard], dtype=float)
-        tables.append(build_table("Whole commands", truth, [Scores("confidence", confidences)], unit))
+        unit, decided = "commands", _commands(heard)
+        tables.append(build_table("Whole commands", [decided], unit))
     in_use = heard[0].result.thresholds if heard else None
-    thresholds = build_thresholds(unit, truth.right, confidences, in_use) if in_use else None
+    thresholds = build_thresholds(unit, decided.right, decided.values, in_use) if in_use else None
 
     facts: Facts = {"Recordings": len(rows)}
     if len(heard) < len(rows):
@@ -121,7 +85,12 @@ def build_report(title: str, rows: Sequence[Judged], model: ConfidenceModel, oov
     if mode != Mode.KEYWORD:
         facts |= _word_errors(rows, corrected)
     if oov:
-        tables += [_right_against_oov(ours, stock, baselines), _oov_against_rest(ours, stock)]
+        ours, *others = (score.ranking(score.right | is_oov) for score in (confidence, *baselines))
+        ranked = [ours, prob.ranking(prob.right | is_stock_oov), *others]
+        tables.append(build_table("Right against OOV words", ranked, kinds=("right", "OOV")))
+        oov_score = replace(_pooled(rows, "oov_score")[0], right=is_oov)
+        doubt = replace(prob, name="-prob", values=-prob.values, right=is_stock_oov)
+        tables.append(build_table("OOV words against all others", [oov_score, doubt], kinds=("OOV", "other")))
         facts |= _oov_facts(rows)
     tables = [replace(table, grouped_by=_grouped_by(heard)) for table in tables]
     result = "Nothing was heard, so there is nothing to measure."
@@ -130,18 +99,39 @@ def build_report(title: str, rows: Sequence[Judged], model: ConfidenceModel, oov
     return Report(title, result, thresholds, facts, tables)
 
 
+def _pooled(rows: Sequence[Judged], field: str, before_correction: bool = False) -> tuple[Scores, Bools]:
+    """One field of all the recordings' words but the generic OOV word, and which of them stand for unknown words."""
+    values, right, oov, speakers = [], [], [], []
+    for row in rows:
+        labels = row.stock_labels if before_correction else row.labels
+        for index, word in enumerate(row.scored.stock_words if before_correction else row.result.words):
+            if word.word != GENERIC_OOV:
+                values.append(getattr(word, field))
+                right.append(labels.right[index])
+                oov.append(labels.oov[index])
+                speakers.append(row.recording.group)
+    scores = Scores(field, np.array(values, float), np.array(right, bool), np.array(speakers))
+    return replace(scores, before_correction=before_correction), np.array(oov, bool)
+
+
+def _commands(rows: Sequence[Judged]) -> Scores:
+    confidences = np.array([row.result.confidence for row in rows], float)
+    right = np.array([not row.labels.errors for row in rows])
+    return Scores("confidence", confidences, right, np.array([row.recording.group for row in rows]))
+
+
 def _grouped_by(rows: Sequence[Judged]) -> str:
     kinds = {"speakers" if row.recording.speaker else "files" for row in rows}
     return " or ".join(sorted(kinds, reverse=True)) or "files"
 
 
 def _comparison(table: Table) -> str:
-    """Of the table's first two rows, which are `confidence` and `prob`."""
+    """A sentence that compares the table's first two rows, which are `confidence` and `prob`."""
     ours, stock = (row.metrics["roc_area"] for row in table.rows[:2])
     if not (ours and stock):
         return f"Confidence and PocketSphinx's prob cannot be compared without both right and wrong {table.unit}."
     lead = ours.value - stock.value
-    how = "about as well as" if abs(lead) < LEVEL else "better than" if lead > 0 else "worse than"
+    how = "about as well as" if abs(lead) < ALIKE_ROC_AREAS else "better than" if lead > 0 else "worse than"
     return (
         f"Confidence tells right {table.unit} from wrong ones {how} PocketSphinx's prob: "
         f"ROC area {ours.value:.3f} against {stock.value:.3f}."
@@ -178,55 +168,18 @@ def _word_errors(rows: Sequence[Judged], corrected: bool) -> Facts:
     return facts
 
 
-def _baselines(rows: Sequence[Judged], model: ConfidenceModel, mode: Mode | None) -> list[Scores]:
-    """Those that every word has the measures for: a corrected word has no `prob` to calibrate."""
+def _baselines(rows: Sequence[Judged], words: Scores, model: ConfidenceModel, mode: Mode | None) -> list[Scores]:
+    """The baselines that all these words have the measures for: a corrected word has no `prob` to calibrate."""
     parts = [part for row in rows for part in row.scored.measures]
     measures = {name: np.concatenate([part[name] for part in parts]) for name in set.intersection(*map(set, parts))}
-    scores = [
-        Scores("paper's FIS", model.paper(measures)),
-        Scores("LSR", measures["lsr"], is_probability=False),
-        *(Scores(title, measures[name]) for name, title in PAPER_MEASURES.items()),
-        *(
-            Scores(name, baseline(measures))
-            for name, baseline in model.baselines.items()
-            if mode == Mode.DICTATION and measures.keys() >= set(baseline.inputs)
-        ),
+    scores = {"paper's FIS": model.paper(measures)} | {title: measures[name] for name, title in PAPER_MEASURES.items()}
+    for name, baseline in model.baselines.items():
+        if mode == Mode.DICTATION and measures.keys() >= set(baseline.inputs):
+            scores[name] = baseline(measures)
+    return [
+        replace(words, name=name, values=values, is_probability=name != "LSR", is_baseline=True)
+        for name, values in scores.items()
     ]
-    return [replace(score, is_baseline=True) for score in scores]
-
-
-def _word_table(
-    ours: PooledWords, stock: PooledWords, baselines: Sequence[Scores], mode: Mode | None, unit: str
-) -> Table:
-    own_truth = None if stock is ours else Truth(stock.right, stock.speakers)
-    if mode == Mode.DICTATION:
-        prob = Scores("stock prob", stock.field("prob").clip(0, 1), truth=own_truth)
-    else:
-        prob = Scores("stock prob", stock.field("prob"), is_probability=False, truth=own_truth)
-    scores = [Scores("confidence", ours.field("confidence")), prob, *baselines]
-    return build_table(f"Right against wrong {unit}", Truth(ours.right, ours.speakers), scores, unit)
-
-
-def _right_against_oov(ours: PooledWords, stock: PooledWords, baselines: Sequence[Scores]) -> Table:
-    """Without the other wrong words no score is a probability, so only the ranking counts."""
-    kept = ours.right | ours.oov
-    stock_kept = stock.right | stock.oov
-    own_truth = None if stock is ours else stock.truth(stock.right, stock_kept)
-    scores = [
-        Scores("confidence", ours.field("confidence")[kept], is_probability=False),
-        Scores("stock prob", stock.field("prob")[stock_kept], is_probability=False, truth=own_truth),
-        *(replace(score, values=score.values[kept], is_probability=False) for score in baselines),
-    ]
-    return build_table("Right against OOV words", ours.truth(ours.right, kept), scores, kinds=("right", "OOV"))
-
-
-def _oov_against_rest(ours: PooledWords, stock: PooledWords) -> Table:
-    own_truth = None if stock is ours else Truth(stock.oov, stock.speakers)
-    scores = [
-        Scores("oov_score", ours.field("oov_score")),
-        Scores("-prob", -stock.field("prob"), is_probability=False, truth=own_truth),
-    ]
-    return build_table("OOV words against all others", Truth(ours.oov, ours.speakers), scores, kinds=("OOV", "other"))
 
 
 def _oov_facts(rows: Sequence[Judged]) -> Facts:
@@ -238,7 +191,7 @@ def _oov_facts(rows: Sequence[Judged]) -> Facts:
 
 
 def _regions(rows: Sequence[Judged], is_flagged: Callable[[Word], bool]) -> str:
-    """Routes give different words, so they are compared on runs of words."""
+    """A sentence on the OOV regions that are flagged. Routes give different words, so runs of words are counted."""
     found, hits = [], []
     for row in rows:
         flags = np.array([is_flagged(word) for word in row.result.words], dtype=bool)

@@ -7,17 +7,21 @@ import numpy as np
 from sphinx_confidence.arrays import Bools, Floats, Ints
 from sphinx_confidence.records import Thresholds
 
-# How well a score tells right words from wrong ones, and how true it is as a probability.
-
-
 FALSE_ACCEPTANCE_PERCENTS = (30, 20, 10)
 FOM_FROM_DETECTION = 0.8
-BINS = 10
-MARGIN = 1e-4  # keeps the log loss finite when a wrong word has probability 1
+RELIABILITY_BINS = 10
+LEAST_PROBABILITY = 1e-4  # keeps the log loss finite when a wrong word has probability 1
 RANKING = ("roc_area", "eer", "fom", *(f"detection_at_{percent}" for percent in FALSE_ACCEPTANCE_PERCENTS))
 PROBABILITY = ("nce", "ece", "mse", "classification_error")
 
 Metrics = dict[str, float | None]  # by the names above; None where undefined
+Interval = tuple[float, float]
+
+RESAMPLES = 1000  # of speakers: one speaker's words are alike, so resampling words would promise too much
+RESAMPLING_SEED = 0  # the same for every score, so that all are judged on the same resamples
+
+ROUND_THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+THRESHOLDS_NOTE = "Each row accepts a confidence of its threshold or more. The verdict's own thresholds are marked."
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,9 +118,9 @@ def _corners(right: Bools, descending: Floats) -> tuple[Ints, Ints]:
 
 
 def _bin_sums(right: Bools, scores: Floats, groups: Ints, group_count: int) -> Floats:
-    """[quantity, bin, group], the quantities being those that `_probability_metrics` unpacks."""
+    """The sums [quantity, bin, group] of the quantities that `_probability_metrics` unpacks."""
     probability = scores.clip(0, 1)  # PocketSphinx's posteriors round to a little over 1
-    inside = probability.clip(MARGIN, 1 - MARGIN)
+    inside = probability.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
     quantities = (
         np.ones(len(right)),
         right,
@@ -125,8 +129,13 @@ def _bin_sums(right: Bools, scores: Floats, groups: Ints, group_count: int) -> F
         (probability - right) ** 2,
         (probability >= 0.5) != right,
     )
-    cells = (inside * BINS).astype(int) * group_count + groups
-    return np.array([np.bincount(cells, values, BINS * group_count).reshape(BINS, -1) for values in quantities])
+    cells = (inside * RELIABILITY_BINS).astype(int) * group_count + groups
+    return np.array(
+        [
+            np.bincount(cells, values, RELIABILITY_BINS * group_count).reshape(RELIABILITY_BINS, -1)
+            for values in quantities
+        ]
+    )
 
 
 def _probability_metrics(sums: Floats) -> Metrics:
@@ -143,19 +152,10 @@ def _probability_metrics(sums: Floats) -> Metrics:
     }
 
 
-# 95% intervals by resampling speakers: one speaker's words are alike, so resampling words would promise too much.
-
-
-RESAMPLES = 1000
-SEED = 0  # the same for every score, so that all are judged on the same resamples
-
-Interval = tuple[float, float]
-
-
 def intervals(words: ScoredWords) -> dict[str, Interval | None]:
-    """Percentile intervals, each over the resamples in which its metric is defined. None for a single speaker."""
+    """95% intervals, each over the resamples in which its metric is defined. None for a single speaker."""
     drawn: dict[str, list[float]] = {name: [] for name in words.metrics()}
-    speakers, rng = words.group_count, np.random.default_rng(SEED)
+    speakers, rng = words.group_count, np.random.default_rng(RESAMPLING_SEED)
     for _ in range(RESAMPLES if speakers > 1 else 0):
         weights = np.bincount(rng.integers(speakers, size=speakers), minlength=speakers)
         for name, value in words.metrics(weights).items():
@@ -167,13 +167,6 @@ def intervals(words: ScoredWords) -> dict[str, Interval | None]:
 def _middle(values: list[float]) -> Interval:
     low, high = np.percentile(values, [2.5, 97.5])
     return float(low), float(high)
-
-
-# What each threshold would accept, of the things that a verdict judges.
-
-
-ROUND_THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
-THRESHOLDS_NOTE = "Each row accepts a confidence of its threshold or more. The verdict's own thresholds are marked."
 
 
 @dataclass(frozen=True)
@@ -188,6 +181,8 @@ class OperatingPoint:
 
 @dataclass(frozen=True)
 class ThresholdTable:
+    """What each threshold would accept, of the things that a verdict judges."""
+
     unit: str  # what is judged, in the plural: "words", "commands" or "hits"
     right: int
     wrong: int
@@ -222,7 +217,7 @@ def build_thresholds(unit: str, right: Bools, confidences: Floats, in_use: Thres
 
 
 def format_threshold(threshold: float) -> str:
-    """As `calibrate` prints it."""
+    """The threshold as `calibrate` prints it."""
     return f"{threshold:.4g}"
 
 

@@ -1,7 +1,6 @@
 """A report as files: its figures as JSON, its plots, and one page that needs none of the others."""
 
 from base64 import b64encode
-from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 from typing import Any, cast
@@ -16,14 +15,55 @@ from sphinx_confidence.evaluation.report import INTERVAL_NOTE, Report, Table, fi
 from sphinx_confidence.formats.files import atomic_write
 from sphinx_confidence.formats.outputs.values import load_template
 
-# ROC and reliability plots. Each score has its own marker and dashes, so that colour is never the only clue.
-
-
+# Each score has its own marker and dashes, so that colour is never the only clue.
 COLOURS = ("#000000", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's
 MARKERS = "os^Dv*PX<>ph1+x"
 DASHES = ("-", "--", "-.", ":")
 MARKER_SPACING = 0.12  # of the plot's diagonal
 FEW_WORDS = 5  # a bin with fewer says nothing about calibration
+
+
+def write_report(report: Report, folder: str | Path) -> Path:
+    """Writes report.json, roc-N.png and reliability-N.png for the Nth table, and index.html, which it returns.
+
+    The plots that include the baselines are roc-N-baselines.png and reliability-N-baselines.png.
+    """
+    folder = Path(folder)
+    with atomic_write(folder / "report.json") as out:
+        print(to_json(report), file=out)
+    sections = []
+    for number, table in enumerate(report.tables, 1):
+        images = _write_plots(table.without_baselines(), folder, f"{number}")
+        baseline_images = _write_plots(table, folder, f"{number}-baselines") if table.has_baselines else []
+        sections.append((table, images, baseline_images))
+    html = load_template("sphinx_confidence.evaluation", "page.html").render(
+        report=report,
+        sections=sections,
+        threshold_note=THRESHOLDS_NOTE,
+        interval_note=INTERVAL_NOTE,
+        filled_blocks=filled_blocks,
+        format_fact=format_fact,
+    )
+    page = folder / "index.html"
+    with atomic_write(page) as out:
+        out.write(html)
+    return page
+
+
+def _write_plots(table: Table, folder: Path, name: str) -> list[tuple[str, str]]:
+    """Writes the plots that have curves, and returns each one's description and its PNG file in base64."""
+    images = []
+    for kind, figure, description in (
+        ("roc", roc_plot(table), "ROC curves: the nearer the top left corner, the better"),
+        ("reliability", reliability_plot(table), "Accuracy against confidence: the nearer the diagonal, the better"),
+    ):
+        if figure:
+            png = BytesIO()
+            figure.savefig(png, format="png", dpi=130, bbox_inches="tight")
+            with atomic_write(folder / f"{kind}-{name}.png", "wb") as out:
+                out.write(png.getvalue())
+            images.append((description, b64encode(png.getvalue()).decode()))
+    return images
 
 
 def roc_plot(table: Table) -> Figure | None:
@@ -53,12 +93,6 @@ def reliability_plot(table: Table) -> Figure | None:
     return _with_legend(axes, lines)
 
 
-def to_png(figure: Figure) -> bytes:
-    buffer = BytesIO()
-    figure.savefig(buffer, format="png", dpi=130, bbox_inches="tight")
-    return buffer.getvalue()
-
-
 def _style(index: int) -> dict[str, Any]:
     return {
         "color": COLOURS[index % len(COLOURS)],
@@ -81,63 +115,10 @@ def _square(table: Table, x_label: str, y_label: str) -> Axes:
 
 
 def _with_legend(axes: Axes, lines: list[Line2D]) -> Figure:
-    """Below the plot, where it leaves a phone's whole width to the curves."""
+    """The figure with a legend below the plot, where it leaves a phone's whole width to the curves."""
     legend = axes.legend(
         handles=lines, loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=2, frameon=False, handlelength=3
     )
     for text in legend.get_texts():
         text.set_parse_math(False)  # a name with dollar signs is no formula
     return cast(Figure, axes.figure)
-
-
-# A report as files: its figures as JSON, its plots, and one page that needs none of the others.
-
-
-PLOTS = (
-    ("roc", roc_plot, "ROC curves: the nearer the top left corner, the better"),
-    ("reliability", reliability_plot, "Accuracy against confidence: the nearer the diagonal, the better"),
-)
-
-
-@dataclass(frozen=True)
-class PlottedTable:
-    table: Table
-    images: list[tuple[str, str]]  # a description, and a PNG file in base64
-
-
-def write_report(report: Report, folder: str | Path) -> Path:
-    """Writes report.json, roc-N.png and reliability-N.png for the Nth table, and index.html, which it returns.
-
-    The plots that include the baselines are roc-N-baselines.png and reliability-N-baselines.png.
-    """
-    folder = Path(folder)
-    with atomic_write(folder / "report.json") as out:
-        print(to_json(report), file=out)
-    sections = []
-    for number, table in enumerate(report.tables, 1):
-        brief = _plotted(table.without_baselines(), folder, f"{number}")
-        full = _plotted(table, folder, f"{number}-baselines") if table.has_baselines else None
-        sections.append((brief, full))
-    html = load_template("sphinx_confidence.evaluation", "page.html").render(
-        report=report,
-        sections=sections,
-        threshold_note=THRESHOLDS_NOTE,
-        interval_note=INTERVAL_NOTE,
-        filled_blocks=filled_blocks,
-        format_fact=format_fact,
-    )
-    page = folder / "index.html"
-    with atomic_write(page) as out:
-        out.write(html)
-    return page
-
-
-def _plotted(table: Table, folder: Path, name: str) -> PlottedTable:
-    images = []
-    for kind, plot, description in PLOTS:
-        if figure := plot(table):
-            png = to_png(figure)
-            with atomic_write(folder / f"{kind}-{name}.png", "wb") as out:
-                out.write(png)
-            images.append((description, b64encode(png).decode()))
-    return PlottedTable(table, images)

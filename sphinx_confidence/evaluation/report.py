@@ -21,30 +21,50 @@ from sphinx_confidence.evaluation.metrics import (
     prior_scores,
 )
 
-# An evaluation's figures as records, and as JSON.
-
-
 PRIOR_METRICS = ("mse", "classification_error")
 RIGHT_AND_WRONG = ("right", "wrong")
+TERMINAL_WIDTH = 100
+INTERVAL_NOTE = "In brackets: 95% intervals, from resampling the speakers, or the files where none is named."
+# Columns that belong together, few enough to fit a terminal: a note, in which {0} and {1} are the table's two kinds of
+# words, and each column's metric, heading and format.
+BLOCKS = {
+    "Ranking": (
+        "Chance gives ROC area 0.5, equal error rate 50% and FOM 0.1. FOM is the area above 80% detection.",
+        [("roc_area", "ROC area", ".3f"), ("eer", "EER", ".1%"), ("fom", "FOM", ".3f")],
+    ),
+    "Detection": (
+        "The share of the {0} ones that pass a threshold, when this share of the {1} ones passes too.",
+        [(f"detection_at_{percent}", f"at {percent}%", ".1%") for percent in FALSE_ACCEPTANCE_PERCENTS],
+    ),
+    "Calibration": (
+        "NCE is 0 for the priors and 1 at best. ECE is the mean gap between the score and the true share.",
+        [("nce", "NCE", ".3f"), ("ece", "ECE", ".3f")],
+    ),
+    "Error": (
+        "Mean squared error, and the share misjudged by a threshold of 0.5.",
+        [("mse", "MSE", ".4f"), ("classification_error", "Classification error", ".1%")],
+    ),
+}
 
-
-@dataclass(frozen=True, eq=False)
-class Truth:
-    """For each word, whether it is right and who spoke. A file stands for a speaker who is not named."""
-
-    right: Bools
-    speakers: Sequence[str]
+Cell = tuple[str, str]  # a value and its interval, as they are written
 
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """One value for each word; higher means more likely right."""
+    """One value for each word, with the truth about the word. A higher value means more likely right."""
 
     name: str
     values: Floats
+    right: Bools
+    speakers: np.ndarray  # their names; a file stands for a speaker who is not named
     is_probability: bool = True
     is_baseline: bool = False  # shown only on request
-    truth: Truth | None = None  # if its words are not the table's
+    before_correction: bool = False  # its words are not those of the table's other rows
+
+    def ranking(self, kept: Bools) -> "Scores":
+        """The scores of some of the words. Without the others they are no probabilities."""
+        words = replace(self, values=self.values[kept], right=self.right[kept], speakers=self.speakers[kept])
+        return replace(words, is_probability=False)
 
 
 @dataclass(frozen=True)
@@ -112,24 +132,25 @@ class Report:
 
 
 def build_table(
-    title: str, truth: Truth, scores: Sequence[Scores], unit: str = "words", kinds: tuple[str, str] = RIGHT_AND_WRONG
+    title: str, scores: Sequence[Scores], unit: str = "words", kinds: tuple[str, str] = RIGHT_AND_WRONG
 ) -> Table:
-    constant = _row(Scores("priors only", prior_scores(truth.right)), truth)
+    """The figures of each score. The table's counts and priors are those of the first one's words."""
+    right, speakers = scores[0].right, scores[0].speakers
+    constant = _row(Scores("priors only", prior_scores(right), right, speakers))
     prior = Row(constant.name, {name: constant.metrics[name] for name in PRIOR_METRICS})
-    rows = tuple(_row(score, score.truth or truth) for score in scores)
     notes = tuple(
         f"The row “{score.name}” is measured on the {len(score.values):,} {unit} from before correction, "
-        f"of which {score.truth.right.mean():.1%} are {kinds[0]}."
+        f"of which {score.right.mean():.1%} are {kinds[0]}."
         for score in scores
-        if score.truth and len(score.values)
+        if score.before_correction and len(score.values)
     )
-    speakers = len(set(truth.speakers))
-    return Table(title, len(truth.right), int(truth.right.sum()), speakers, prior, rows, unit, notes, kinds)
+    rows = tuple(map(_row, scores))
+    return Table(title, len(right), int(right.sum()), len(set(speakers)), prior, rows, unit, notes, kinds)
 
 
-def _row(score: Scores, truth: Truth) -> Row:
-    _, groups = np.unique(truth.speakers, return_inverse=True)
-    words = ScoredWords(truth.right, score.values, score.is_probability, groups)
+def _row(score: Scores) -> Row:
+    _, groups = np.unique(score.speakers, return_inverse=True)
+    words = ScoredWords(score.right, score.values, score.is_probability, groups)
     around = intervals(words)
     metrics = {
         name: None if value is None else Estimate(value, around[name]) for name, value in words.metrics().items()
@@ -138,7 +159,7 @@ def _row(score: Scores, truth: Truth) -> Row:
 
 
 def to_json(report: Report) -> str:
-    """Every figure, the baselines' too, with null for an undefined one. The curves are in the plots only."""
+    """JSON of every figure, the baselines' too, with null for an undefined one. The curves are in the plots only."""
 
     def figures(row: Row) -> dict[str, Any]:
         return {name: estimate and asdict(estimate) for name, estimate in row.metrics.items()}
@@ -165,71 +186,23 @@ def to_json(report: Report) -> str:
     return json.dumps(document, indent=2, default=np.generic.item)
 
 
-# A table's figures in blocks of a few columns, as the terminal and the page both show them.
-
-
-INTERVAL_NOTE = "In brackets: 95% intervals, from resampling the speakers, or the files where none is named."
-
-
-@dataclass(frozen=True)
-class Column:
-    """One metric, and how to write it."""
-
-    metric: str
-    heading: str
-    form: str = ".3f"
-
-    def cell(self, estimate: Estimate | None) -> tuple[str, str]:
-        """The value and its interval."""
-        if estimate is None:
-            return "-", ""
-        ends = ", ".join(format(end, self.form).removesuffix("%") for end in estimate.interval or ())
-        return format(estimate.value, self.form), ends and f"[{ends}]"
-
-
-@dataclass(frozen=True)
-class ColumnBlock:
-    """Columns that belong together, few enough to fit a terminal."""
-
-    title: str
-    note: str  # {0} and {1} are the table's two kinds of words
-    columns: tuple[Column, ...]
-
-
-BLOCKS = (
-    ColumnBlock(
-        "Ranking",
-        "Chance gives ROC area 0.5, equal error rate 50% and FOM 0.1. FOM is the area above 80% detection.",
-        (Column("roc_area", "ROC area"), Column("eer", "EER", ".1%"), Column("fom", "FOM")),
-    ),
-    ColumnBlock(
-        "Detection",
-        "The share of the {0} ones that pass a threshold, when this share of the {1} ones passes too.",
-        tuple(Column(f"detection_at_{percent}", f"at {percent}%", ".1%") for percent in FALSE_ACCEPTANCE_PERCENTS),
-    ),
-    ColumnBlock(
-        "Calibration",
-        "NCE is 0 for the priors and 1 at best. ECE is the mean gap between the score and the true share.",
-        (Column("nce", "NCE"), Column("ece", "ECE")),
-    ),
-    ColumnBlock(
-        "Error",
-        "Mean squared error, and the share misjudged by a threshold of 0.5.",
-        (Column("mse", "MSE", ".4f"), Column("classification_error", "Classification error", ".1%")),
-    ),
-)
-
-
-def filled_blocks(table: Table) -> Iterator[tuple[ColumnBlock, list[tuple[str, list[tuple[str, str]]]]]]:
-    """Each block with its rows' names and cells, without the rows and blocks that have no figure."""
-    for block in BLOCKS:
+def filled_blocks(table: Table) -> Iterator[tuple[str, str, list[str], list[tuple[str, list[Cell]]]]]:
+    """Each block's title, note, headings and named rows, without the rows and blocks that have no figure."""
+    for title, (note, columns) in BLOCKS.items():
         lines = [
-            (row.name, [column.cell(row.metrics.get(column.metric)) for column in block.columns])
+            (row.name, [_cell(row.metrics.get(metric), form) for metric, _, form in columns])
             for row in (table.prior, *table.rows)
-            if any(row.metrics.get(column.metric) for column in block.columns)
+            if any(row.metrics.get(metric) for metric, _, _ in columns)
         ]
         if lines:
-            yield replace(block, note=block.note.format(*table.kinds)), lines
+            yield title, note.format(*table.kinds), [heading for _, heading, _ in columns], lines
+
+
+def _cell(estimate: Estimate | None, form: str) -> Cell:
+    if estimate is None:
+        return "-", ""
+    ends = ", ".join(format(end, form).removesuffix("%") for end in estimate.interval or ())
+    return format(estimate.value, form), ends and f"[{ends}]"
 
 
 def format_fact(value: str | float) -> str:
@@ -238,14 +211,8 @@ def format_fact(value: str | float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
-# A report for the terminal.
-
-
-WIDTH = 100
-
-
 def print_report(report: Report, out: TextIO, baselines: bool = False) -> None:
-    print(f"{report.title}\n\n{fill(report.result, WIDTH)}\n", file=out)
+    print(f"{report.title}\n\n{fill(report.result, TERMINAL_WIDTH)}\n", file=out)
     if points := report.thresholds:
         _print_columns([points.headings, *map(points.cells, points.points)], out)
         print(f"{THRESHOLDS_NOTE}\n", file=out)
@@ -259,12 +226,12 @@ def print_report(report: Report, out: TextIO, baselines: bool = False) -> None:
 
 
 def _print_table(table: Table, out: TextIO) -> None:
-    print(f"\n{table.title}\n{'=' * len(table.title)}\n{fill(table.summary, WIDTH)}", file=out)
-    for block, lines in filled_blocks(table):
-        print(f"\n{block.note}", file=out)
+    print(f"\n{table.title}\n{'=' * len(table.title)}\n{fill(table.summary, TERMINAL_WIDTH)}", file=out)
+    for title, note, headings, lines in filled_blocks(table):
+        print(f"\n{note}", file=out)
         width = max(len(value) for _, cells in lines for value, _ in cells)
         body = [[name, *(f"{value:>{width}} {interval}" for value, interval in cells)] for name, cells in lines]
-        _print_columns([[block.title, *(column.heading for column in block.columns)], *body], out)
+        _print_columns([[title, *headings], *body], out)
 
 
 def _print_columns(lines: Sequence[Sequence[str]], out: TextIO) -> None:

@@ -18,9 +18,6 @@ from sphinx_confidence.lexicon.text import base_word, dictionary_form, split_wor
 from sphinx_confidence.measures.lattice import meaning
 from sphinx_confidence.records import Mode
 
-# Adapt one search mode to a user's audio: rescale its confidences, and set its threshold for a false accept rate.
-
-
 FEWEST = 10  # right inputs, and wrong ones
 STIFFNESS = np.array([20.0, 2.0])  # how hard the slope and the shift are held at 1 and 0
 
@@ -44,9 +41,9 @@ class Rate:
 
 
 def decisions(mode: Mode, rows: Sequence[Judged], wanted: Sequence[bool], exact: Sequence[bool]) -> Decisions:
-    """For each word in dictation; else for each recording, of which the `wanted` hold a command or keyphrase.
+    """The score of each word in dictation, and else of each recording.
 
-    Under a grammar, `exact` tells whether the result's words, or its tags, are right.
+    The `wanted` recordings hold a command or keyphrase. Under a grammar, the `exact` have the right words or tags.
     """
     right: list[float] = []
     wrong: list[float] = []
@@ -66,19 +63,8 @@ def decisions(mode: Mode, rows: Sequence[Judged], wanted: Sequence[bool], exact:
     return Decisions(np.array(right), np.array(wrong))
 
 
-def with_words_rescaled(fitted: ModeModel, rows: Sequence[Judged]) -> ModeModel:
-    confidences = np.array([word.confidence for row in rows for word in row.result.words], dtype=float)
-    return _rescaled(fitted, Target.WORD, confidences, np.concatenate([row.labels.right for row in rows]))
-
-
-def with_utterances_rescaled(fitted: ModeModel, rows: Sequence[Judged], exact: Sequence[bool]) -> ModeModel:
-    """Results with a confidence of 0 were rejected by rule, and say nothing of the fusion."""
-    confidences = np.array([row.result.confidence or 0.0 for row in rows])
-    return _rescaled(fitted, Target.UTTERANCE, confidences[confidences > 0], np.array(exact)[confidences > 0])
-
-
 def _rescaled(fitted: ModeModel, target: Target, confidences: Floats, labels: Bools) -> ModeModel:
-    """A line in log odds, held near the identity so that little data changes little."""
+    """The fusions rescaled by a line in log odds, held near the identity so that little data changes little."""
     if target not in fitted.fusions:
         return fitted
     odds = logit(confidences)
@@ -97,7 +83,7 @@ def wrong_inputs_needed(false_accept: float) -> int:
 
 
 def threshold(scores: Decisions, false_accept: float) -> float:
-    """Above the k-th best of n wrong inputs, a new wrong input is accepted with probability k / (n + 1)."""
+    """The accept threshold for this rate. Above the k-th best of n wrong inputs, the rate is k / (n + 1)."""
     rank = max(int(false_accept * (len(scores.wrong) + 1)), 1)
     highest_rejected = max(np.sort(scores.wrong)[-rank], 0.0)
     lowest_accepted = scores.right[scores.right > highest_rejected].min(initial=1.0)
@@ -105,11 +91,11 @@ def threshold(scores: Decisions, false_accept: float) -> float:
     return float(np.clip(between, min(np.nextafter(highest_rejected, 1), 1.0), lowest_accepted))
 
 
-# Runs a user's recordings under the user's search, as often as `calibrate` needs.
-
-
 class Adapter:
-    """Wherever a method takes `correct`, it works on the second search's words and fusions, or else on stock's."""
+    """Adapts a model to a user's recordings, which it runs under the user's search as often as it needs.
+
+    Wherever a method takes `correct`, it works on the second search's words and fusions, or else on stock's.
+    """
 
     def __init__(self, recordings: Sequence[Recording], options: Mapping[str, Any], chunk: int, runner: Runner) -> None:
         self._trials = [Trial(recording, options, chunk=chunk) for recording in recordings]
@@ -135,11 +121,16 @@ class Adapter:
         return decisions(self.mode, rows, self._wanted, self._exact(rows))
 
     def adapted(self, model: ConfidenceModel, correct: bool, false_accept: float) -> ConfidenceModel:
-        """The words first, since an utterance's confidence builds on theirs, and the threshold last."""
-        fitted = with_words_rescaled(self.fusions(model, correct), self._judged(model, correct))
+        """The adapted model. The words come first, since an utterance's confidence builds on theirs."""
+        rows = self._judged(model, correct)
+        confidences = np.array([word.confidence for row in rows for word in row.result.words], dtype=float)
+        right = np.concatenate([row.labels.right for row in rows])
+        fitted = _rescaled(self.fusions(model, correct), Target.WORD, confidences, right)
         if self._grammar:
             rows = self._judged(self._with(model, correct, fitted), correct)
-            fitted = with_utterances_rescaled(fitted, rows, self._exact(rows))
+            confidences = np.array([row.result.confidence or 0.0 for row in rows])
+            is_fused = confidences > 0  # the others were rejected by rule, and say nothing of the fusion
+            fitted = _rescaled(fitted, Target.UTTERANCE, confidences[is_fused], np.array(self._exact(rows))[is_fused])
         scores = self.decisions(self._with(model, correct, fitted), correct)
         if len(scores.wrong):
             accept = threshold(scores, false_accept)

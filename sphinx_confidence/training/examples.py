@@ -45,10 +45,9 @@ from sphinx_confidence.snapshot import Snapshot, Token
 from sphinx_confidence.training.forced import Utterance, force_align
 from sphinx_confidence.training.fuzzy import Dataset
 
-# Measured trials with their labels: what the fusions learn from.
-
-
 SAME_PHONE = 0.3  # of a phone's frames must carry it in the transcript's alignment
+
+LabelledRows = tuple[Measures, Bools]
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,7 @@ class Example:
 
 
 def examples_of(job: DecodeJob, scorer: Scorer, utterance: Utterance | None, cache: Cache) -> Iterator[Example]:
-    """`utterance` is the forced alignment of the job's recording, unless only pieces of it are used."""
+    """The job's examples. `utterance` is its recording's forced alignment, unless only pieces of that are used."""
     trial = job.trial
     if job.texts_only:
         for scored_utterance, snapshot in aligned_texts(job, scorer, cache):
@@ -190,11 +189,8 @@ def _was_said(hit: Token, utterance: Utterance | None) -> bool:
     )
 
 
-# The examples of a job, through the cache, so that a refit measures nothing twice.
-
-
 def measure(model: Path, alignment_options: Mapping[str, Any], job: DecodeJob, cache: Cache) -> list[Example]:
-    """With the parts of the model file. `alignment_options` holds the options that made the forced alignments."""
+    """The job's examples, by the model file's parts and through the cache, so that a refit measures nothing twice."""
     trial = job.trial
 
     def compute() -> Arrays:
@@ -216,7 +212,7 @@ def source_digest() -> str:
 
 
 def _pack(examples: Sequence[Example]) -> Arrays:
-    """One array for all the numbers, since an archive is slow with hundreds of small ones."""
+    """The examples as text and one array for all the numbers, since an archive is slow with hundreds of small ones."""
     numbers: list[Any] = []
 
     def describe(value: Any) -> Any:
@@ -245,14 +241,8 @@ def _unpack(arrays: Arrays) -> list[Example]:
     return json.loads(arrays["text"].tobytes(), object_hook=restore)
 
 
-# Examples as labelled rows, for each target.
-
-
-LabelledRows = tuple[Measures, Bools]
-
-
 def stack(parts: Iterable[tuple[Example, LabelledRows]]) -> Dataset:
-    """With the measures that every part has."""
+    """The parts' rows as one dataset, with the measures that every part has."""
     examples, rows = zip(*parts, strict=True)
     names = sorted(set.intersection(*(set(measures) for measures, _ in rows)))
     return Dataset(
@@ -269,7 +259,7 @@ def word_dataset(examples: Sequence[Example]) -> Dataset:
 def later_datasets(
     targets: Iterable[Target], examples: Sequence[Example], confidences: Sequence[Floats]
 ) -> Iterable[tuple[Target, Dataset]]:
-    """For the targets that take the words' confidences as inputs, and have any rows."""
+    """A dataset for each of the targets that take the words' confidences as inputs, and have any rows."""
     pairs = list(zip(examples, confidences, strict=True))
     measures = [with_confidence(example.words, sure) for example, sure in pairs]
     for target in targets:

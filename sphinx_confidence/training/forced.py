@@ -33,14 +33,15 @@ from sphinx_confidence.search.scores import FrameScores, frame_scores
 from sphinx_confidence.search.trellis import PAUSE, Penalties, Step, best_path, compile_graph, viterbi
 from sphinx_confidence.snapshot import Snapshot
 
-# Forced alignments of transcripts: the labels for the phone networks, and the truth about words and phones.
-
-
 RECIPE = 2  # raise it when the alignments change
 UNLABELLED = -100
 UNKNOWN_WORD = "[SPEECH]"  # the filler that stands in for a word which the dictionary lacks
 PENALTIES = Penalties(grammar_weight=0.0, word=0.0, other_speech=-60.0)
 WORST_MEAN_FIT = -6.0  # nats for each frame of the words; a transcript that fits worse is not what was said
+
+FEWEST_FRAMES = 100  # for a senone to have its own distribution
+FEWEST_PHONES = 30  # for a triphone to have its own histogram
+PRIOR_PHONES = 5  # the weight of the distribution that a histogram backs off to
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,7 @@ class StateStatistics:
 
 
 def force_align(trial: Trial, cache: Cache) -> Utterance:
-    """By the second search, with the network of the trial's confidence model or, without one, with the Gaussians."""
+    """The trial's transcript, aligned by the network of its confidence model or, without one, by the Gaussians."""
     stock = without_search(trial.options)
     words = dictionary_words(trial.recording.text, snapshot_decoder_for(stock).lookup_word)
     network = scorer_for(trial.options).model.parts.network
@@ -81,7 +82,7 @@ def force_align(trial: Trial, cache: Cache) -> Utterance:
 
 
 def state_statistics(trial: Trial, cache: Cache) -> StateStatistics:
-    """For a trial whose transcript aligns."""
+    """The statistics of a trial whose transcript aligns."""
     utterance, decoder = force_align(trial, cache), snapshot_decoder_for(without_search(trial.options))
     assert utterance.alignment
     model, bank = scorer_for(trial.options).acoustic, Filterbank.from_config(decoder.config)
@@ -98,7 +99,7 @@ def state_statistics(trial: Trial, cache: Cache) -> StateStatistics:
 
 
 def first_seconds(utterances: Sequence[Utterance], seconds: float) -> list[Utterance]:
-    """Those that start within this time, if all are laid end to end."""
+    """The utterances that start within this time, if all are laid end to end."""
     starts = accumulate((utterance.seconds for utterance in utterances), initial=0.0)
     return [utterance for utterance, start in zip(utterances, starts, strict=False) if start < seconds]
 
@@ -164,7 +165,7 @@ def _label(model: AcousticModel, scores: FrameScores, path: Sequence[Step]) -> F
 
 
 def _lexical(model: AcousticModel, pronunciations: Sequence[Sequence[str]], word_spans: Ints) -> Lexical:
-    """Of the words that have phones. A pause or an unknown word is silence to its neighbours."""
+    """The phones of the words that have any. A pause or an unknown word is silence to its neighbours."""
     items: list[list[Sequence[str]]] = []
     bounds: list[tuple[int, int] | None] = []
     previous_end = 0
@@ -176,14 +177,6 @@ def _lexical(model: AcousticModel, pronunciations: Sequence[Sequence[str]], word
         bounds.append((start, end) if phones else None)
         previous_end = end
     return lexical(model, items, bounds)
-
-
-# Fit the likelihood distributions, the duration histograms and the paper's breakpoints.
-
-
-FEWEST_FRAMES = 100  # for a senone to have its own distribution
-FEWEST_PHONES = 30  # for a triphone to have its own histogram
-PRIOR_PHONES = 5  # the weight of the distribution that a histogram backs off to
 
 
 def fit_likelihoods(model: AcousticModel, alignments: Sequence[StateStatistics]) -> LikelihoodTable:
@@ -226,7 +219,7 @@ def _histograms(keys: Ints, lengths: Ints, wanted: Ints, priors: Floats) -> Floa
 
 
 def fit_paper(measures: Measures, right: Bools) -> PaperFis:
-    """Breakpoints lie in the tails of the wrong and the right words, at the depths that rank them best."""
+    """The paper's FIS, with breakpoints in the tails of the wrong and the right words where they rank them best."""
 
     def breakpoints(values: Floats, *tails: float) -> tuple[float, ...]:
         peaks = np.sort([*np.quantile(values[~right], tails), *np.quantile(values[right], 1 - np.array(tails))])

@@ -15,16 +15,43 @@ from sklearn.neighbors import NearestNeighbors
 from sphinx_confidence.arrays import Bools, Floats, Ints, sigmoid
 from sphinx_confidence.confidence.sugeno import Sugeno
 
-# How a fuzzy system is learned, and the labelled rows that it learns from.
-
-
 CLUSTERINGS = ("c-means", "k-means")
 SELECTIONS = ("forward", "backward", "rough-set", "all")
 VALIDATIONS = ("k-fold", "hold-out", "leave-one-speaker-out", "bootstrap")
 
+FOLDS = 5
+BOOTSTRAPS = 10
+
+OUTLIER_NEIGHBOURS = 10
+OUTLIER_SHARE = 0.02
+K_MEANS_RESTARTS = 5
+FUZZIFIER = 2.0
+LEAST_WIDTH = 0.3
+
+LEAST_GAIN = 1.5  # nats of validation log loss, summed over all rows
+ROUGH_SET_LEVELS = 3  # clusters that each input is cut into
+PURITY = 0.85  # a class that is this pure belongs to the positive region
+CLUSTERED_ROWS = 5000
+
+# Rules are pulled towards one shared consequent, so that a rule with little data stays sensible.
+RULE_PENALTY = 100.0
+PREMISE_PENALTY = 5.0
+ITERATIONS = 120
+
+FEWEST_ROWS = 15  # of the rarer label, for any system at all
+ROWS_PER_RULE = 300  # of the rarer label
+PREMISES = 4
+CLIPPED_SHARE = 0.002  # inputs are held within the range that leaves out this share at each end
+MOST_ALIKE = 0.8  # correlation between two premises
+
+
+Loss = Callable[[Sequence[int]], float]
+
 
 @dataclass(frozen=True)
 class Method:
+    """How a fuzzy system is learned."""
+
     clustering: str = "c-means"
     rules: int = 4  # at most; small data gets fewer
     remove_outliers: bool = True
@@ -37,6 +64,8 @@ class Method:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """Labelled rows of named inputs."""
+
     columns: Mapping[str, Floats]
     labels: Bools
     speakers: Ints
@@ -46,11 +75,39 @@ class Dataset:
         return Dataset(columns, self.labels[chosen], self.speakers[chosen])
 
 
-# Splits that keep each speaker on one side.
+def learn(data: Dataset, candidates: Sequence[str], method: Method, required: Sequence[str] = ()) -> Sugeno | None:
+    """A Sugeno system on some of the candidate inputs, or None if the data is too little."""
+    rarer = min(np.count_nonzero(data.labels), np.count_nonzero(~data.labels))
+    if rarer < FEWEST_ROWS:
+        return None
+    raw = np.column_stack([data.columns[name] for name in candidates])
+    limits = np.quantile(raw, [CLIPPED_SHARE, 1 - CLIPPED_SHARE], axis=0)
+    raw = raw.clip(*limits)
+    mean, deviation = raw.mean(axis=0), np.maximum(raw.std(axis=0), 1e-3)
+    values = (raw - mean) / deviation
+    chosen = np.array(select(values, data.labels, data.speakers, list(map(candidates.index, required)), method))
+    linear = logistic(values[:, chosen], data.labels, method.ridge)
+    rules = int(np.clip(rarer // ROWS_PER_RULE, 1, method.rules))
+    order = np.argsort(-np.abs(linear.coef_[0]), kind="stable").tolist()
+    premises = _premises(values[:, chosen], order) if rules > 1 else []
+    order = [*premises, *(i for i in order if i not in premises)]
+    chosen, consequents = chosen[order], np.append(linear.coef_[0][order], linear.intercept_)[None]
+    centres = widths = np.zeros((1, 0))
+    if rules > 1:
+        points = values[:: len(values) // CLUSTERED_ROWS + 1, chosen[: len(premises)]]
+        seeds = clusters(without_outliers(points) if method.remove_outliers else points, rules, method.clustering)
+        centres, widths, consequents = tune(values[:, chosen], data.labels, consequents[0], *seeds, method.ridge)
+    names, scaling = tuple(candidates[i] for i in chosen), (limits[:, chosen], mean[chosen], deviation[chosen])
+    return Sugeno(names, *scaling, centres, widths, consequents[:, :-1], consequents[:, -1])
 
 
-FOLDS = 5
-BOOTSTRAPS = 10
+def _premises(values: Floats, by_weight: Sequence[int]) -> list[int]:
+    """The weightiest inputs that do not repeat each other. Few premises keep the rules readable."""
+    alike, premises = np.abs(values.T @ values) > MOST_ALIKE * len(values), list[int]()
+    for i in by_weight:
+        if len(premises) < PREMISES and not alike[i, premises].any():
+            premises.append(i)
+    return premises
 
 
 def splits(speakers: Ints, validation: str, folds: int = FOLDS) -> list[tuple[Ints, Ints]]:
@@ -72,43 +129,23 @@ def splits(speakers: Ints, validation: str, folds: int = FOLDS) -> list[tuple[In
     return list(splitter.split(speakers, groups=speakers))
 
 
-# Outlier removal, and the clusters that seed the rules.
-
-
-NEIGHBOURS = 10
-OUTLIER_SHARE = 0.02
-RESTARTS = 5
-FUZZIFIER = 2.0
-NARROWEST = 0.3
-
-
 def without_outliers(points: Floats) -> Floats:
-    """Drops the points that lie farthest from their nearest neighbours."""
-    distances = NearestNeighbors(n_neighbors=min(NEIGHBOURS, len(points) - 1)).fit(points).kneighbors()[0].mean(axis=1)
+    """The points without those that lie farthest from their nearest neighbours."""
+    neighbours = NearestNeighbors(n_neighbors=min(OUTLIER_NEIGHBOURS, len(points) - 1)).fit(points)
+    distances = neighbours.kneighbors()[0].mean(axis=1)
     return points[distances <= np.quantile(distances, 1 - OUTLIER_SHARE)]
 
 
 def clusters(points: Floats, count: int, clustering: str) -> tuple[Floats, Floats]:
     """Centres and widths, each [cluster, dimension]."""
     if clustering == "k-means":
-        weights = np.eye(count)[KMeans(count, n_init=RESTARTS, random_state=0).fit_predict(points)].T
+        weights = np.eye(count)[KMeans(count, n_init=K_MEANS_RESTARTS, random_state=0).fit_predict(points)].T
     else:  # cmeans(seed=) would reseed numpy's global generator
         start = np.random.default_rng(0).dirichlet(np.ones(count), len(points)).T
         weights = cmeans(points.T, count, FUZZIFIER, error=1e-2, maxiter=100, init=start)[1] ** FUZZIFIER
     weights = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-12)
     centres = weights @ points
-    return centres, np.sqrt(np.maximum(weights @ points**2 - centres**2, NARROWEST**2))
-
-
-# Choosing a system's inputs: by a stepwise search, or as a rough-set reduct.
-
-
-LEAST_GAIN = 1.5  # nats of validation log loss, summed over all rows
-LEVELS = 3  # clusters that each input is cut into for the rough set
-PURITY = 0.85  # a class that is this pure belongs to the positive region
-SAMPLE = 5000
-
-Loss = Callable[[Sequence[int]], float]
+    return centres, np.sqrt(np.maximum(weights @ points**2 - centres**2, LEAST_WIDTH**2))
 
 
 def select(values: Floats, labels: Bools, speakers: Ints, required: Sequence[int], method: Method) -> list[int]:
@@ -176,9 +213,9 @@ def _log_loss(values: Floats, labels: Bools, folds: list[tuple[Ints, Ints]], rid
 
 def _rough_set_loss(values: Floats, labels: Bools, folds: list[tuple[Ints, Ints]]) -> Loss:
     """Minus the positive region's size: the validation rows that a nearly pure class of training rows gets right."""
-    step = len(values) // SAMPLE + 1
+    step = len(values) // CLUSTERED_ROWS + 1
     codes = [
-        KMeans(min(LEVELS, len(np.unique(column[::step]))), n_init=1, random_state=0)
+        KMeans(min(ROUGH_SET_LEVELS, len(np.unique(column[::step]))), n_init=1, random_state=0)
         .fit(column[::step])
         .predict(column)
         for column in values.T[:, :, None]
@@ -187,7 +224,7 @@ def _rough_set_loss(values: Floats, labels: Bools, folds: list[tuple[Ints, Ints]
     def loss(chosen: Sequence[int]) -> float:
         classes = np.zeros(len(labels), dtype=np.int64)
         for i in chosen:
-            classes = classes * LEVELS + codes[i]
+            classes = classes * ROUGH_SET_LEVELS + codes[i]
             if classes.max() > len(labels):
                 classes = np.unique(classes, return_inverse=True)[1]
         cells, size, decided = 2 * classes + labels, 2 * (classes.max() + 1), 0
@@ -198,15 +235,6 @@ def _rough_set_loss(values: Floats, labels: Bools, folds: list[tuple[Ints, Ints]
         return -float(decided)
 
     return loss
-
-
-# Tune memberships and first-order consequents together, on log loss.
-
-
-# Rules are pulled towards one shared consequent, so that a rule with little data stays sensible.
-RULE_PENALTY = 100.0
-PREMISE_PENALTY = 5.0
-ITERATIONS = 120
 
 
 def tune(
@@ -222,8 +250,8 @@ def tune(
     anchor = np.where(np.arange(len(start)) < edges[1], 0, start)
 
     def unpack(parameters: Floats) -> tuple[Floats, Floats, Floats]:
-        lexicon, own, centre, log_width = np.split(parameters, edges)
-        return centre.reshape(rules, -1), np.exp(log_width).reshape(rules, -1), lexicon + own.reshape(rules, -1)
+        common, own, centre, log_width = np.split(parameters, edges)
+        return centre.reshape(rules, -1), np.exp(log_width).reshape(rules, -1), common + own.reshape(rules, -1)
 
     def objective(parameters: Floats) -> tuple[float, Floats]:
         centre, width, consequents = unpack(parameters)
@@ -241,48 +269,3 @@ def tune(
         return (np.logaddexp(0, odds) - labels * odds).sum() + 0.5 * pull @ (parameters - anchor), gradient + pull
 
     return unpack(minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": ITERATIONS}).x)
-
-
-# From labelled rows to a Sugeno system.
-
-
-FEWEST = 15  # rows of the rarer label, for any system at all
-ROWS_PER_RULE = 300  # of the rarer label
-PREMISES = 4
-TAIL = 0.002  # inputs are held within the range that leaves out this share at each end
-MOST_ALIKE = 0.8  # correlation between two premises
-
-
-def learn(data: Dataset, candidates: Sequence[str], method: Method, required: Sequence[str] = ()) -> Sugeno | None:
-    """None if the data is too little."""
-    rarer = min(np.count_nonzero(data.labels), np.count_nonzero(~data.labels))
-    if rarer < FEWEST:
-        return None
-    raw = np.column_stack([data.columns[name] for name in candidates])
-    limits = np.quantile(raw, [TAIL, 1 - TAIL], axis=0)
-    raw = raw.clip(*limits)
-    mean, deviation = raw.mean(axis=0), np.maximum(raw.std(axis=0), 1e-3)
-    values = (raw - mean) / deviation
-    chosen = np.array(select(values, data.labels, data.speakers, list(map(candidates.index, required)), method))
-    linear = logistic(values[:, chosen], data.labels, method.ridge)
-    rules = int(np.clip(rarer // ROWS_PER_RULE, 1, method.rules))
-    order = np.argsort(-np.abs(linear.coef_[0]), kind="stable").tolist()
-    premises = _premises(values[:, chosen], order) if rules > 1 else []
-    order = [*premises, *(i for i in order if i not in premises)]
-    chosen, consequents = chosen[order], np.append(linear.coef_[0][order], linear.intercept_)[None]
-    centres = widths = np.zeros((1, 0))
-    if rules > 1:
-        points = values[:: len(values) // SAMPLE + 1, chosen[: len(premises)]]
-        seeds = clusters(without_outliers(points) if method.remove_outliers else points, rules, method.clustering)
-        centres, widths, consequents = tune(values[:, chosen], data.labels, consequents[0], *seeds, method.ridge)
-    names, scaling = tuple(candidates[i] for i in chosen), (limits[:, chosen], mean[chosen], deviation[chosen])
-    return Sugeno(names, *scaling, centres, widths, consequents[:, :-1], consequents[:, -1])
-
-
-def _premises(values: Floats, by_weight: Sequence[int]) -> list[int]:
-    """The weightiest inputs that do not repeat each other. Few premises keep the rules readable."""
-    alike, premises = np.abs(values.T @ values) > MOST_ALIKE * len(values), list[int]()
-    for i in by_weight:
-        if len(premises) < PREMISES and not alike[i, premises].any():
-            premises.append(i)
-    return premises

@@ -11,12 +11,9 @@ from sphinx_confidence.lexicon.g2p import variants
 from sphinx_confidence.lexicon.text import Lookup, Phrase
 from sphinx_confidence.training.forced import UNKNOWN_WORD, Utterance
 
-# Random words and phrases from the transcripts, words that sound alike, and near misses.
-
-
-NEAREST = 36
+NEAREST_WORDS = 36
 SHORT_PHRASE = 3  # words; a recording of no more is a command in its own right
-AUDIBLE = 4  # phones; a shorter word is often hardly there, and is picked less often for a fault
+AUDIBLE_PHONES = 4  # a shorter word is often hardly there, and is picked less often for a fault
 FAULTS = {"similar": 0.38, "other": 0.06, "dropped": 0.15, "short dropped": 0.1, "cut short": 0.13, "added": 0.18}
 # Values that grammars offer side by side, and that sound alike although they mean something else.
 NEIGHBOURS = [
@@ -29,8 +26,19 @@ NEIGHBOURS = [
     )
 ]
 
+NUMBERS = (
+    *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"),
+    *("thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen", "twenty", "thirty", "forty"),
+    *("fifty", "sixty", "seventy", "eighty", "ninety", "hundred"),
+)
+DIGITS = NUMBERS[:10]
+TAGGED_SHARE = 0.6
+SHORT_WORD_PHONES = 3  # the variants of such words, as "a" and "an", carry no tag
+
 
 class Phrases:
+    """Draws words and phrases from the transcripts, words that sound alike, and near misses."""
+
     def __init__(self, utterances: Sequence[Utterance], lookup: Lookup, lexicon: Iterable[str] = ()) -> None:
         """`lexicon` are more words, which nobody in the utterances need have said."""
         said = {word for utterance in utterances for word in utterance.words if is_plain(word)}
@@ -49,7 +57,7 @@ class Phrases:
         self._commands = [words for words in self.sentences if len(words) <= SHORT_PHRASE]
 
     def sound(self, phrase: Phrase) -> str:
-        """One character for each phone."""
+        """The phrase's phones, as one character each."""
         return "".join(self.sounds[word][0] for word in phrase)
 
     def word(self, rng: np.random.Generator) -> str:
@@ -72,8 +80,10 @@ class Phrases:
         return words
 
     def sound_alike(self, word: str, rng: np.random.Generator) -> str:
-        """As often one of the very nearest as any of a few dozen. Never a homophone."""
-        near = process.extract(self.sounds[word][0], self._first_sounds, scorer=Levenshtein.distance, limit=NEAREST)
+        """A similar word that is no homophone: as often one of the very nearest as any of a few dozen."""
+        near = process.extract(
+            self.sounds[word][0], self._first_sounds, scorer=Levenshtein.distance, limit=NEAREST_WORDS
+        )
         others = self.without_homophones([word], (self._words[i] for _, _, i in near))[1:]
         others = others[: 5 if rng.random() < 0.4 else None]
         return others[rng.integers(len(others))] if others else word
@@ -92,12 +102,12 @@ class Phrases:
         return (*phrase[:i], other, *phrase[i + 1 :]), i
 
     def near_miss(self, phrase: Phrase, rng: np.random.Generator) -> Phrase:
-        """With one word that only sounds alike."""
+        """The phrase with one word that only sounds alike."""
         i = self._place(phrase, rng)
         return (*phrase[:i], self.sound_alike(phrase[i], rng), *phrase[i + 1 :])
 
     def faulty(self, phrase: Phrase, rng: np.random.Generator) -> Phrase:
-        """With one fault of any kind."""
+        """The phrase with one fault of any kind."""
         kind, i = rng.choice(list(FAULTS), p=list(FAULTS.values())), self._place(phrase, rng)
         if kind == "other":
             return (*phrase[:i], *self.phrase(1, rng), *phrase[i + 1 :])
@@ -114,7 +124,7 @@ class Phrases:
         return phrase[count:] if rng.random() < 0.5 else phrase[:-count]
 
     def _place(self, phrase: Phrase, rng: np.random.Generator) -> int:
-        weights = np.array([min(len(self.sounds[word][0]), AUDIBLE) for word in phrase]) ** 3
+        weights = np.array([min(len(self.sounds[word][0]), AUDIBLE_PHONES) for word in phrase]) ** 3
         return int(rng.choice(len(phrase), p=weights / weights.sum()))
 
 
@@ -122,21 +132,10 @@ def is_plain(word: str) -> bool:
     return word != UNKNOWN_WORD
 
 
-# Random grammars of the kinds that users write, each built around one sentence.
-
-
-NUMBERS = (
-    *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"),
-    *("thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen", "twenty", "thirty", "forty"),
-    *("fifty", "sixty", "seventy", "eighty", "ninety", "hundred"),
-)
-DIGITS = NUMBERS[:10]
-TAGGED_SHARE = 0.6
-SHORT_WORD = 3  # phones; the variants of such words, as "a" and "an", carry no tag
-
-
 @dataclass(frozen=True, eq=False)
 class GrammarMaker:
+    """Draws grammars of the kinds that users write, each built around one sentence."""
+
     phrases: Phrases
     rng: np.random.Generator
 
@@ -162,7 +161,7 @@ class GrammarMaker:
         return tuple(self.phrases.phrase(1, self.rng, self.rng.random() < 0.3)[0] for _ in range(count))
 
     def _loop(self, sentence: Phrase, others: Phrase) -> str:
-        """Any sequence of its words and some others, as for digits or spelling."""
+        """A rule for any sequence of its words and some others, as for digits or spelling."""
         return f"({' | '.join(sorted(self.phrases.without_homophones(sentence, others)))})+"
 
     def _list(self, sentence: Phrase) -> str:
@@ -176,12 +175,12 @@ class GrammarMaker:
         return " | ".join(sorted(map(" ".join, distinct.values())))
 
     def _template(self, sentence: Phrase, tagged: bool) -> str:
-        """Its words, with slots, optional parts, and short words in more than one form."""
+        """A rule for its words, with slots, optional parts, and short words in more than one form."""
         rng, parts = self.rng, []
         for word in sentence:
             if rng.random() < 0.15:
                 parts.append(f"[{self._slot(self._words(1)[0], tagged)}]")
-            is_short = len(self.phrases.sound((word,))) <= SHORT_WORD and word not in NUMBERS
+            is_short = len(self.phrases.sound((word,))) <= SHORT_WORD_PHONES and word not in NUMBERS
             if is_short and rng.random() < 0.2:
                 parts.append(f"({word} | {self.phrases.sound_alike(word, rng)})")
             elif not is_short and rng.random() < 0.5:

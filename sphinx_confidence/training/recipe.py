@@ -17,7 +17,7 @@ from sphinx_confidence.training.examples import DecodeJob
 from sphinx_confidence.training.forced import Utterance, first_seconds
 from sphinx_confidence.training.phrases import SHORT_PHRASE, GrammarMaker, Phrases, is_plain
 
-CHUNK = 2048
+CHUNK_BYTES = 2048
 SENTENCE_WORDS = 5  # sentences this long or more are used first
 SENTENCE_SECONDS = 14.0  # if they last no longer than this
 COMMAND_SECONDS = 8.0
@@ -59,7 +59,7 @@ BROKEN_WORD = "zzz"  # what a transcript has for the start of a word
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """All lists are in an order that looks random, so that any prefix is a fair sample."""
+    """Draws the trials. Its lists are in an order that looks random, so that any prefix is a fair sample."""
 
     speech: Sequence[Utterance]
     noise: Sequence[Utterance]
@@ -83,7 +83,7 @@ class Recipe:
         for utterance in usual:
             kind = DICTATION_KINDS[seed(f"kind:{utterance.recording.name}") % len(DICTATION_KINDS)]
             condition = kind if kind in ("room", "narrowband") else "clean"
-            chunk = CHUNK if kind == "chunked" and self.can_stream else 0
+            chunk = CHUNK_BYTES if kind == "chunked" and self.can_stream else 0
             yield Trial(utterance.recording, reduced if kind == "removed" else self.options, None, condition, chunk)
         rest = [u for u in self._sentences()[len(usual) :] if 0 < sum(is_removed(w.lower()) for w in u.words) <= 3]
         yield from (Trial(utterance.recording, reduced) for utterance in self._first(rest, "removed"))
@@ -91,7 +91,7 @@ class Recipe:
             yield Trial(utterance.recording, self.options)
 
     def own_language_models(self, cache: Cache) -> Iterator[Trial]:
-        """Small trigrams as users build them, which cover some of what is said."""
+        """Trials under small trigrams as users build them, which cover some of what is said."""
         utterances = self._first([u for u in self._sentences() if u.seconds < COMMAND_SECONDS], "own")
         for i, (size, covered) in enumerate(OWN_MODELS):
             rng, part = np.random.default_rng(i), utterances[i :: len(OWN_MODELS)]
@@ -106,7 +106,7 @@ class Recipe:
                 yield from (self._vary(Trial(utterance.recording, options), rng) for utterance in part)
 
     def commands(self) -> Iterator[DecodeJob]:
-        """Each is tried under a grammar that has it, and under one that nearly has it or has nothing like it."""
+        """Commands, each under a grammar that has it, and under one that nearly has it or has nothing like it."""
         plain = self._plain()
         for utterance in self._first([u for u in plain if len(u.words) <= SHORT_PHRASE], "short"):
             yield self._command(Trial(utterance.recording), utterance.words, _rng("short", utterance))
@@ -150,7 +150,7 @@ class Recipe:
                     yield DecodeJob(trial, (" ".join(words),), texts_only=True)
 
     def texts(self) -> Iterator[DecodeJob]:
-        """For `align`: the true text, and one with a fault, with several, or with nothing to do with the audio."""
+        """Jobs for `align`: the true text, and one with a fault, with several, or with nothing to do with the audio."""
         for utterance in self._first([u for u in self._as_written() if u.seconds < SENTENCE_SECONDS], "text"):
             rng, words = _rng("text", utterance), utterance.words
             texts = [words, self.phrases.faulty(words, rng)]
@@ -179,7 +179,7 @@ class Recipe:
                 yield self._searching(utterance, Mode.KEYWORD, "".join(lines), rng, streamed=0.7)
 
     def alignments(self) -> Iterator[Trial]:
-        """For the decoder's own `set_align_text`. Without wholly wrong texts, a bad fit would pass for an accent."""
+        """Trials of stock's `set_align_text`. Without wholly wrong texts, a bad fit would pass for an accent."""
         for utterance in self._first(self._as_written()[::-1], "align"):
             rng = _rng("align", utterance)
             if text := self._altered(utterance.words, ALTERED_WORDS * rng.choice([0, 1, 2], p=[0.2, 0.65, 0.15]), rng):
@@ -209,7 +209,7 @@ class Recipe:
         return self.phrases.phrase(int(rng.choice([1, 1, 2, 3, 6])), rng, command=rng.random() < 0.6)
 
     def _command(self, trial: Trial, said: Phrase, rng: np.random.Generator) -> DecodeJob:
-        """A long sentence that fits a grammar throughout is seldom there by chance, so its wrong trials are fewer."""
+        """One command's job. A long sentence seldom fits a grammar by chance, so its wrong trials are fewer."""
         is_short = len(said) <= SHORT_PHRASE
         is_near = rng.random() < (0.4 if is_short else 0.85)
         sentences = [said, self.phrases.faulty(said, rng) if is_near else self._other_command(rng)]
@@ -229,7 +229,7 @@ class Recipe:
         return DecodeJob(self._vary(trial, rng, 0.4, LONGEST_PAUSE), tuple(grammars[1:]))
 
     def _softly_begun(self, utterance: Utterance, rng: np.random.Generator) -> DecodeJob:
-        """A soft first word is the speaker's own, whether the grammar has it or not."""
+        """A command whose first word is soft. That is the speaker's own, whether the grammar has it or not."""
         assert utterance.alignment
         trial = Trial(utterance.recording, soft_until=utterance.alignment.word_spans[0, 1].item() / self.frame_rate)
         maker = GrammarMaker(self.phrases, rng)
@@ -278,14 +278,14 @@ class Recipe:
         return self._vary(Trial(utterance.recording, self._stock(**options), (mode, text)), rng, streamed)
 
     def _vary(self, trial: Trial, rng: np.random.Generator, streamed: float = 0.25, pause: float = 0.0) -> Trial:
-        """In a room or behind talk, there may be up to `pause` seconds of that on each side."""
+        """The trial in a random condition. A room or talk may go on for up to `pause` seconds on each side."""
         is_command = trial.search and trial.search[0] in (Mode.GRAMMAR, Mode.KEYWORD) and trial.recording.text
         conditions = COMMAND_CONDITIONS if is_command else CONDITIONS
         condition = str(rng.choice(list(conditions), p=list(conditions.values())))
         others = self._talk if condition == "talk" else self.noise
         if condition == "talk" and not others:
             condition = "room"
-        trial = replace(trial, condition=condition, chunk=CHUNK * (rng.random() < streamed and self.can_stream))
+        trial = replace(trial, condition=condition, chunk=CHUNK_BYTES * (rng.random() < streamed and self.can_stream))
         if condition not in ("room", "talk"):
             return trial
         before, after = (rng.uniform(0, pause, 2) * (rng.random() < 0.7)).round(1).tolist()
@@ -306,8 +306,9 @@ class Recipe:
         return [utterance for utterance in self.speech if utterance.alignment and all(map(is_plain, utterance.words))]
 
     def _as_written(self) -> list[Utterance]:
-        """A learner's command is right as it was meant, but an aligned word only as it was said, which no text tells.
+        """The plain utterances that are no learner's.
 
+        A learner's command is right as it was meant, but an aligned word only as it was said, which no text tells.
         Nor may a learner's "sink" for "think" count as an edit of the network's, which would then be forgiven.
         """
         return [utterance for utterance in self._plain() if utterance.recording.group not in self.learners]

@@ -8,26 +8,27 @@ from sklearn.metrics import roc_auc_score
 
 from sphinx_confidence.evaluation.metrics import build_thresholds
 from sphinx_confidence.evaluation.page import reliability_plot, roc_plot, write_report
-from sphinx_confidence.evaluation.report import Report, Scores, Truth, build_table, print_report, to_json
+from sphinx_confidence.evaluation.report import Report, Scores, build_table, print_report, to_json
 from sphinx_confidence.records import Thresholds
 
 MARKUP = r"<b>é</b> & $\x$ {0}"
 RNG = np.random.default_rng(0)
 CONFIDENCE = RNG.random(300)
 RIGHT = RNG.random(300) < CONFIDENCE
+SPEAKERS = np.array([f"speaker {i % 10}" for i in range(300)])
 
 
 @pytest.fixture(scope="module")
 def report():
     scores = [
-        Scores("confidence", CONFIDENCE),
-        Scores(MARKUP, CONFIDENCE**4),
-        Scores("LSR", CONFIDENCE + RNG.normal(size=300), is_probability=False, is_baseline=True),
+        Scores("confidence", CONFIDENCE, RIGHT, SPEAKERS),
+        Scores(MARKUP, CONFIDENCE**4, RIGHT, SPEAKERS),
+        Scores("LSR", CONFIDENCE + RNG.normal(size=300), RIGHT, SPEAKERS, is_probability=False, is_baseline=True),
     ]
     tables = [
-        build_table(MARKUP, Truth(RIGHT, [f"speaker {i % 10}" for i in range(300)]), scores),
-        build_table("All right", Truth(np.ones(2, bool), ["a", "a"]), [Scores("confidence", np.array([0.5, 1]))]),
-        build_table("Nothing heard", Truth(np.zeros(0, bool), []), [Scores("confidence", np.zeros(0))]),
+        build_table(MARKUP, scores),
+        build_table("All right", [Scores("confidence", np.array([0.5, 1]), np.ones(2, bool), np.array(["a", "a"]))]),
+        build_table("Nothing heard", [Scores("confidence", np.zeros(0), np.zeros(0, bool), np.array([]))]),
     ]
     thresholds = build_thresholds("words", RIGHT, CONFIDENCE, Thresholds(accept=0.7731, reject=0.3))
     facts = {MARKUP: MARKUP, "words": np.int64(12345), "word error": 0.312345}
