@@ -34,6 +34,14 @@ class Lattice:
     acoustic: Floats  # nats
     posteriors: Floats
 
+    @property
+    def starts(self) -> Ints:
+        return self.frames[self.sources]
+
+    @property
+    def ends(self) -> Ints:
+        return self.frames[self.targets]
+
 
 @dataclass(frozen=True, eq=False)
 class LanguageScores:

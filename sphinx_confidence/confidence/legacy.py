@@ -5,7 +5,7 @@ The networks are dilated convolutions, on mel spectra or on Whisper tiny's encod
 
 import zlib
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -14,10 +14,12 @@ import numpy as np
 from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.acoustics.network import PhoneNetwork, Posteriors, in_blocks
 from sphinx_confidence.acoustics.whisper import TINY, Encoder, load_encoder
-from sphinx_confidence.arrays import Bools, Floats, Ints, Samples
+from sphinx_confidence.arrays import Bools, Floats, Samples
 from sphinx_confidence.confidence.sugeno import finite, require
-from sphinx_confidence.measures.network import ModelParts, NetworkOutput, Search
-from sphinx_confidence.search.grammar import GrammarSearch
+from sphinx_confidence.measures.context import neighbour_measures
+from sphinx_confidence.measures.evidence import Evidence
+from sphinx_confidence.measures.lattice import lattice_measures
+from sphinx_confidence.measures.network import NetworkOutput
 from sphinx_confidence.search.lattice import Links, word_links
 from sphinx_confidence.search.scores import span_scores
 from sphinx_confidence.snapshot import Lattice
@@ -28,6 +30,13 @@ BLOCK_STEPS = 512
 SYLLABLE = 12  # frames; the peak is taken over as many, so that a click does not set it
 DEEPEST_FLOOR = 10.0  # nats below the peak
 WHISPER_BLOCKS = 1100, 60  # frames at most, and those of each margin
+WIDEST_REACH = 1000  # steps
+ENCODER_LAYERS = range(1, 5)
+
+TOO_SHORT = -30.0  # the score for each frame of a link with fewer frames than states
+# Weights of (the decoder's log posterior, its acoustic score, the network's score) in each rescoring. The second
+# takes the decoder's acoustic score out again, and listens to the network with a weak language model.
+RESCORINGS = {"rescored": (0.8, 0.0, 0.12), "heard": (0.2, -0.01, 0.12)}
 
 
 @dataclass(frozen=True)
@@ -147,39 +156,20 @@ def _relative(log_mel: Floats, loudness: str) -> Floats:
     return (np.maximum(log_mel - log_mel[loud].mean(axis=0), LOWEST_INPUT) * INPUT_SCALE).astype(np.float32)
 
 
-TOO_SHORT = -30.0  # the score for each frame of a link with fewer frames than states
+def add_rescored_measures(
+    evidence: Evidence, lattice: Lattice, network_output: NetworkOutput, mdef: ModelDefinition
+) -> None:
+    """Adds what a format 1 file's fusions take from the stock lattice, which gets no second search under it."""
+    scores = network_link_scores(lattice, mdef, network_output.posteriors.states, network_output.log_priors)
+    for prefix, posteriors in rescored_posteriors(lattice, scores).items():
+        evidence.words |= lattice_measures(word_links(lattice, posteriors), evidence.names, evidence.lexical, prefix)
+    neighbours = neighbour_measures(evidence.words, evidence.lexical, len(network_output.speech))
+    evidence.add(neighbours, {"utterance_rescored_max": evidence.words["rescored_max"].mean()})
 
 
 def lattice_links(lattice: Lattice) -> Links:
     last = np.array([len(lattice.frames) - 1])
-    return Links(lattice.sources, lattice.targets, lattice.frames[lattice.sources], np.array([0]), last)
-
-
-def link_scores(lattice: Lattice, tables: list[Floats], entry_columns: list[Ints]) -> Floats:
-    """[link]: the best alignment of its word, whose states have the columns of its entry."""
-    sizes = np.array([len(columns) for columns in entry_columns])
-    starts = lattice.frames[lattice.sources]
-    lengths = lattice.frames[lattice.targets] - starts
-    fits = span_scores(tables, np.concatenate(entry_columns), sizes, lattice.entries[lattice.sources], starts, lengths)
-    return np.maximum(fits, TOO_SHORT * lengths)
-
-
-def with_rescorings(
-    network_output: NetworkOutput, lattice: Lattice | None, search: Search, parts: ModelParts, mdef: ModelDefinition
-) -> NetworkOutput:
-    """Returns the output with what a format 1 file's fusions take, where a lattice gets no second search."""
-    if not lattice or isinstance(search, GrammarSearch) or (search is not None and parts.rescoring is not None):
-        return network_output
-    scores = network_link_scores(lattice, mdef, network_output.posteriors.states, network_output.log_priors)
-    posteriors = rescored_posteriors(lattice, scores)
-    return replace(
-        network_output, rescorings={name: word_links(lattice, values) for name, values in posteriors.items()}
-    )
-
-
-# Weights of (the decoder's log posterior, its acoustic score, the network's score) in each rescoring. The second
-# takes the decoder's acoustic score out again, and listens to the network with a weak language model.
-RESCORINGS = {"rescored": (0.8, 0.0, 0.12), "heard": (0.2, -0.01, 0.12)}
+    return Links(lattice.sources, lattice.targets, lattice.starts, np.array([0]), last)
 
 
 def network_link_scores(lattice: Lattice, mdef: ModelDefinition, log_posteriors: Floats, log_priors: Floats) -> Floats:
@@ -191,7 +181,10 @@ def network_link_scores(lattice: Lattice, mdef: ModelDefinition, log_posteriors:
         [mdef.ids[phone] * per_phone + state for phone in phones for state in range(per_phone)] or [len(log_priors)]
         for phones in lattice.pronunciations
     ]
-    return link_scores(lattice, [scores], list(map(np.array, states)))
+    sizes, entries = np.array(list(map(len, states))), lattice.entries[lattice.sources]
+    lengths = lattice.ends - lattice.starts
+    fits = span_scores([scores], np.concatenate(states), sizes, entries, lattice.starts, lengths)
+    return np.maximum(fits, TOO_SHORT * lengths)
 
 
 def rescored_posteriors(lattice: Lattice, network_scores: Floats) -> dict[str, Floats]:
@@ -204,10 +197,6 @@ def rescored_posteriors(lattice: Lattice, network_scores: Floats) -> dict[str, F
     scores = np.column_stack([given_source, lattice.acoustic, network_scores])
     links = lattice_links(lattice)
     return {name: links.posteriors(scores @ weights) for name, weights in RESCORINGS.items()}
-
-
-WIDEST_REACH = 1000  # steps
-ENCODER_LAYERS = range(1, 5)
 
 
 def describe_convolutional(network: PhoneNetwork) -> dict[str, Any]:
@@ -245,3 +234,10 @@ def parse_convolutional(description: dict[str, Any], archive: Any, log_priors: F
         return WhisperHead(layers, log_priors, encoder_layers)
     require(description["kind"] == MelConvolutions.kind and description["loudness"] in LOUD_FRAMES, "unknown network")
     return MelConvolutions(layers, log_priors, description["loudness"])
+
+
+def from_format_1(description: dict[str, Any], archive: Any) -> dict[str, Any]:
+    """Every network had one shape, and there was no second search."""
+    shape = {"window": 9, "stride": 3, "frames": 3, "dilations": [1, 1, 2, 3, 2, 1]}
+    network = {"kind": "small", "shape": shape, "loudness": "mean"} if "network_log_priors" in archive else None
+    return description | {"network": network, "corrected": {}}

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from sphinx_confidence.acoustics.frontend import Filterbank
 from sphinx_confidence.acoustics.model import AcousticModel
 from sphinx_confidence.arrays import Floats, sigmoid
 from sphinx_confidence.confidence.sugeno import PaperFis, Sugeno
-from sphinx_confidence.measures.catalogue import MEASURES
+from sphinx_confidence.measures.catalogue import MEASURES, Group
 from sphinx_confidence.measures.network import ModelParts
 from sphinx_confidence.measures.paper import Measures, drawn_durations, drawn_likelihoods
 from sphinx_confidence.records import Mode, SpanModel, Thresholds
@@ -102,6 +103,14 @@ class ConfidenceModel:
     modes: Mapping[Mode, ModeModel]
     baselines: Mapping[str, Baseline]
     corrected: Mapping[Mode, ModeModel] = field(default_factory=dict)  # for the second search's own words
+
+    @cached_property
+    def groups(self) -> frozenset[Group]:
+        """The groups of the measures that its systems name. No others need be computed."""
+        names = {name for baseline in self.baselines.values() for name in baseline.inputs}
+        for fitted in (*self.modes.values(), *self.corrected.values()):
+            names.update(name for systems in fitted.fusions.values() for system in systems for name in system.inputs)
+        return frozenset(group for name in names for group in MEASURES[name].groups)
 
     def carried_over(self, model: AcousticModel, identity: Identity) -> "ConfidenceModel":
         """What still applies to the given acoustic model, with the rest drawn from that model itself."""

@@ -23,7 +23,12 @@ from sphinx_confidence.acoustics.network import (
 )
 from sphinx_confidence.acoustics.whisper import BANDS
 from sphinx_confidence.arrays import Floats
-from sphinx_confidence.confidence.legacy import convolutional_arrays, describe_convolutional, parse_convolutional
+from sphinx_confidence.confidence.legacy import (
+    convolutional_arrays,
+    describe_convolutional,
+    from_format_1,
+    parse_convolutional,
+)
 from sphinx_confidence.confidence.model import Baseline, ConfidenceModel, Identity, ModeModel, Target
 from sphinx_confidence.confidence.sugeno import (
     HCM_TERMS,
@@ -151,18 +156,11 @@ def read_model(path: Path) -> ConfidenceModel:
             description = json.loads(archive["description"].tobytes())
             if description["format"] > FORMAT:
                 raise InputError(f"{path} has format {description['format']}. Upgrade sphinx-confidence to read it.")
-            return _model(_from_format_1(description, archive) if description["format"] == 1 else description, archive)
+            return _model(from_format_1(description, archive) if description["format"] == 1 else description, archive)
     except InputError:
         raise
     except (*DAMAGE, *DAMAGE_TO_ARCHIVE) as error:
         raise InputError(f"{path} is damaged or no confidence model ({error}). Copy or train it again.") from None
-
-
-def _from_format_1(description: dict[str, Any], archive: Any) -> dict[str, Any]:
-    """Every network had one shape, and there was no second search."""
-    shape = {"window": 9, "stride": 3, "frames": 3, "dilations": [1, 1, 2, 3, 2, 1]}
-    network = {"kind": "small", "shape": shape, "loudness": "mean"} if "network_log_priors" in archive else None
-    return description | {"network": network, "corrected": {}}
 
 
 def _describe_mode(fitted: ModeModel) -> dict[str, Any]:

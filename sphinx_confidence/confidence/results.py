@@ -1,31 +1,153 @@
 """An utterance's results, each worked out when it is first asked for. No failure costs the user the transcript."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 from sphinx_confidence.confidence.fusion import Scored, bare_word
-from sphinx_confidence.confidence.scorer import ScoredUtterance
-from sphinx_confidence.confidence.verdicts import utterance_verdict
+from sphinx_confidence.confidence.scorer import ScoredUtterance, Scorer
+from sphinx_confidence.confidence.verdicts import utterance_verdict, verdict
 from sphinx_confidence.lexicon.text import Lookup, base_word
-from sphinx_confidence.records import Mode, OovRegion, Result, Word
+from sphinx_confidence.records import Mode, OovRegion, Result, Verdict, Word
 from sphinx_confidence.snapshot import GENERIC_OOV, Snapshot, Token
-
-if TYPE_CHECKING:
-    from sphinx_confidence.confidence.aligned import HitCheck
-
 
 logger = logging.getLogger(__name__)
 
 
-# Scored words to the record of a whole utterance.
-
-
 LONGEST_GAP = 0.2  # seconds of pause inside one unknown region
+WAITS = (20, 40, 60, 80)  # frames after a hit. They are fixed, so that the outcome does not depend on when it is read
+CLEARANCE_FRAMES = 8  # between a whole phrase and the end of the audio that was searched
+
+
+@contextmanager
+def without_confidences() -> Iterator[None]:
+    """Logs whatever goes wrong in the block, and goes on after it."""
+    try:
+        yield
+    except Exception as error:
+        logger.warning("No confidences for this utterance: %s", error, exc_info=logger.isEnabledFor(logging.DEBUG))
+
+
+def unscored(tokens: Sequence[Token], frame_rate: float) -> Scored:
+    """Returns the words without confidences."""
+    return Scored(tuple(bare_word(token, frame_rate) for token in tokens))
+
+
+class Hit:
+    """A keyword hit, which is followed until the audio after it has decided it.
+
+    PocketSphinx often ends a hit early, with the last phones squeezed into a few frames. Up to there, "okay house" and
+    "okay how are you" sound the same. So only later audio tells whether the whole phrase was said, and when it ended.
+    """
+
+    def __init__(self, token: Token, stock: Scored, scorer: Scorer | None = None) -> None:
+        self.token = token
+        self.stock = stock  # from the hit's own frames
+        self.checked = None if scorer else stock  # after its second search; None while that needs more audio
+        self._scorer = scorer
+        self._waits = list(WAITS)
+
+    @classmethod
+    def of(cls, scored_utterance: ScoredUtterance, correct: bool, keep_measures: bool = False) -> "Hit":
+        """Returns the hit, scored at once and without its features, as an open search keeps its hits for hours."""
+        scorer, stock = scored_utterance.scorer, scored_utterance.stock
+        can_align = Mode.ALIGN in scorer.corrected and scored_utterance.network_output is not None
+        is_candidate = stock.words[0].verdict in (Verdict.ACCEPT, Verdict.CONFIRM)
+        is_searched = correct and can_align and is_candidate and scorer.options.fusion == "learned"
+        stock = stock if keep_measures else replace(stock, measures={})
+        return cls(scored_utterance.snapshot.words[0], stock, scorer if is_searched else None)
+
+    def check(self, audio: Snapshot, lookup: Lookup, has_ended: bool) -> None:
+        """Goes on with the second search. `audio` holds the hit, and whatever has come after it."""
+        if self.checked is None and self._scorer:
+            self.checked = self.stock  # so it stays, should the search fail
+            self.checked = self._search(self._scorer, audio, lookup, has_ended)
+
+    def _search(self, scorer: Scorer, audio: Snapshot, lookup: Lookup, has_ended: bool) -> Scored | None:
+        from sphinx_confidence.confidence.aligned import aligned_phrase  # the search of texts would slow every start
+
+        available = audio.first_frame + len(audio.log_mel)
+        while (end := self.token.end_frame + 1 + self._waits[0]) <= available or has_ended:
+            del self._waits[0]
+            words = aligned_phrase(scorer, self.token, lookup, audio, min(end, available)).words
+            checked = self._as_aligned(words)
+            is_clear = words[-1].end * scorer.bank.frate + CLEARANCE_FRAMES <= end
+            is_last = not self._waits or end > available
+            if is_last or (is_clear and checked.words[0].verdict == self.stock.words[0].verdict):
+                return checked
+        return None
+
+    def _as_aligned(self, words: Sequence[Word]) -> Scored:
+        """Returns the hit in these words' place. It is no surer than the most doubtful one, and takes its measures."""
+        assert self.stock.fitted
+        [hit] = self.stock.words
+        start, end = words[0].start, words[-1].end
+        if any(word.mark == "skipped" for word in words) or end <= hit.start or start >= hit.end:
+            checked = replace(hit, confidence=0.0)
+        else:
+            doubtful = min(hit, *words, key=lambda word: word.confidence or 0.0)
+            phones = tuple(phone for word in words for phone in word.phones)
+            checked = replace(doubtful, word=hit.word, prob=hit.prob, written=None, alternatives=hit.alternatives)
+            checked = replace(checked, start=start, end=end, phones=phones)
+        confidence = checked.confidence or 0.0
+        checked = replace(checked, verdict=verdict(confidence, self.stock.fitted.thresholds))
+        return replace(self.stock, words=(checked,), confidence=min(confidence, self.stock.confidence))
+
+
+@dataclass(frozen=True, eq=False)
+class UtteranceResults:
+    """The one way from scored snapshots to results, for the live decoder and for cached trials."""
+
+    bare: Result  # has the mode, the times and the stock posterior
+    tokens: Sequence[Token]  # the decoder's own words
+    frame_rate: float
+    scored_utterance: ScoredUtterance | None = None  # None in keyword search, and where there are no confidences
+    hits: Sequence[Hit] = ()
+    correct: bool = False
+    on_failure: Callable[[], AbstractContextManager[None]] = without_confidences
+
+    @cached_property
+    def stock_parts(self) -> list[Scored]:
+        """The decoder's own words: each keyword hit, or else the whole utterance."""
+        if self.hits:
+            return [hit.stock for hit in self.hits]
+        if self.scored_utterance:
+            with self.on_failure():
+                return [self.scored_utterance.stock]
+        return [unscored(self.tokens, self.frame_rate)]
+
+    @cached_property
+    def parts(self) -> list[Scored]:
+        """The words of `result`: those of the second search, if it was asked for and has any to give."""
+        if self.hits:
+            return [hit.checked for hit in self.hits if hit.checked]
+        if self.correct and self.scored_utterance:
+            with self.on_failure():
+                if corrected := self.scored_utterance.corrected:
+                    return [corrected]
+        return self.stock_parts
+
+    @cached_property
+    def words(self) -> dict[tuple[str, int, int], Word]:
+        """The decoder's own words, by the stock segment's word and frames."""
+        pairs = zip(self.tokens, (word for part in self.stock_parts for word in part.words), strict=True)
+        return {(token.word, token.start_frame, token.end_frame): word for token, word in pairs}
+
+    @cached_property
+    def stock_result(self) -> Result:
+        return summarise(self.stock_parts, self.bare)
+
+    @cached_property
+    def result(self) -> Result:
+        if self.hits:
+            return summarise(self.parts, self.bare)
+        unchanged = [base_word(token.word.strip()) for token in self.tokens] == [
+            word.word for word in self.parts[0].words
+        ]
+        return summarise(self.parts, self.bare if unchanged else replace(self.bare, prob=None))
 
 
 def summarise(parts: Sequence[Scored], bare: Result) -> Result:
@@ -93,93 +215,3 @@ def _with_overflow(region: OovRegion, words: Sequence[Word], loop_phones: Sequen
     if after < len(words) and words[after].phones and words[after].start <= region.end:
         phones += loop_phones[after][: -len(words[after].phones)]
     return replace(region, phones=phones)
-
-
-# An utterance's results, each worked out when it is first asked for. No failure costs the user the transcript.
-
-
-@contextmanager
-def without_confidences() -> Iterator[None]:
-    """Logs whatever goes wrong in the block, and goes on after it."""
-    try:
-        yield
-    except Exception as error:
-        logger.warning("No confidences for this utterance: %s", error, exc_info=logger.isEnabledFor(logging.DEBUG))
-
-
-class UtterancePart:
-    """What is scored together: a keyword hit, or else the whole utterance."""
-
-    def __init__(self, tokens: tuple[Token, ...], scored_utterance: ScoredUtterance | None, frame_rate: float) -> None:
-        self.words = [token for token in tokens if not token.filler]
-        self._scored_utterance = scored_utterance
-        self._frame_rate = frame_rate
-
-    @cached_property
-    def stock(self) -> Scored:
-        if self._scored_utterance:
-            with without_confidences():
-                return self._scored_utterance.stock
-        return Scored(tuple(bare_word(token, self._frame_rate) for token in self.words))
-
-    @cached_property
-    def corrected(self) -> Scored | None:
-        if self._scored_utterance:
-            with without_confidences():
-                return self._scored_utterance.corrected
-        return None
-
-
-class Hit(UtterancePart):
-    """A keyword hit. It is scored at once and drops its features, as an open search keeps its hits for hours."""
-
-    def __init__(self, tokens: tuple[Token, ...], scored_utterance: ScoredUtterance | None, frame_rate: float) -> None:
-        super().__init__(tokens, scored_utterance, frame_rate)
-        self.stock = replace(self.stock, measures={})
-        self._scored_utterance = None
-        self._check: HitCheck | None = None
-        if scored_utterance and scored_utterance.scorer.options.correct:
-            from sphinx_confidence.confidence import aligned  # the search of texts would slow every start
-
-            self._check = aligned.HitCheck(
-                scored_utterance.scorer, self.words[0], self.stock, scored_utterance.network_output is not None
-            )
-
-    @property
-    def checked(self) -> Scored | None:
-        """After its second search, if it gets one. None while that needs more audio."""
-        return self._check.outcome if self._check else self.stock
-
-    def check_against(self, audio: Snapshot, lookup: Lookup, has_ended: bool) -> None:
-        check, self._check = self._check, None  # after a failure, the hit stays as it was
-        if check:
-            with without_confidences():
-                check.hear(audio, lookup, has_ended)
-                self._check = check
-
-
-@dataclass(frozen=True, eq=False)
-class UtteranceResults:
-    bare: Result  # has the mode, the times and the stock posterior
-    parts: Sequence[UtterancePart]
-    correct: bool
-
-    @cached_property
-    def stock_result(self) -> Result:
-        return summarise([part.stock for part in self.parts], self.bare)
-
-    @cached_property
-    def words(self) -> dict[tuple[str, int, int], Word]:
-        """By the stock segment's word and frames."""
-        pairs = (pair for part in self.parts for pair in zip(part.words, part.stock.words, strict=True))
-        return {(token.word, token.start_frame, token.end_frame): word for token, word in pairs}
-
-    @cached_property
-    def result(self) -> Result:
-        if hits := [part for part in self.parts if isinstance(part, Hit)]:
-            return summarise([hit.checked for hit in hits if hit.checked], self.bare)
-        corrected = self.parts[0].corrected if self.correct and self.parts else None
-        if corrected is None:
-            return self.stock_result
-        unchanged = [base_word(token.word) for token in self.parts[0].words] == [word.word for word in corrected.words]
-        return summarise([corrected], self.bare if unchanged else replace(self.bare, prob=None))

@@ -12,14 +12,15 @@ from sphinx_confidence.acoustics.frontend import Filterbank
 from sphinx_confidence.acoustics.model import load_acoustic_model
 from sphinx_confidence.acoustics.network import AdaptedWhisper, PhoneNetwork, Posteriors
 from sphinx_confidence.confidence.fusion import Fuser, Scored, with_stock_probs
-from sphinx_confidence.confidence.legacy import WhisperHead, with_rescorings
+from sphinx_confidence.confidence.legacy import WhisperHead, add_rescored_measures
 from sphinx_confidence.confidence.model import ModeModel
 from sphinx_confidence.confidence.modelfile import model_for, with_thresholds
+from sphinx_confidence.measures.catalogue import ALL_GROUPS, Group
 from sphinx_confidence.measures.evidence import Evidence, gather
-from sphinx_confidence.measures.network import NetworkOutput, Search, corrected_snapshot, searched
+from sphinx_confidence.measures.network import NetworkOutput, Search, corrected_snapshot, second_search
 from sphinx_confidence.options import Options
 from sphinx_confidence.records import InputError, Mode
-from sphinx_confidence.search.scores import gaussian_posteriors
+from sphinx_confidence.search.scores import FrameScores, frame_scores, gaussian_posteriors
 from sphinx_confidence.snapshot import Snapshot
 
 
@@ -52,10 +53,14 @@ class Scorer:
 
         assert snapshot.samples is not None
         samples = soxr.resample(snapshot.samples[bank.samples_under(slice(0, frames))], bank.samprate, whisper.RATE)
-        steps = (
-            (np.arange(frames) * bank.frame_shift / bank.samprate * whisper.RATE / whisper.SHIFT).round().astype(int)
-        )
+        seconds = np.arange(frames) * bank.frame_shift / bank.samprate
+        steps = (seconds * whisper.RATE / whisper.SHIFT).round().astype(int)
         return network.posteriors(np.empty((steps[-1] + 1, 0)), samples).at(steps)
+
+    def frame_scores(self, posteriors: Posteriors) -> FrameScores:
+        """Returns the scores that the second search runs on, for what `posteriors` has returned."""
+        network = self.model.parts.network
+        return frame_scores(posteriors, network.log_priors if network else 0.0, self.acoustic.mdef)
 
     def foreground(self, posteriors: Posteriors) -> Posteriors:
         """The posteriors of the main voice alone: another one behind it is a pause."""
@@ -73,11 +78,9 @@ class Scorer:
         posteriors = posteriors or self.posteriors(snapshot)
         if snapshot.mode in (Mode.GRAMMAR, Mode.KEYWORD):
             posteriors = self.foreground(posteriors)
-        network_output = searched(NetworkOutput.of(posteriors, network.log_priors, mdef), snapshot, search, parts, mdef)
-        network_output = with_rescorings(network_output, snapshot.lattice, search, parts, mdef)
-        return ScoredUtterance(
-            self, snapshot, search, network_output, corrected_snapshot(snapshot, search, network_output, self.bank)
-        )
+        output = NetworkOutput.of(posteriors, network.log_priors, mdef)
+        output = replace(output, search_result=second_search(output, snapshot, search, parts, mdef))
+        return ScoredUtterance(self, snapshot, search, output, corrected_snapshot(snapshot, search, output, self.bank))
 
     def _network_for(self, snapshot: Snapshot) -> PhoneNetwork | None:
         """None also if the network needs samples, and the caller has fed the decoder cepstra."""
@@ -108,13 +111,18 @@ class ScoredUtterance:
         scored = self.score(self.second, fitted)
         return replace(scored, words=with_stock_probs(scored.words, self.snapshot, self.scorer.bank.frate))
 
-    def measure(self, snapshot: Snapshot) -> Evidence:
+    def measure(self, snapshot: Snapshot, groups: frozenset[Group] = ALL_GROUPS) -> Evidence:
+        """Returns the evidence for `self.snapshot` or `self.second`."""
+        acoustic, output = self.scorer.acoustic, self.network_output
         stock = self.snapshot if snapshot is self.second else None
-        return gather(self.scorer.acoustic, self.scorer.model.parts, snapshot, self.search, self.network_output, stock)
+        evidence = gather(acoustic, self.scorer.model.parts, snapshot, self.search, output, stock, groups)
+        if Group.RESCORING in groups and snapshot.lattice and output and not output.search_result:
+            add_rescored_measures(evidence, snapshot.lattice, output, acoustic.mdef)
+        return evidence
 
     def score(self, snapshot: Snapshot, fitted: ModeModel) -> Scored:
         if not snapshot.words:
             return Scored(())
         scorer = self.scorer
         fuser = Fuser(fitted, scorer.model.paper, scorer.options, scorer.acoustic.mdef, scorer.bank.frate)
-        return fuser(snapshot, self.measure(snapshot), self.search, self.network_output)
+        return fuser(snapshot, self.measure(snapshot, scorer.model.groups), self.search, self.network_output)

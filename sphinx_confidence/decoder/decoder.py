@@ -8,7 +8,7 @@ import pocketsphinx
 from pocketsphinx import Decoder as Stock
 
 from sphinx_confidence.acoustics.frontend import Filterbank
-from sphinx_confidence.confidence.results import Hit, UtterancePart, UtteranceResults, without_confidences
+from sphinx_confidence.confidence.results import Hit, UtteranceResults, unscored, without_confidences
 from sphinx_confidence.confidence.scorer import ScoredUtterance, Scorer
 from sphinx_confidence.decoder.facade import Attached
 from sphinx_confidence.decoder.guard import STATE_SEARCH, Phase
@@ -79,9 +79,7 @@ class ScoringObserver(Observer):
         self.options = Options()
         self.scorer: Scorer | None = None
         self._scorer_settings: tuple[Any, ...] = ()
-        self._results_by_search: dict[
-            str | None, UtteranceResults
-        ] = {}  # like the stock result, each stays with its search
+        self._results_by_search: dict[str | None, UtteranceResults] = {}  # as stock's results stay with their search
         self._hits: dict[tuple[Token, ...], Hit] = {}  # this utterance's keyword hits so far
         self._unscored = False  # a finished utterance that nobody has asked about yet
 
@@ -190,23 +188,28 @@ class ScoringObserver(Observer):
             provisional=self.phase == Phase.OPEN,
         )
         correct = self.options.correct and not bare.provisional  # half a sentence has no best whole one
-        if not units and correct and self.mode == Mode.GRAMMAR and bare.end:
-            units = [tokens]  # the second search may find what stock did not
-        rate = self.config["frate"]
-        if self.mode != Mode.KEYWORD:
-            return UtteranceResults(
-                bare, [UtterancePart(unit, self._score_utterance(unit), rate) for unit in units], correct
-            )
-        self._hits = {unit: self._hits.get(unit) or Hit(unit, self._score_utterance(unit), rate) for unit in units}
-        self._check_hits()
-        return UtteranceResults(bare, [self._hits[unit] for unit in units], correct)
+        words, rate = [token for token in tokens if not token.filler], self.config["frate"]
+        if self.mode == Mode.KEYWORD:
+            self._hits = {unit: self._hits.get(unit) or self._new_hit(unit) for unit in units}
+            self._check_hits()
+            return UtteranceResults(bare, words, rate, hits=[self._hits[unit] for unit in units])
+        may_find_words = correct and self.mode == Mode.GRAMMAR and bare.end  # where stock has found none
+        scored_utterance = self._score_utterance(tokens) if words or may_find_words else None
+        return UtteranceResults(bare, words, rate, scored_utterance, correct=correct)
+
+    def _new_hit(self, tokens: tuple[Token, ...]) -> Hit:
+        if scored_utterance := self._score_utterance(tokens):
+            with without_confidences():
+                return Hit.of(scored_utterance, self.options.correct)
+        return Hit(tokens[0], unscored(tokens, self.config["frate"]))
 
     def _check_hits(self) -> None:
-        """Against the audio that has come since, for as long as they are undecided."""
+        """Checks the undecided hits against the audio that has come since."""
         for tokens, hit in self._hits.items():
             if hit.checked is None:
                 audio = self.snapshot(tokens, after_hit=KEYWORD_FRAMES)
-                hit.check_against(audio, self.pronunciation, has_ended=self.phase != Phase.OPEN)
+                with without_confidences():
+                    hit.check(audio, self.pronunciation, has_ended=self.phase != Phase.OPEN)
 
     def _score_utterance(self, tokens: tuple[Token, ...]) -> ScoredUtterance | None:
         scorer = self._utterance_scorer

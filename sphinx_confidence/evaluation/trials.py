@@ -2,9 +2,8 @@
 
 import hashlib
 import json
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
@@ -16,11 +15,9 @@ import numpy as np
 from sphinx_confidence.acoustics.network import Posteriors
 from sphinx_confidence.arrays import Samples
 from sphinx_confidence.batch.pool import run_jobs
-from sphinx_confidence.confidence.aligned import HitCheck
-from sphinx_confidence.confidence.fusion import Scored, bare_word
 from sphinx_confidence.confidence.model import ConfidenceModel
 from sphinx_confidence.confidence.modelfile import write_model
-from sphinx_confidence.confidence.results import summarise
+from sphinx_confidence.confidence.results import Hit, UtteranceResults, summarise, unscored
 from sphinx_confidence.confidence.scorer import ScoredUtterance, Scorer
 from sphinx_confidence.decoder.guard import SEARCH_KEYS
 from sphinx_confidence.decoder.observer import SnapshotDecoder
@@ -152,7 +149,7 @@ def _activate(decoder: SnapshotDecoder, mode: Mode, text: str) -> None:
     elif mode == Mode.ALLPHONE:
         decoder.add_allphone_file("trial")
     else:
-        with tempfile.TemporaryDirectory() as folder:
+        with TemporaryDirectory() as folder:
             Path(folder, "keyphrases").write_text(text, encoding="utf-8")
             decoder.add_kws("trial", str(Path(folder, "keyphrases")))
     decoder.activate_search("trial")
@@ -193,9 +190,8 @@ class ScoredTrial:
 
 def without_search(options: Mapping[str, Any]) -> dict[str, Any]:
     """The stock options of a decoder that is quick to start, for the dictionary, the model or a trial's own search."""
-    return {key: value for key, value in split_options(dict(options))[1].items() if key not in SEARCH_KEYS} | {
-        "lm": None
-    }
+    stock = split_options(dict(options))[1]
+    return {key: value for key, value in stock.items() if key not in SEARCH_KEYS} | {"lm": None}
 
 
 def scorer_for(options: Mapping[str, Any]) -> Scorer:
@@ -256,35 +252,24 @@ def posteriors_of(snapshot: Snapshot, scorer: Scorer, cache: Cache) -> Posterior
 
 
 def score_trial(trial: Trial, cache: Cache) -> ScoredTrial:
-    """As `transcribe` would, which corrects unless told not to."""
-    scored_utterance = scored_utterances(trial, scorer_for(trial.options), cache)
-    if not scored_utterance:
+    """Returns what `transcribe` would, which corrects unless told not to. But a failure to score is raised."""
+    scorer = scorer_for(trial.options)
+    scored = scored_utterances(trial, scorer, cache)
+    if not scored:
         return ScoredTrial(Result(), [], ())
-    correct = trial.options.get("correct", True)
-    parts = [(correct and one.corrected) or one.stock for one in scored_utterance]
-    if correct and scored_utterance[0].snapshot.mode == Mode.KEYWORD:
-        parts = _checked_hits(trial, scored_utterance)
-    known = [np.array([not word.word.startswith(GENERIC_OOV) for word in part.words]) for part in parts]
-    measures = [
-        {name: values[kept] for name, values in part.measures.items()}
-        for part, kept in zip(parts, known, strict=True)
-        if part.words
-    ]
-    rate = scored_utterance[0].scorer.bank.frate
-    stock = [Scored(tuple(bare_word(token, rate) for token in one.snapshot.words)) for one in scored_utterance]
-    bare = Result(mode=scored_utterance[0].snapshot.mode)
-    return ScoredTrial(summarise(parts, bare), measures, summarise(stock, bare).words)
-
-
-def _checked_hits(trial: Trial, scored_utterance: Sequence[ScoredUtterance]) -> list[Scored]:
-    scorer, lookup = scored_utterance[0].scorer, snapshot_decoder_for(trial.search_options).lookup_word
-    audio = wordless(trial, scorer, Mode.KEYWORD)
-    checks = [
-        HitCheck(scorer, one.snapshot.tokens[0], one.stock, one.network_output is not None) for one in scored_utterance
-    ]
-    for check in checks:
-        check.hear(audio, lookup, has_ended=True)
-    return [check.outcome or check.stock for check in checks]
+    bare, correct = Result(mode=scored[0].snapshot.mode), trial.options.get("correct", True)
+    tokens = [token for one in scored for token in one.snapshot.words]
+    hits = [Hit.of(one, correct, keep_measures=True) for one in scored if bare.mode == Mode.KEYWORD]
+    if any(hit.checked is None for hit in hits):
+        audio, lookup = wordless(trial, scorer, Mode.KEYWORD), snapshot_decoder_for(trial.search_options).lookup_word
+        for hit in hits:
+            hit.check(audio, lookup, has_ended=True)
+    utterance = UtteranceResults(bare, tokens, scorer.bank.frate, scored[0], hits, correct, on_failure=nullcontext)
+    measures = []
+    for part in utterance.parts:
+        if known := [not word.word.startswith(GENERIC_OOV) for word in part.words]:
+            measures.append({name: values[known] for name, values in part.measures.items()})
+    return ScoredTrial(utterance.result, measures, summarise([unscored(tokens, scorer.bank.frate)], bare).words)
 
 
 def results(recordings: Sequence[Recording], options: Mapping[str, Any]) -> list[Result]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from sphinx_confidence.acoustics.alignment import Lexical
 from sphinx_confidence.arrays import Floats, Ints, squash
-from sphinx_confidence.measures.catalogue import OF_NEIGHBOURS, OF_UTTERANCE
+from sphinx_confidence.measures.catalogue import Copy, copied
 from sphinx_confidence.measures.paper import Measures
 
 # Measures from around a word: the language model, its neighbours, and the rest of the utterance.
@@ -29,7 +29,7 @@ def neighbour_measures(measures: Measures, words: Lexical, frames: int) -> Measu
     ends = words.starts + words.lengths
     gaps = np.log1p(np.maximum(np.append(words.starts, frames) - np.append(0, ends), 0).clip(max=30))
     result = {"pause_before": gaps[:-1], "pause_after": gaps[1:]}
-    for name in OF_NEIGHBOURS:
+    for name in copied(Copy.NEIGHBOURS):
         if (values := measures.get(name)) is not None:  # a word at the edge stands in for its missing neighbour
             result[f"previous_{name}"] = np.append(values[:1], values[:-1])
             result[f"next_{name}"] = np.append(values[1:], values[-1:])
@@ -39,7 +39,7 @@ def neighbour_measures(measures: Measures, words: Lexical, frames: int) -> Measu
 def utterance_measures(
     measures: Measures, words: Lexical, log_mel: Floats, cepstra: Floats, speech: Floats | None
 ) -> dict[str, float]:
-    result = {f"utterance_{name}": measures[name].mean() for name in OF_UTTERANCE if name in measures}
+    result = {f"utterance_{name}": measures[name].mean() for name in copied(Copy.MEAN) if name in measures}
     level, outside = log_mel.mean(axis=1), np.ones(len(log_mel), dtype=bool)
     outside[words.frames] = False
     peak, floor = level[words.frames].max(), np.partition(level, len(level) // 10)[len(level) // 10]

@@ -8,8 +8,9 @@ import numpy as np
 from sphinx_confidence.acoustics.alignment import Lexical, StateAlignment, align_states, lexical
 from sphinx_confidence.acoustics.model import AcousticModel
 from sphinx_confidence.arrays import Bools, Floats, Ints, group_means, logit
+from sphinx_confidence.grammars.grammar import Grammar
 from sphinx_confidence.lexicon.text import base_word, commonest
-from sphinx_confidence.measures.catalogue import OF_ANY_WORD, OF_INSERTION, OF_WORST_TAGGED, OF_WORST_WORD
+from sphinx_confidence.measures.catalogue import ALL_GROUPS, Copy, Group, copied
 from sphinx_confidence.measures.competitors import (
     Candidates,
     Competitors,
@@ -36,7 +37,7 @@ from sphinx_confidence.measures.lattice import (
 from sphinx_confidence.measures.network import Language, ModelParts, NetworkOutput, Search, network_measures
 from sphinx_confidence.measures.paper import Measures, acoustic_measures
 from sphinx_confidence.search.grammar import GrammarSearch
-from sphinx_confidence.search.lattice import word_links
+from sphinx_confidence.search.lattice import SearchResult, word_links
 from sphinx_confidence.search.scores import Units
 from sphinx_confidence.snapshot import Snapshot
 
@@ -46,8 +47,11 @@ from sphinx_confidence.snapshot import Snapshot
 NO_SIGNAL = -4.0  # log band energy; one step of a 16-bit sample gives more than this
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Evidence:
+    """The measures of one snapshot's words, and what the records need besides."""
+
+    names: list[str]  # [word], without a variant's number
     words: Measures  # [word]; those of the utterance are repeated on every word
     phones: Measures  # [phone]
     lexical: Lexical
@@ -59,6 +63,10 @@ class Evidence:
     other_words: Candidates | None = None
     other_sentences: Candidates | None = None
 
+    def add(self, of_words: Measures, of_utterance: dict[str, float]) -> None:
+        repeated = np.repeat([list(of_utterance.values())], len(self.names), axis=0)
+        self.words |= of_words | dict(zip(of_utterance, repeated.T, strict=True))
+
 
 def gather(
     model: AcousticModel,
@@ -67,108 +75,96 @@ def gather(
     search: Search,
     network_output: NetworkOutput | None,
     stock: Snapshot | None = None,
+    groups: frozenset[Group] = ALL_GROUPS,
 ) -> Evidence:
     """Returns the snapshot's measures. One whose source is missing is absent, never a placeholder.
 
     `network_output` is None without a network. `stock` has the decoder's own words, if these are the second search's.
+    Measures outside `groups` are left out, unless the records need them.
     """
-    names = [base_word(token.word) for token in snapshot.words]
-    evidence = _from_the_decoder(model, parts, snapshot, names)
-    if network_output:
-        evidence = _with_the_network(evidence, model, parts, network_output, names)
-        evidence = _with_the_second_search(evidence, search, network_output, names)
-        evidence = replace(
-            evidence, words=evidence.words | cut_measures(evidence.lexical, snapshot.log_mel, network_output.speech)
-        )
-    if stock and network_output and network_output.search_result and isinstance(search, GrammarSearch):
-        own = _spans(evidence, names)
-        other = _stock_spans(model, parts, replace(stock, cepstra=snapshot.cepstra), own)
-        of_words, of_all = stock_measures(network_output.search_result, search.grammar, own, other)
-        evidence = replace(evidence, words=evidence.words | of_words | _repeated(of_all, len(names)))
-    measures, words = evidence.words, evidence.lexical
-    speech = network_output.speech if network_output else None
-    overall = utterance_measures(measures, words, snapshot.log_mel, snapshot.cepstra, speech)
-    if isinstance(search, Language) and search.unknown_share is not None:
-        overall["unknown_share"] = np.log(search.unknown_share + 0.02)
-    neighbours = neighbour_measures(measures, words, len(snapshot.cepstra))
-    return replace(evidence, words=measures | neighbours | _repeated(overall, len(names)))
-
-
-def _from_the_decoder(model: AcousticModel, parts: ModelParts, snapshot: Snapshot, names: list[str]) -> Evidence:
-    words = _words(model, snapshot)
-    path = align_states(model, snapshot.cepstra, words)
-    acoustic = acoustic_measures(model, parts.likelihoods, parts.durations, words, path)
-    measures = acoustic.words
-    if lattice := snapshot.lattice:
-        measures |= lattice_measures(word_links(lattice, lattice.posteriors), names, words, "lattice")
+    evidence = _from_the_gaussians(model, parts, snapshot)
+    names, words, measures = evidence.names, evidence.lexical, evidence.words
+    if Group.LATTICE in groups and snapshot.lattice:
+        measures |= lattice_measures(word_links(snapshot.lattice, snapshot.lattice.posteriors), names, words, "lattice")
         if None not in (probs := [token.prob for token in snapshot.words]):
             measures["stock_prob"] = logit(np.array(probs))
-    if snapshot.language and snapshot.language.signature == parts.language_signature:
+    if Group.LANGUAGE in groups and snapshot.language and snapshot.language.signature == parts.language_signature:
         measures |= language_measures(snapshot.language.log_probs)
+    if Group.SEARCH in groups and isinstance(search, Language) and search.unknown_share is not None:
+        measures["unknown_share"] = np.full(len(names), np.log(search.unknown_share + 0.02))
+    if network_output:
+        _add_network(evidence, model, parts, network_output, groups)
+        measures |= cut_measures(words, snapshot.log_mel, network_output.speech)
+    if network_output and (search_result := network_output.search_result):
+        if isinstance(search, GrammarSearch):
+            _add_grammar(evidence, search.grammar, search_result, network_output)
+        elif Group.SEARCH in groups:
+            measures |= dictation_measures(search_result, names, words, measures["net_entropy"])
+        if isinstance(search, GrammarSearch) and stock and Group.SEARCH in groups:
+            other = _stock_spans(model, parts, replace(stock, cepstra=snapshot.cepstra), evidence)
+            evidence.add(*stock_measures(search_result, search.grammar, _spans(evidence), other))
+    if Group.CONTEXT in groups:
+        speech = network_output.speech if network_output else None
+        overall = utterance_measures(measures, words, snapshot.log_mel, snapshot.cepstra, speech)
+        evidence.add(neighbour_measures(measures, words, len(snapshot.cepstra)), overall)
+    return evidence
+
+
+def _from_the_gaussians(model: AcousticModel, parts: ModelParts, snapshot: Snapshot) -> Evidence:
+    names = [base_word(token.word) for token in snapshot.words]
+    words = _words(model, snapshot)
+    path = align_states(model, snapshot.cepstra, words)
+    paper = acoustic_measures(model, parts.likelihoods, parts.durations, words, path)
     no_signal = snapshot.log_mel[words.frames].max(axis=1) < NO_SIGNAL
     silent = group_means(no_signal, words.word_of_frame, len(names)) > 0.5
-    return Evidence(measures, acoustic.phones, words, path, acoustic.frame_cm, acoustic.loop_states, silent)
+    return Evidence(names, paper.words, paper.phones, words, path, paper.frame_cm, paper.loop_states, silent)
 
 
-def _with_the_network(
-    evidence: Evidence, model: AcousticModel, parts: ModelParts, network_output: NetworkOutput, names: list[str]
-) -> Evidence:
-    words = evidence.lexical
+def _add_network(
+    evidence: Evidence, model: AcousticModel, parts: ModelParts, network_output: NetworkOutput, groups: frozenset[Group]
+) -> None:
+    names, words = evidence.names, evidence.lexical
     network = network_measures(model, network_output, words)
-    stretches, residual = residual_measures(words, network.mismatch, network_output.speech)
-    measures = evidence.words | network.words | stretches | _repeated(residual, len(names))
-    phones = evidence.phones | network.phones
-    for prefix, links in network_output.rescorings.items():
-        measures |= lattice_measures(links, names, words, prefix)
+    evidence.words |= network.words
+    evidence.phones |= network.phones
+    evidence.loop_states = network.loop_states
+    evidence.add(*residual_measures(words, network.mismatch, network_output.speech))
+
+    # The competitors are needed whatever the model names, as they give each phone's `heard`.
     units = Units.of(words, network.phone_lengths, len(network_output.speech), model.mdef)
     lexicon = commonest(parts.lexicon) if parts.lexicon else None
     competitors = find_competitors(network_output.scores, network_output.phones, words, units, lexicon, model.mdef)
+    evidence.competitors = competitors
+    if Group.COMPETITORS not in groups:
+        return
+    evidence.other_words = word_candidates(competitors, network_output.search_result, names, words)
     if parts.edit_rates is not None:
         of_words, of_phones = competitor_measures(competitors, words, names, parts.edit_rates)
-        measures |= of_words
-        phones |= of_phones
-    other_words = word_candidates(competitors, network_output.search_result, names, words)
-    return replace(
-        evidence,
-        words=measures,
-        phones=phones,
-        loop_states=network.loop_states,
-        competitors=competitors,
-        other_words=other_words,
-    )
+        evidence.words |= of_words
+        evidence.phones |= of_phones
 
 
-def _with_the_second_search(
-    evidence: Evidence, search: Search, network_output: NetworkOutput, names: list[str]
-) -> Evidence:
-    search_result, words = network_output.search_result, evidence.lexical
-    if not search_result:
-        return evidence
-    if not isinstance(search, GrammarSearch):
-        measures = dictation_measures(search_result, names, words, evidence.words["net_entropy"])
-        return replace(evidence, words=evidence.words | measures)
-    measures, overall = grammar_measures(search_result, search.grammar, names, words, network_output.speech)
+def _add_grammar(
+    evidence: Evidence, grammar: Grammar, search_result: SearchResult, network_output: NetworkOutput
+) -> None:
+    """Adds the grammar's measures. They limit the confidences whether or not the model names them."""
+    names, words = evidence.names, evidence.lexical
+    of_words, overall = grammar_measures(search_result, grammar, names, words, network_output.speech)
     overall["brief_background"] = brief_background(words, network_output.posteriors.background)
-    measures |= _repeated(overall, len(names))
-    sentences = sentence_candidates(search_result, search.grammar, names)
-    return replace(evidence, words=evidence.words | measures, other_sentences=sentences)
+    evidence.add(of_words, overall)
+    evidence.other_sentences = sentence_candidates(search_result, grammar, names)
 
 
-def _stock_spans(model: AcousticModel, parts: ModelParts, stock: Snapshot, own: WordSpans) -> WordSpans | None:
-    """The decoder's words. They are scored only if they differ from `own`."""
-    names = [base_word(token.word) for token in stock.words]
-    if names == own.names:
-        return own
-    return _spans(_from_the_decoder(model, parts, stock, names), names) if names else None
+def _stock_spans(model: AcousticModel, parts: ModelParts, stock: Snapshot, own: Evidence) -> WordSpans | None:
+    """Returns the decoder's words. They are aligned only if they differ from `own`."""
+    if [base_word(token.word) for token in stock.words] == own.names:
+        return _spans(own)
+    return _spans(_from_the_gaussians(model, parts, stock)) if stock.words else None
 
 
-def _spans(evidence: Evidence, names: list[str]) -> WordSpans:
+def _spans(evidence: Evidence) -> WordSpans:
     words = evidence.lexical
-    return WordSpans(names, words.starts, words.starts + words.lengths, evidence.words["lsr"])
-
-
-def _repeated(overall: dict[str, float], count: int) -> Measures:
-    return dict(zip(overall, np.repeat([list(overall.values())], count, axis=0).T, strict=True))
+    return WordSpans(evidence.names, words.starts, words.starts + words.lengths, evidence.words["lsr"])
 
 
 def _words(model: AcousticModel, snapshot: Snapshot) -> Lexical:
@@ -193,10 +189,6 @@ NEAR = 3  # words; one unknown word seldom spoils more
 LONG_WORD = 4  # phones; shorter words are often not audibly there
 HARMLESS = 0.1
 FORGIVEN = 0.98
-OF_OWNER = (
-    *("confidence", "log_phones", "net_entropy", "vocabulary_fit", "sure_around", "grammar_fit"),
-    *("worst_stretch_anywhere", "speech_left_over"),
-)
 UNSEARCHED = -7.0  # the log share of a candidate that the second search has as good as missed
 SHORT_RUN = 40  # frames; an unknown word is seldom shorter
 
@@ -246,12 +238,14 @@ def utterance_inputs(measures: Measures, confidences: Floats) -> Measures:
         "least_long_confidence": logit(sure[is_long].min() if is_long.any() else sure.min()),
     }
     matters = harmless <= max(HARMLESS, harmless.min())
-    inputs |= {f"least_{name}": measures[name][matters].min() for name in OF_WORST_WORD if name in measures}
-    inputs |= {f"most_{name}": measures[name].max() for name in OF_ANY_WORD if name in measures}
+    inputs |= {f"least_{name}": values[matters].min() for name, values in _having(Copy.LEAST, measures)}
+    inputs |= {f"most_{name}": values.max() for name, values in _having(Copy.MOST, measures)}
     if "acted_on" in measures:  # many right words must not outvote the one value that is wrong
         tagged = measures["acted_on"] > 0
         inputs["least_tagged_confidence"] = logit(sure[tagged].min())
-        inputs |= {f"least_tagged_{name}": measures[name][tagged].min() for name in OF_WORST_TAGGED if name in measures}
+        inputs |= {
+            f"least_tagged_{name}": values[tagged].min() for name, values in _having(Copy.LEAST_TAGGED, measures)
+        }
     return {name: values[:1] for name, values in measures.items()} | {
         name: np.array([value]) for name, value in inputs.items()
     }
@@ -265,7 +259,7 @@ def meaning_confidences(measures: Measures, confidences: Floats) -> Floats:
 
 def candidate_inputs(candidates: Candidates, measures: Measures) -> Measures:
     """Each candidate's own measures, and some of the word's that it would replace."""
-    owners = {name: measures[name][candidates.owners] for name in OF_OWNER if name in measures}
+    owners = {name: values[candidates.owners] for name, values in _having(Copy.OWNER, measures)}
     if "candidate_is_nothing" not in candidates.measures:  # they are sentences
         return candidates.measures | owners
     return candidates.measures | owners | _word_candidate_inputs(candidates, measures)
@@ -276,7 +270,7 @@ def _word_candidate_inputs(candidates: Candidates, measures: Measures) -> Measur
     owners, own = candidates.owners, candidates.measures
     is_nothing = own["candidate_is_nothing"]
     places = np.lexsort((-own["candidate_posterior"], owners)).argsort()
-    inputs = {f"nothing_{name}": is_nothing * measures[name][owners] for name in OF_INSERTION if name in measures}
+    inputs = {f"nothing_{name}": is_nothing * values[owners] for name, values in _having(Copy.INSERTION, measures)}
     return inputs | {
         "candidate_rank": np.log1p(places - owners.searchsorted(owners)),
         "candidate_letters": np.log1p([len(text) for text in candidates.texts]),
@@ -286,3 +280,8 @@ def _word_candidate_inputs(candidates: Candidates, measures: Measures) -> Measur
 
 def phone_inputs(phones: Measures, word_of_phone: Ints, confidences: Floats) -> Measures:
     return phones | {"confidence": logit(confidences)[word_of_phone]}
+
+
+def _having(copy: Copy, measures: Measures) -> list[tuple[str, Floats]]:
+    """Returns the measures at hand that get this copy, with their names."""
+    return [(name, measures[name]) for name in copied(copy) if name in measures]

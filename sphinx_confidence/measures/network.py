@@ -1,6 +1,6 @@
 """The network's output for an utterance, the second search on it, and the measures from its posteriors."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,10 +11,11 @@ from sphinx_confidence.acoustics.model import AcousticModel
 from sphinx_confidence.acoustics.network import PhoneNetwork, Posteriors
 from sphinx_confidence.arrays import Floats, Ints, group_means, squash
 from sphinx_confidence.lexicon.text import Lexicon, base_word
+from sphinx_confidence.measures.catalogue import DOUBT_FLOOR
 from sphinx_confidence.measures.paper import DurationTable, LikelihoodTable, Measures
 from sphinx_confidence.search.dictation import ExpandedLattice, LanguageModel, expand, ngram_log_probs, rescore
 from sphinx_confidence.search.grammar import GrammarSearch
-from sphinx_confidence.search.lattice import SearchResult, WordLinks, word_links
+from sphinx_confidence.search.lattice import SearchResult, word_links
 from sphinx_confidence.search.proposals import SearchVocabulary, propose
 from sphinx_confidence.search.scores import FrameScores, frame_scores
 from sphinx_confidence.snapshot import LanguageScores, Snapshot
@@ -32,7 +33,7 @@ class ModelParts:
     language_signature: tuple[int, ...]  # of the language model that the fusions were fitted with
     lexicon: Lexicon | None = None
     edit_rates: Floats | None = None  # see `competitor_measures`
-    rescoring: Floats | None = None  # a weight for each of `Expansion.scores`
+    rescoring: Floats | None = None  # a weight for each of the dictation search's SCORES
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +59,6 @@ class NetworkOutput:
     scores: FrameScores
     phones: Floats  # probabilities [frame, phone]
     speech: Floats  # [frame], the probability that it is no pause or noise
-    rescorings: dict[str, WordLinks] = field(default_factory=dict)  # of the stock lattice
     search_result: SearchResult | None = None
 
     @classmethod
@@ -68,20 +68,15 @@ class NetworkOutput:
         return cls(posteriors, log_priors, frame_scores(posteriors, log_priors, mdef), phones, phones @ ~mdef.fillers)
 
 
-def searched(
+def second_search(
     network_output: NetworkOutput, snapshot: Snapshot, search: Search, parts: ModelParts, mdef: ModelDefinition
-) -> NetworkOutput:
-    """With the second search's result, if there is a grammar or a lattice to search."""
+) -> SearchResult | None:
+    """Returns the second search's result, if there is a grammar or a lattice to search."""
     if isinstance(search, GrammarSearch):
-        return replace(
-            network_output,
-            search_result=search(network_output.scores, [base_word(token.word) for token in snapshot.words]),
-        )
+        return search(network_output.scores, [base_word(token.word) for token in snapshot.words])
     if not snapshot.lattice or search is None or parts.rescoring is None:
-        return network_output
-    return replace(
-        network_output, search_result=rescore(expansion(network_output, snapshot, search, mdef), parts.rescoring)
-    )
+        return None
+    return rescore(expansion(network_output, snapshot, search, mdef), parts.rescoring)
 
 
 def expansion(
@@ -119,7 +114,6 @@ def corrected_snapshot(
 # What the phone network, which had no part in choosing the words, makes of them.
 
 
-SURE = 0.05  # nats; log posteriors are compared on a log scale down to about this
 SLACK = 2.0  # nats below the best phone that a frame of the right one often lies
 
 
@@ -195,4 +189,4 @@ def network_measures(model: AcousticModel, network_output: NetworkOutput, words:
 
 def _doubt(log_posteriors: Floats) -> Floats:
     """Close to the log odds for a likely phone, and drawn in for an unlikely one."""
-    return -np.log(SURE + np.maximum(-log_posteriors, 0))
+    return -np.log(DOUBT_FLOOR + np.maximum(-log_posteriors, 0))

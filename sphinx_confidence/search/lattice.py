@@ -164,8 +164,7 @@ def confusion_bins(links: WordLinks, starts: Ints, lengths: Ints) -> ConfusionBi
 
 
 def word_links(lattice: Lattice, posteriors: Floats) -> WordLinks:
-    starts, ends = lattice.frames[lattice.sources], lattice.frames[lattice.targets]
-    return WordLinks.of(lattice.words, lattice.entries[lattice.sources], starts, ends, posteriors)
+    return WordLinks.of(lattice.words, lattice.entries[lattice.sources], lattice.starts, lattice.ends, posteriors)
 
 
 # What the second search makes of an utterance.

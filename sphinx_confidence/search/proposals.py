@@ -286,7 +286,7 @@ def _nearest_steps(edges: Ints, frames: int) -> Ints:
 
 def _above_average(lattice: Lattice) -> Floats:
     """[link]: its acoustic score, less what the lattice's paths score in its frames, by their posteriors."""
-    starts, ends = lattice.frames[lattice.sources], lattice.frames[lattice.targets]
+    starts, ends = lattice.starts, lattice.ends
     weighted = by_frame(lattice.posteriors * lattice.acoustic / (ends - starts), starts, ends)
     summed = np.append(0, (weighted / by_frame(lattice.posteriors, starts, ends).clip(1e-3)).cumsum())
     return lattice.acoustic - (summed[ends] - summed[starts])

@@ -17,7 +17,7 @@ from sphinx_confidence.arrays import Bools, Floats, logit
 from sphinx_confidence.confidence.model import Baseline, ModeModel, Target
 from sphinx_confidence.confidence.sugeno import Sugeno
 from sphinx_confidence.evaluation.metrics import measure
-from sphinx_confidence.measures.catalogue import MEASURES, Group
+from sphinx_confidence.measures.catalogue import MEASURES, Group, System
 from sphinx_confidence.measures.evidence import with_confidence
 from sphinx_confidence.records import Mode, SpanModel
 from sphinx_confidence.training.examples import Example, later_datasets, word_dataset
@@ -27,15 +27,6 @@ from sphinx_confidence.training.fuzzy import CLUSTERINGS, SELECTIONS, VALIDATION
 
 
 PAPER_INPUTS = ("lsr", "hybrid_cm")
-# Another acoustic model comes with another vocabulary and task, under which lengths and context mislead.
-OWN_EVIDENCE = ("lattice_", "stock_prob", "base_", "worst_base_")
-UTTERANCE_INPUTS = (
-    *("utterance_", "log_words", "dynamic_range", "mean_offset", "sound_outside", "net_outside", "speech_"),
-    *("worst_stretch_anywhere", "least_", "all_words", "meaning_posterior", "grammar_fit", "log_tags"),
-    *("most_", "brief_background", "stock_same_", "stock_sentence_"),
-)
-# A word is as right with tags as without.
-NOT_OF_WORDS = ("harmless_doubt", "meaning_posterior", "log_tags", "acted_on", "stock_same_meaning")
 THRESHOLDS = {  # accept, reject
     Mode.DICTATION: (0.7, 0.3),
     Mode.GRAMMAR: (0.7, 0.2),
@@ -67,7 +58,7 @@ class FeatureSet:
 
     without: frozenset[Group] = frozenset()
     portable: bool = False
-    word_inputs: tuple[str, ...] = ("",)  # prefixes of the names that the word's own fusion may take
+    word_system: System = System.WORD
 
     def inputs(self, names: Collection[str]) -> list[str]:
         known = ((name, MEASURES[name]) for name in sorted(names))
@@ -88,7 +79,11 @@ def back_off(mode: Mode, corrected: bool) -> list[FeatureSet]:
             FeatureSet(language | lattice),
             FeatureSet(network),
         ]
-        return [*fitted, FeatureSet(frozenset(), True, OWN_EVIDENCE), FeatureSet(lattice, True, OWN_EVIDENCE)]
+        return [
+            *fitted,
+            FeatureSet(frozenset(), True, System.PORTABLE_WORD),
+            FeatureSet(lattice, True, System.PORTABLE_WORD),
+        ]
     # Where in the talk a keyword falls says nothing about it, and training would teach otherwise.
     without = frozenset({Group.CONTEXT} if mode == Mode.KEYWORD else ())
     return [
@@ -119,7 +114,7 @@ def fit_mode(examples: Sequence[Example], method: Method) -> ModeModel | None:
         if not usable or (Target.WORD, *names) in tried:
             continue
         tried.add((Target.WORD, *names))
-        candidates = [name for name in names if name.startswith(feature_set.word_inputs) and name not in NOT_OF_WORDS]
+        candidates = _offered_to(feature_set.word_system, names)
         word = learn(word_dataset(usable), candidates, method, () if feature_set.portable else PAPER_INPUTS)
         if word is None:
             continue
@@ -140,14 +135,18 @@ def fit_mode(examples: Sequence[Example], method: Method) -> ModeModel | None:
     return ModeModel({target: tuple(systems) for target, systems in fusions.items()}, accept, reject, *settings)
 
 
+def _offered_to(system: System, names: Sequence[str]) -> list[str]:
+    return [name for name in names if system in MEASURES[name].systems]
+
+
 def _later_inputs(target: Target, feature_set: FeatureSet, data: Dataset) -> list[str]:
     if feature_set.portable and target in (Target.OTHER_WORD, Target.OTHER_SENTENCE):
         return []  # there are no candidates without a network
     names = feature_set.inputs(data.columns)
     if target in WEAK_EVIDENCE:
-        names = [name for name in names if name != "mean_offset"]  # these trials are never streamed
+        names = _offered_to(System.OOV, names)
     if target in (Target.COMPLETE, Target.UTTERANCE, Target.OUT_OF_DOMAIN):
-        names = [name for name in names if name.startswith(UTTERANCE_INPUTS)]
+        names = _offered_to(System.UTTERANCE, names)
     return names
 
 

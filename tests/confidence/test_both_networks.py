@@ -7,8 +7,8 @@ import pytest
 
 from sphinx_confidence import Decoder, align, transcribe
 from sphinx_confidence.acoustics.frontend import Filterbank, FrontEnd
-from sphinx_confidence.confidence.aligned import WAITS
 from sphinx_confidence.confidence.modelfile import default_model_path, read_model
+from sphinx_confidence.confidence.results import WAITS
 from sphinx_confidence.measures.catalogue import MEASURES, Group
 
 from support.material import feed, grammar

@@ -10,6 +10,7 @@ from sphinx_confidence.acoustics.network import Posteriors
 from sphinx_confidence.arrays import logit, sigmoid
 from sphinx_confidence.confidence.legacy import RESCORINGS, network_link_scores, rescored_posteriors
 from sphinx_confidence.decoder.stock import parse_lattice
+from sphinx_confidence.measures.catalogue import DOUBT_FLOOR
 from sphinx_confidence.measures.competitors import sentence_candidates
 from sphinx_confidence.measures.context import (
     brief_background,
@@ -22,7 +23,7 @@ from sphinx_confidence.measures.context import (
 )
 from sphinx_confidence.measures.evidence import FORGIVEN, meaning_confidences, utterance_inputs, with_confidence
 from sphinx_confidence.measures.lattice import WordSpans, dictation_measures, grammar_measures, meaning, stock_measures
-from sphinx_confidence.measures.network import SLACK, SURE, NetworkOutput, network_measures
+from sphinx_confidence.measures.network import SLACK, NetworkOutput, network_measures
 from sphinx_confidence.search.lattice import SearchResult, WordLinks
 
 from support.made_up import MDEF, MODEL, grammar_of, ids, posteriors_of, words_in
@@ -32,7 +33,7 @@ ORDERS = grammar_of("[please] (a | an) (small {small} | large {large}) (tea | la
 
 
 def doubt(log_posterior):
-    return -math.log(SURE - log_posterior)
+    return -math.log(DOUBT_FLOOR - log_posterior)
 
 
 def unsure_posteriors(likeliest, second):
