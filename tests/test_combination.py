@@ -99,7 +99,7 @@ def test_the_band_finds_the_best_alignment(first, second):
     def best(i, j):
         if i < 0 or j < 0:
             return 0
-        gain = combination._gain(old[i], new[j]) if abs(old[i].start - new[j].start) <= combination.REACH else 0
+        gain = combination._gain(old[i], new[j]) if abs(old[i].start - new[j].start) <= combination.REACH_SECONDS else 0
         return max(best(i - 1, j), best(i, j - 1), best(i - 1, j - 1) + gain)
 
     found = sum(combination._gain(old[i], new[j]) for i, j in combination._best_pairs(old, new))
