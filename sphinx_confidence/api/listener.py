@@ -10,7 +10,7 @@ import numpy as np
 import soxr
 
 from sphinx_confidence.acoustics.frontend import Filterbank, FrontEnd
-from sphinx_confidence.api.transcription import PAUSE, WINDOW, Progress, Splitter, Stretch, decode
+from sphinx_confidence.api.transcription import ENDING_PAUSE, ENDPOINTER_WINDOW, Progress, Splitter, Stretch, decode
 from sphinx_confidence.arrays import Floats, Samples, to_samples
 from sphinx_confidence.decoder.decoder import Decoder
 from sphinx_confidence.decoder.guard import SEARCH_KEYS
@@ -18,18 +18,29 @@ from sphinx_confidence.decoder.starting import completed, start_decoder
 from sphinx_confidence.lexicon.text import split_words
 from sphinx_confidence.records import InputError, Result, Verdict
 
-# Chunks of raw audio, as a microphone or a socket gives them, to samples at the decoder's rate.
-
-
 Pcm = bytes | bytearray | memoryview | Samples
 
 LOWEST_RATE = 4000
 HIGHEST_RATE = 384000
 BLOCK_BYTES = 1 << 16  # converted at once, so that a huge chunk costs no more memory
 
+# All in seconds.
+CMN_SPEECH = 1.1  # of speech that gives a good cepstral mean; decoding starts after it
+WAKE_CMN_SPEECH = 0.6  # less, so that a wake word is reported soon
+HIT_DELAY = 0.2  # of silence after a stretch, which lets its last hit out
+WAKE_OVERLAP = 0.03  # of the wake phrase that goes with the command, which may begin with the same sound
+COMMAND_TIMEOUT = 5.0  # from the wake word to the start of the command
+LEVEL_SPAN = 0.03  # over which loudness is measured
+SETTLING_TIME = 0.8  # with no new word, beyond the pause, end a command in noise that the endpointer takes for speech
+SHORTEST_COMMAND = 0.3  # of loud sound; what has less and is rejected was no attempt at a command
+
+HELD_FRAMES = 10  # at the end of a growing stretch, whose hits may yet improve
+LOUD_SHARE = 0.2  # of the wake word's peak amplitude
+NOT_FOR_WAKING = (*SEARCH_KEYS, "toprule", "lmname", "flag_oov", "generic_oov")
+
 
 class PcmStream:
-    """16-bit little-endian mono samples. A chunk may end inside a sample."""
+    """A stream of 16-bit little-endian mono samples, brought to the decoder's rate. A chunk may end inside a sample."""
 
     def __init__(self, source_rate: int, rate: int) -> None:
         if not (isinstance(source_rate, int | float | np.integer) and LOWEST_RATE <= source_rate <= HIGHEST_RATE):
@@ -48,12 +59,12 @@ class PcmStream:
             yield to_samples(self._resampler.resample_chunk(samples.astype(np.float32)))
 
     def close(self) -> Samples:
-        """What the resampler still holds."""
+        """Returns what the resampler still holds."""
         return to_samples(self._resampler.resample_chunk(np.zeros(0, dtype=np.float32), last=True))
 
 
 def _bytes_of(chunk: Pcm) -> bytes:
-    """Any bytes pass for samples, so floats or a second channel would be heard as noise if they were not refused."""
+    """Returns the chunk's bytes. It refuses floats and a second channel, which would be heard as noise."""
     if isinstance(chunk, bytes):
         return chunk
     array = np.asarray(chunk)
@@ -62,9 +73,6 @@ def _bytes_of(chunk: Pcm) -> bytes:
     if array.dtype.kind != "i" or array.itemsize != 2 or array.size not in (0, *array.shape):
         raise InputError(f"cannot use {array.dtype} samples of shape {array.shape}. Give int16 samples of one channel.")
     return array.astype("<i2").tobytes()
-
-
-# Decoding a stretch while it is spoken, so that little work is left when it ends.
 
 
 class LiveDecoder:
@@ -79,7 +87,7 @@ class LiveDecoder:
         config = decoder.config
         self.rate = int(config["samprate"])
         self._bank = Filterbank.from_config(config)
-        self._has_mean = config["cmn"] != "none"
+        self._has_cmn = config["cmn"] != "none"
         self._can_stream = not config["varnorm"] and config["agc"] == "none"  # these need the whole utterance
         self._start: float | None = None  # of the stretch that the decoder has begun
         self._taken = 0  # samples of it
@@ -95,11 +103,11 @@ class LiveDecoder:
         self._catch_up(stretch)
 
     def so_far(self) -> Result:
-        """The provisional result of the stretch that is being followed."""
+        """Returns the provisional result of the stretch that is being followed."""
         return Result() if self._start is None else self._decoder.result().shifted(self._start)
 
     def settled_seconds(self) -> float:
-        """For how much of the latest audio the words have stayed the same; 0 without words. Ask after each `follow`."""
+        """Returns for how long the words have stayed the same, or 0 without words. Ask after each `follow`."""
         hypothesis = None if self._start is None else self._decoder.hyp()
         text = hypothesis.hypstr if hypothesis else ""
         if not text or text != self._text:
@@ -108,7 +116,7 @@ class LiveDecoder:
         return (self._taken - self._changed) / self.rate
 
     def finish(self, stretch: Stretch) -> Result:
-        """The result of a stretch that has ended. One that was not followed is decoded whole."""
+        """Returns the result of a stretch that has ended. One that was not followed is decoded whole."""
         if stretch.start != self._start:
             self.abandon()
             return decode(self._decoder, stretch)
@@ -124,14 +132,14 @@ class LiveDecoder:
     def _begin(self, stretch: Stretch) -> None:
         self.abandon()
         self._decoder.reinit_feat()  # so that no result depends on the stretches before it
-        if self._has_mean:
-            self._set_mean(stretch.samples)
+        if self._has_cmn:
+            self._set_cmn(stretch.samples)
         self._decoder.start_utt()
         self._start = stretch.start
         self._taken = self._changed = 0
         self._text = ""
 
-    def _set_mean(self, samples: Samples) -> None:
+    def _set_cmn(self, samples: Samples) -> None:
         cepstra = FrontEnd(self._bank).feed(samples) @ self._bank.to_cepstra
         audible = cepstra[cepstra[:, 0] >= 0]  # as in the decoder, digital silence does not count
         if len(audible):
@@ -147,30 +155,12 @@ class LiveDecoder:
         self._decoder.end_utt()
 
 
-# Continuous listening: chunks of audio go in, and results come out as soon as they are complete.
-
-
-# All in seconds.
-LEAD = 1.1  # of speech that gives a good cepstral mean; decoding starts after it
-WAKE_LEAD = 0.6  # less, so that a wake word is reported soon
-HIT_DELAY = 0.2  # of silence after a stretch, which lets its last hit out
-OVERLAP = 0.03  # of the wake phrase that goes with the command, which may begin with the same sound
-PATIENCE = 5.0  # from the wake word to the start of the command
-LEVEL_SPAN = 0.03  # over which loudness is measured
-SETTLING = 0.8  # with no new word, beyond the pause, end a command in noise that the endpointer takes for speech
-BRIEF = 0.3  # of loud sound; what has less and is rejected was no attempt at a command
-
-HELD_FRAMES = 10  # at the end of a growing stretch, whose hits may yet improve
-LOUD_SHARE = 0.2  # of the wake word's peak amplitude
-NOT_FOR_WAKING = (*SEARCH_KEYS, "toprule", "lmname", "flag_oov", "generic_oov")
-
-
 class Stream(ABC):
     """Splits chunks of audio at pauses, and lets a subclass hear each stretch while it grows."""
 
     def __init__(self, sample_rate: int, model_rate: int, pause: float) -> None:
-        if not (isinstance(pause, int | float) and pause > WINDOW):
-            raise InputError(f"pause={pause!r} is too short. Give seconds, more than {WINDOW}.")
+        if not (isinstance(pause, int | float) and pause > ENDPOINTER_WINDOW):
+            raise InputError(f"pause={pause!r} is too short. Give seconds, more than {ENDPOINTER_WINDOW}.")
         self._sample_rate = sample_rate
         self._model_rate = model_rate
         self._pause = pause
@@ -202,7 +192,7 @@ class Stream(ABC):
 
     @abstractmethod
     def _hear(self, progress: Progress) -> Iterator[Result]:
-        """Called after each frame of the splitter's stretch."""
+        """Yields the results that the latest frame of the splitter's stretch completes."""
 
 
 class Listener(Stream):
@@ -213,7 +203,7 @@ class Listener(Stream):
     """
 
     def __init__(
-        self, wake: str | None = None, sample_rate: int = 16000, *, pause: float = PAUSE, **options: Any
+        self, wake: str | None = None, sample_rate: int = 16000, *, pause: float = ENDING_PAUSE, **options: Any
     ) -> None:
         options = completed(options)  # `words` may be an iterator, and two decoders read it
         self._spotter = None if wake is None else _spotter(wake, options)
@@ -240,15 +230,15 @@ class Listener(Stream):
         command = self._recognise(progress) if is_awake else None
         if is_awake and command is None:
             _follow_wake(spotter, self._splitter)
-            if self._recogniser.settled_seconds() > self._pause + SETTLING:
+            if self._recogniser.settled_seconds() > self._pause + SETTLING_TIME:
                 self._splitter.end_soon()
             return
         # A command may hold or resemble the wake phrase, so a good one is not searched for it.
         may_be_a_call = command is None or command.verdict == Verdict.REJECT or self._opens_with_wake(command)
         if may_be_a_call and (hit := _spot(spotter, self._splitter, progress)):
-            self._awake_until = hit.end + PATIENCE
+            self._awake_until = hit.end + COMMAND_TIMEOUT
             self._loud = LOUD_SHARE * self._levels(hit).max(initial=0)
-            self._splitter.drop_before(hit.end - OVERLAP)
+            self._splitter.drop_before(hit.end - WAKE_OVERLAP)
             yield hit
             yield from self._wake_and_command(spotter, progress)  # the rest of the stretch
         elif command and not self._is_stray_sound(command):
@@ -256,23 +246,23 @@ class Listener(Stream):
             yield command
 
     def _opens_with_wake(self, command: Result) -> bool:
-        """As when a repeated wake phrase is taken down as dictation."""
+        """Returns whether the wake phrase begins the command, as when it is repeated and taken down as dictation."""
         return split_words(command.text)[: len(self._wake_words)] == self._wake_words
 
     def _recognise(self, progress: Progress) -> Result | None:
         if progress is not Progress.OPEN:
             return self._recogniser.finish(self._splitter.stretch)
-        if self._splitter.speech_seconds >= LEAD:
+        if self._splitter.speech_seconds >= CMN_SPEECH:
             self._recogniser.follow(self._splitter.certain)  # a decoder cannot give audio back
         return None
 
     def _is_stray_sound(self, result: Result) -> bool:
-        """Such as the end of the wake word, a click, or the device's own beep."""
+        """Returns whether the result is no command but, say, the end of the wake word, a click or the device's beep."""
         loud_seconds = (self._levels(result) > self._loud).sum() * LEVEL_SPAN
-        return result.verdict == Verdict.REJECT and loud_seconds < BRIEF
+        return result.verdict == Verdict.REJECT and loud_seconds < SHORTEST_COMMAND
 
     def _levels(self, result: Result) -> Floats:
-        """The amplitude of each `LEVEL_SPAN` of a result that lies in the stretch in hand."""
+        """Returns the amplitude of each `LEVEL_SPAN` of a result that lies in the stretch in hand."""
         stretch = self._splitter.stretch
         first, last = (max(round((time - stretch.start) * self._model_rate), 0) for time in (result.start, result.end))
         samples = stretch.samples[first:last]
@@ -285,7 +275,7 @@ class WakeListener(Stream):
 
     def __init__(self, wake: str, sample_rate: int = 16000, **options: Any) -> None:
         self._spotter = _spotter(wake, options)
-        super().__init__(sample_rate, self._spotter.rate, PAUSE)
+        super().__init__(sample_rate, self._spotter.rate, ENDING_PAUSE)
 
     def reset(self, sample_rate: int | None = None) -> None:
         super().reset(sample_rate)
@@ -305,15 +295,15 @@ def _spotter(wake: str, options: Mapping[str, Any]) -> LiveDecoder:
 
 
 def _follow_wake(spotter: LiveDecoder, splitter: Splitter) -> bool:
-    """Whether the stretch has enough speech to be searched yet."""
-    if splitter.speech_seconds < WAKE_LEAD:
+    """Lets the spotter follow the stretch, and returns whether that has enough speech to be searched yet."""
+    if splitter.speech_seconds < WAKE_CMN_SPEECH:
         return False
     spotter.follow(splitter.stretch)
     return True
 
 
 def _spot(spotter: LiveDecoder, splitter: Splitter, progress: Progress) -> Result | None:
-    """The first accepted hit in the splitter's stretch. The caller must drop it from there."""
+    """Returns the first accepted hit in the splitter's stretch. The caller must drop it from there."""
     if progress is Progress.ENDED:
         silence = np.zeros(round(HIT_DELAY * spotter.rate), dtype=np.int16)
         result = spotter.finish(replace(splitter.stretch, samples=np.concatenate([splitter.stretch.samples, silence])))

@@ -11,26 +11,23 @@ from dataclasses import asdict, dataclass
 from itertools import groupby
 from typing import Any
 
-from sphinx_confidence.batch.inputs import plain_path
 from sphinx_confidence.batch.jobs import RecordingFailed
 from sphinx_confidence.batch.resume import LogEntry, ResumeLog, audio_stamp
+from sphinx_confidence.formats.files import plain_path
 from sphinx_confidence.formats.manifests.fields import Subset
 from sphinx_confidence.formats.outputs.data import as_text
 from sphinx_confidence.formats.outputs.values import number, sounds_label
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.records import InputError, Result, Verdict, Word
 
-# Whether each row of a data set says its text, and if not, why.
-
-
 COMMAND = "check"
-REASONS = "reasons.csv"
-SUMMARY = "summary.json"
+REASONS_NAME = "reasons.csv"
+SUMMARY_NAME = "summary.json"
 NO_WORDS = "the text has no words"
 
 FAULTS_SHOWN = 5
 WORDS_SHOWN = 8  # of one run of words
-EDGE = 0.03  # seconds; a word this near to an end of the audio may be cut off
+EDGE_SECONDS = 0.03  # seconds; a word this near to an end of the audio may be cut off
 
 
 @dataclass(frozen=True)
@@ -56,8 +53,87 @@ class Fault:
     description: str
 
 
+class CheckFolder:
+    """The folder that `check` writes and resumes from. It refuses at once to replace any file of the user's."""
+
+    def __init__(self, resume_log: ResumeLog, rows: Sequence[Recording], subset: Subset, settings: str) -> None:
+        self._resume_log = resume_log
+        self._rows = rows
+        self._subset = subset
+        self._stamps = {row: _stamp(row, settings) for row in rows}
+        self._row_checks: dict[Recording, RowCheck] = {}
+        for row, stamp in self._stamps.items():
+            with suppress(KeyError, TypeError):
+                self._row_checks[row] = RowCheck(**resume_log.entries[stamp or ""].found)
+        self._refuse_clashes()
+
+    def pending(self) -> list[Recording]:
+        return [row for row in self._rows if row not in self._row_checks]
+
+    def row_checks(self) -> list[RowCheck]:
+        return [self._row_checks[row] for row in self._rows]
+
+    def drop_wordless(self) -> None:
+        """Notes the rows that have nothing to align, so that they are no longer pending."""
+        for row in self.pending():
+            if not any(character.isalnum() for character in row.text):
+                self._note(row, RowCheck(reason=NO_WORDS))
+
+    def save(self, row: Recording, results: Iterator[Result]) -> None:
+        """Notes the check of the row's one result. A failure is not logged, so that a rerun tries the row again."""
+        try:
+            [result] = results
+        except RecordingFailed as error:
+            self._row_checks[row] = RowCheck(reason=error.reason, failed=True)
+            raise
+        self._note(row, row_check_of(result))
+
+    def write(self, summary: Mapping[str, Any]) -> None:
+        """Writes the kept rows, the dropped rows, the reasons and the summary, once every row has its check."""
+        kept = {i: row for i, row in enumerate(self._rows) if self._row_checks[row].kept}
+        dropped = {i: row for i, row in enumerate(self._rows) if i not in kept}
+        files = self._manifests(kept, dropped)
+        files[REASONS_NAME] = self._reasons(dropped.values())
+        files[SUMMARY_NAME] = json.dumps(summary, indent=2) + "\n"
+        encoded = {name: text.encode(errors="backslashreplace") for name, text in files.items()}
+        self._resume_log.publish(COMMAND, encoded)
+
+    def _note(self, row: Recording, row_check: RowCheck) -> None:
+        self._row_checks[row] = row_check
+        if stamp := self._stamps[row]:
+            self._resume_log.note(LogEntry(stamp, found=asdict(row_check)))
+
+    def _manifests(self, kept: Mapping[int, Recording], dropped: Mapping[int, Recording]) -> dict[str, str]:
+        folder = self._resume_log.folder
+        return self._subset("kept", kept, folder) | self._subset("dropped", dropped, folder)
+
+    def _refuse_clashes(self) -> None:
+        resume_log = self._resume_log
+        # A row that names its channel can need a further file.
+        sample = dict([max(enumerate(self._rows), key=lambda numbered: numbered[1].channel is not None)])
+        names = [*self._manifests(sample, sample), REASONS_NAME, SUMMARY_NAME]
+        resume_log.require_free(names)
+        for name in resume_log.outputs_of(COMMAND):
+            if name not in names and not resume_log.overwrite:  # it would pass for a part of this run's result
+                raise InputError(
+                    f"{resume_log.folder / name}: is left from another manifest. "
+                    "Choose another folder, or add --overwrite."
+                )
+
+    def _reasons(self, dropped: Iterable[Recording]) -> str:
+        out = io.StringIO()
+        writer = csv.writer(out, lineterminator="\n")
+        writer.writerow(["row", "file", "offset", "text", "verdict", "confidence", "reason", "channel"])
+        for row in dropped:
+            row_check = self._row_checks[row]
+            place = as_text(row.source), as_text(str(row.path)), row.offset
+            judgement = row_check.verdict, number(row_check.confidence), as_text(row_check.reason)
+            writer.writerow([*place, as_text(row.text), *judgement, row.channel])
+        return out.getvalue()
+
+
 def row_check_of(result: Result) -> RowCheck:
-    """The verdict alone decides. The reason names the worst faults first."""
+    """Returns the check of an aligned row. The verdict alone decides, and the reason names the worst faults first."""
     verdict = result.verdict and str(result.verdict)
     seconds = round(result.end - result.start, 3)
     if result.verdict == Verdict.ACCEPT:
@@ -70,7 +146,7 @@ def row_check_of(result: Result) -> RowCheck:
 
 
 def summary_of(row_checks: Sequence[RowCheck]) -> dict[str, Any]:
-    """Counts of rows, and seconds of audio."""
+    """Returns counts of rows, and seconds of audio."""
     kept = [row_check for row_check in row_checks if row_check.kept]
     verdicts = Counter(row_check.verdict for row_check in row_checks)
     return {
@@ -123,7 +199,7 @@ def _described(word: Word, result: Result) -> str:
 
 
 def _is_at_edge(word: Word, result: Result) -> bool:
-    return min(word.start - result.start, result.end - word.end) < EDGE
+    return min(word.start - result.start, result.end - word.end) < EDGE_SECONDS
 
 
 def _quoted(words: Sequence[Word]) -> str:
@@ -131,90 +207,7 @@ def _quoted(words: Sequence[Word]) -> str:
     return f'"{text} ..." ({len(words)} words)' if len(words) > WORDS_SHOWN else f'"{text}"'
 
 
-# The folder that `check` writes. Its resume log keeps the checks, from which a rerun resumes.
-
-
-class CheckFolder:
-    """Refuses at once a folder in which an input, or any other file of the user's, would be replaced."""
-
-    def __init__(self, resume_log: ResumeLog, rows: Sequence[Recording], subset: Subset, settings: str) -> None:
-        self._resume_log = resume_log
-        self._rows = rows
-        self._subset = subset
-        self._stamps = {row: _stamp(row, settings) for row in rows}
-        self._row_checks: dict[Recording, RowCheck] = {}
-        for row, stamp in self._stamps.items():
-            with suppress(KeyError, TypeError):
-                self._row_checks[row] = RowCheck(**resume_log.entries[stamp or ""].found)
-        self._refuse_clashes()
-
-    def pending(self) -> list[Recording]:
-        return [row for row in self._rows if row not in self._row_checks]
-
-    def row_checks(self) -> list[RowCheck]:
-        return [self._row_checks[row] for row in self._rows]
-
-    def drop_wordless(self) -> None:
-        """Notes the rows that have nothing to align, so that they are no longer pending."""
-        for row in self.pending():
-            if not any(character.isalnum() for character in row.text):
-                self._note(row, RowCheck(reason=NO_WORDS))
-
-    def save(self, row: Recording, results: Iterator[Result]) -> None:
-        """Notes the check of the row's one result. A failure is not logged, so that a rerun tries the row again."""
-        try:
-            [result] = results
-        except RecordingFailed as error:
-            self._row_checks[row] = RowCheck(reason=error.reason, failed=True)
-            raise
-        self._note(row, row_check_of(result))
-
-    def write(self, summary: Mapping[str, Any]) -> None:
-        """Call when every row has its check."""
-        kept = {i: row for i, row in enumerate(self._rows) if self._row_checks[row].kept}
-        dropped = {i: row for i, row in enumerate(self._rows) if i not in kept}
-        files = self._manifests(kept, dropped)
-        files[REASONS] = self._reasons(dropped.values())
-        files[SUMMARY] = json.dumps(summary, indent=2) + "\n"
-        self._resume_log.publish(
-            COMMAND, {name: text.encode(errors="backslashreplace") for name, text in files.items()}
-        )
-
-    def _note(self, row: Recording, row_check: RowCheck) -> None:
-        self._row_checks[row] = row_check
-        if stamp := self._stamps[row]:
-            self._resume_log.note(LogEntry(stamp, found=asdict(row_check)))
-
-    def _manifests(self, kept: Mapping[int, Recording], dropped: Mapping[int, Recording]) -> dict[str, str]:
-        folder = self._resume_log.folder
-        return self._subset("kept", kept, folder) | self._subset("dropped", dropped, folder)
-
-    def _refuse_clashes(self) -> None:
-        resume_log = self._resume_log
-        # A row that names its channel can need a further file.
-        sample = dict([max(enumerate(self._rows), key=lambda numbered: numbered[1].channel is not None)])
-        names = [*self._manifests(sample, sample), REASONS, SUMMARY]
-        resume_log.require_free(names)
-        for name in resume_log.outputs_of(COMMAND):
-            if name not in names and not resume_log.overwrite:  # it would pass for a part of this run's result
-                raise InputError(
-                    f"{resume_log.folder / name}: is left from another manifest. "
-                    "Choose another folder, or add --overwrite."
-                )
-
-    def _reasons(self, dropped: Iterable[Recording]) -> str:
-        out = io.StringIO()
-        writer = csv.writer(out, lineterminator="\n")
-        writer.writerow(["row", "file", "offset", "text", "verdict", "confidence", "reason", "channel"])
-        for row in dropped:
-            row_check = self._row_checks[row]
-            place = as_text(row.source), as_text(str(row.path)), row.offset
-            judgement = row_check.verdict, number(row_check.confidence), as_text(row_check.reason)
-            writer.writerow([*place, as_text(row.text), *judgement, row.channel])
-        return out.getvalue()
-
-
 def _stamp(row: Recording, settings: str) -> str | None:
-    """Without the row's line number, so that rows can be added or removed."""
+    """Returns the row's key in the resume log. It lacks the line number, so that rows can be added or removed."""
     part = row.offset, row.duration, row.channel, row.track
-    return audio_stamp(row.path, settings, str(plain_path(row)), *part, row.text)
+    return audio_stamp(row.path, settings, str(plain_path(row.path)), *part, row.text)

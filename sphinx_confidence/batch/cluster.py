@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from sphinx_confidence.batch.workers import Outcome, attempt
 from sphinx_confidence.records import InputError
 
-LEAD = 8  # jobs in flight for each thread of the cluster
+JOBS_PER_THREAD = 8  # in flight
 # In seconds.
 CONNECT_WAIT = 10
 WORKER_WAIT = 60  # for a first worker to join, or for one to replace the last
@@ -21,10 +21,10 @@ CHECK_INTERVAL = 5  # between two looks at whether any worker is left
 
 
 def run_on_cluster(function: Callable[[Any], Any], jobs: Iterable[Any], address: str) -> Generator[Outcome, None, None]:
-    """An outcome for each job, in job order. Losing the scheduler or all the workers is an `InputError`."""
+    """Yields an outcome for each job, in job order. Losing the scheduler or all the workers is an `InputError`."""
     with _quiet_log(), _connect(address) as client:
         cluster = Cluster(client, address, function)
-        window = LEAD * cluster.threads()
+        window = JOBS_PER_THREAD * cluster.threads()
         for job in jobs:
             cluster.add(job)
             if len(cluster.flying) >= window:
@@ -43,7 +43,7 @@ class Cluster:
         self.flying: deque[tuple[Any, Any]] = deque()  # each job with its future
 
     def threads(self) -> int:
-        """Of all workers together. Dask itself would wait for a worker for ever."""
+        """Returns the number of all workers' threads, or refuses to go on without any. Dask would wait for ever."""
         with self._scheduler_needed():
             try:
                 self._client.wait_for_workers(1, timeout=WORKER_WAIT)
@@ -78,7 +78,7 @@ class Cluster:
         return isinstance(self._wait(future), distributed.KilledWorker)
 
     def _wait(self, future: Any, fetch: bool = False) -> Any:
-        """The future's exception, or with `fetch` its value, which a worker may take with it when it dies."""
+        """Returns the future's exception, or with `fetch` its value, which a worker may take with it when it dies."""
         wait = future.result if fetch else future.exception
         interval = CHECK_INTERVAL
         while True:
@@ -111,7 +111,7 @@ def _connect(address: str) -> Any:
 
 @contextmanager
 def _quiet_log() -> Iterator[None]:
-    """Dask logs a lost connection with tracebacks, several times over. We report it once."""
+    """Silences Dask, which logs a lost connection with tracebacks, several times over. We report it once."""
     loggers = map(logging.getLogger, ["distributed", "distributed.client"])
     levels = {logger: logger.level for logger in loggers}
     for logger in levels:

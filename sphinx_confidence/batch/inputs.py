@@ -11,144 +11,38 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 
 from sphinx_confidence.formats.ctm import file_field
-from sphinx_confidence.formats.files import AUDIO_SUFFIXES, read_text
+from sphinx_confidence.formats.files import AUDIO_SUFFIXES, plain_path, read_text, walk
 from sphinx_confidence.formats.manifests import is_manifest, read_manifest
 from sphinx_confidence.formats.media import holds_audio, is_frame_stream
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.records import InputError
 
-logger = logging.getLogger(__name__)
-
-
-# What the recordings of a batch are called in its outputs.
-
-
-def plain_path(recording: Recording) -> Path:
-    """One spelling for each file. A link to a file keeps its own name."""
-    return recording.path.parent.resolve() / recording.path.name
-
-
-def relative_folders(folders: Sequence[PurePath]) -> list[PurePath]:
-    """From the deepest folder that holds them all. On Windows there may be none, and each drive becomes a folder."""
-    if len({type(folder)(folder.anchor) for folder in folders}) > 1:
-        return [PurePath(re.sub(r"\W+", "-", folder.drive).strip("-"), *folder.parts[1:]) for folder in folders]
-    top = folders[0]
-    for folder in folders:
-        while not folder.is_relative_to(top):
-            top = top.parent
-    return [folder.relative_to(top) for folder in folders]
-
-
-def folders_of(recordings: Sequence[Recording]) -> dict[Recording, PurePath]:
-    """The folders that lead to each recording, within the batch."""
-    folders = relative_folders([plain_path(recording).parent for recording in recordings])
-    return dict(zip(recordings, folders, strict=True))
-
-
-def ctm_ids(recordings: Sequence[Recording]) -> dict[Recording, str]:
-    """The shortest id that tells a file from the others, even for sclite, which ignores case. Its parts share it.
-
-    A name that the corpus gives comes first.
-    """
-    files = {recording: folder / recording.path.name for recording, folder in folders_of(recordings).items()}
-    choices = {file.as_posix(): map(file_field, _ids(file)) for file in files.values()}
-    ids = {file: next(choice) for file, choice in choices.items()}
-    while True:
-        uses = Counter(name.casefold() for name in ids.values())
-        clashing = [file for file, name in ids.items() if uses[name.casefold()] > 1]
-        if not clashing:
-            named = {recording: file_field(recording.ctm_name[0]) for recording in files if recording.ctm_name}
-            return {recording: ids[file.as_posix()] for recording, file in files.items()} | named
-        ids |= {file: next(choices[file]) for file in clashing}
-
-
-def _ids(file: PurePath) -> Iterator[str]:
-    """Ever more telling. References name a recording by its bare stem."""
-    yield file.stem
-    yield (file.parent / file.stem).as_posix()
-    yield file.as_posix()
-    digest = hashlib.sha256(os.fsencode(file.as_posix())).hexdigest()
-    for length in range(8, len(digest)):
-        yield f"{file.stem}-{digest[:length]}"
-
-
-# The audio files in a folder and its subfolders.
-
-
-# What lies beside recordings, and needs neither a look inside nor a mention.
-NOT_AUDIO_SUFFIXES = (
-    ".txt",
-    ".lab",
-    ".json",
-    ".jsonl",
-    ".csv",
-    ".tsv",
-    ".ctm",
-    ".stm",
-    ".textgrid",
-    ".srt",
-    ".vtt",
-    ".md",
-)
-NAMES_SHOWN = 5
-
-
-def audio_files(folder: Path) -> list[Path]:
-    """Sorted. A file counts by its suffix or else by its content, and a warning names what is left out."""
-    found = []
-    left_out = []
-    for path in _walk(folder):
-        name = path.name.lower()
-        if name.startswith("."):
-            is_macos_metadata = name.startswith("._")
-            if path.is_dir() or (name.endswith(AUDIO_SUFFIXES) and not is_macos_metadata):
-                left_out.append(path)
-        elif name.endswith(NOT_AUDIO_SUFFIXES):
-            continue
-        elif name.endswith(AUDIO_SUFFIXES) or (path.is_file() and holds_audio(path)):
-            found.append(path)
-        else:
-            left_out.append(path)
-    if left_out:
-        names = ", ".join(str(path.relative_to(folder)) for path in left_out[:NAMES_SHOWN])
-        rest = f" and {len(left_out) - NAMES_SHOWN} more" if len(left_out) > NAMES_SHOWN else ""
-        logger.warning("%s: left out as hidden, or not readable as audio: %s%s.", folder, names, rest)
-    if not found:
-        raise InputError(f"{folder}: holds no audio files. Check the path.")
-    return sorted(found)
-
-
-def _walk(top: Path) -> Iterator[Path]:
-    """The files, and the hidden folders, which are not entered. Links are followed, but each folder comes once."""
-
-    def refuse(error: OSError) -> None:
-        raise error
-
-    seen = set()
-    roots = [top]
-    for root in roots:  # linked folders join the end, so that a folder goes by its own name where it has one
-        for name, folders, files in os.walk(root, onerror=refuse):
-            parent = Path(name)
-            if parent.resolve() in seen:
-                folders.clear()
-                continue
-            seen.add(parent.resolve())
-            hidden = [folder for folder in folders if folder.startswith(".")]
-            folders[:] = sorted(set(folders) - set(hidden))
-            roots += [parent / folder for folder in folders if (parent / folder).is_symlink()]
-            yield from (parent / entry for entry in sorted(files + hidden))
-
-
-# The recordings that a command's arguments stand for.
-
-
 TEXT_SUFFIXES = (".lab", ".LAB", ".txt", ".TXT")  # in order of preference
 SUBTITLE_SUFFIXES = (".srt", ".SRT", ".vtt", ".VTT")
 TIMED_LABEL = re.compile(r"\s*[\d.]+\s+[\d.]+\s+\S")  # a line of HTK's or Audacity's
+# What lies beside recordings, and needs neither a look inside nor a mention.
+DATA_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".ctm", ".stm", ".textgrid", ".md")
+NOT_AUDIO_SUFFIXES = (*TEXT_SUFFIXES, *SUBTITLE_SUFFIXES, *DATA_SUFFIXES)
+NAMES_SHOWN = 5
+
+READ_BYTES = 1 << 16
+HEAD_BYTES = 1 << 13  # several frames of any codec, yet less audio than the shortest stretch
+SIGNATURES = (
+    *(rb"RIF[FX]", rb"RF64", rb"riff", rb"FORM", rb"\.snd", rb"caff", rb"NIST_1A", rb"fLaC", rb"OggS", rb"wvpk"),
+    *(rb"MAC ", rb"#!AMR", rb"FLV\x01", rb"ID3[\x02-\x04]\x00", rb"....(?:ftyp|styp|moov|mdat)"),
+    rb"\x1a\x45\xdf\xa3",  # Matroska and WebM
+    rb"\x30\x26\xb2\x75",  # Windows Media
+    rb"\x00\x00\x01\xba",  # an MPEG program stream
+    rb"G\x40[\x00\x11].{185}G.{187}G",  # an MPEG transport stream
+    *(rb"\x1f\x8b\x08", rb"PK\x03\x04", rb"\xfd7zXZ", rb"\x28\xb5\x2f\xfd", rb"BZh.1AY"),  # archives
+)
+FILE_START = re.compile(b"|".join(SIGNATURES), re.DOTALL)
+
+logger = logging.getLogger(__name__)
 
 
 def gather(paths: Iterable[Path], channel: int | None = None, track: int | None = None) -> list[Recording]:
-    """Files, folders and manifests, in the order given and without texts. A recording named twice counts once."""
+    """Returns the recordings in files, folders and manifests: each once, in the order given and without its text."""
     found: dict[tuple[object, ...], Recording] = {}
     for path in paths:
         if is_manifest(path):
@@ -156,13 +50,13 @@ def gather(paths: Iterable[Path], channel: int | None = None, track: int | None 
         else:
             recordings = [Recording(file, "") for file in _files(path)]
         for recording in on_channel(recordings, channel, track):
-            key = (plain_path(recording), recording.offset, recording.duration, recording.channel, recording.track)
+            key = (plain_path(recording.path), recording.offset, recording.duration, recording.channel, recording.track)
             found.setdefault(key, replace(recording, text=""))
     return list(found.values())
 
 
 def gather_with_texts(path: Path) -> tuple[list[Recording], list[str]]:
-    """A manifest's rows, or audio files with the texts beside them. Also a message for each text that is unusable."""
+    """Returns a manifest's rows or audio files with the texts beside them, and a message for each unusable text."""
     if is_manifest(path):
         return read_manifest(path), []
     recordings = []
@@ -204,25 +98,33 @@ def _with_text(audio: Path) -> Recording:
     return Recording(audio, text, tables=(file,))
 
 
-# Raw samples from a pipe.
-
-
-READ_BYTES = 1 << 16
-HEAD_BYTES = 1 << 13  # several frames of any codec, yet less audio than the shortest stretch
-SIGNATURES = (
-    *(rb"RIF[FX]", rb"RF64", rb"riff", rb"FORM", rb"\.snd", rb"caff", rb"NIST_1A", rb"fLaC", rb"OggS", rb"wvpk"),
-    *(rb"MAC ", rb"#!AMR", rb"FLV\x01", rb"ID3[\x02-\x04]\x00", rb"....(?:ftyp|styp|moov|mdat)"),
-    rb"\x1a\x45\xdf\xa3",  # Matroska and WebM
-    rb"\x30\x26\xb2\x75",  # Windows Media
-    rb"\x00\x00\x01\xba",  # an MPEG program stream
-    rb"G\x40[\x00\x11].{185}G.{187}G",  # an MPEG transport stream
-    *(rb"\x1f\x8b\x08", rb"PK\x03\x04", rb"\xfd7zXZ", rb"\x28\xb5\x2f\xfd", rb"BZh.1AY"),  # archives
-)
-FILE_START = re.compile(b"|".join(SIGNATURES), re.DOTALL)
+def audio_files(folder: Path) -> list[Path]:
+    """Returns the folder's audio files in order, known by suffix or else by content. A warning names the rest."""
+    found = []
+    left_out = []
+    for path in (parent / name for parent, names in walk(folder) for name in names):
+        name = path.name.lower()
+        if name.startswith("."):
+            is_macos_metadata = name.startswith("._")
+            if path.is_dir() or (name.endswith(AUDIO_SUFFIXES) and not is_macos_metadata):
+                left_out.append(path)
+        elif name.endswith(NOT_AUDIO_SUFFIXES):
+            continue
+        elif name.endswith(AUDIO_SUFFIXES) or (path.is_file() and holds_audio(path)):
+            found.append(path)
+        else:
+            left_out.append(path)
+    if left_out:
+        names = ", ".join(str(path.relative_to(folder)) for path in left_out[:NAMES_SHOWN])
+        rest = f" and {len(left_out) - NAMES_SHOWN} more" if len(left_out) > NAMES_SHOWN else ""
+        logger.warning("%s: left out as hidden, or not readable as audio: %s%s.", folder, names, rest)
+    if not found:
+        raise InputError(f"{folder}: holds no audio files. Check the path.")
+    return sorted(found)
 
 
 def raw_chunks(stream: io.BufferedIOBase) -> Iterator[bytes]:
-    """Bytes as they arrive. Any bytes pass for samples, so a file would be heard as noise if it were not refused."""
+    """Yields raw samples as they arrive. It refuses a file's bytes, which would be heard as noise."""
     chunk = stream.read(HEAD_BYTES)
     if FILE_START.match(chunk) or is_frame_stream(chunk):
         raise InputError(
@@ -232,3 +134,47 @@ def raw_chunks(stream: io.BufferedIOBase) -> Iterator[bytes]:
     while chunk:
         yield chunk
         chunk = stream.read1(READ_BYTES)
+
+
+def relative_folders(folders: Sequence[PurePath]) -> list[PurePath]:
+    """Returns the folders from the deepest one that holds them all. If none does, each drive becomes a folder."""
+    if len({type(folder)(folder.anchor) for folder in folders}) > 1:
+        return [PurePath(re.sub(r"\W+", "-", folder.drive).strip("-"), *folder.parts[1:]) for folder in folders]
+    top = folders[0]
+    for folder in folders:
+        while not folder.is_relative_to(top):
+            top = top.parent
+    return [folder.relative_to(top) for folder in folders]
+
+
+def folders_of(recordings: Sequence[Recording]) -> dict[Recording, PurePath]:
+    """Returns the folders that lead to each recording, within the batch."""
+    folders = relative_folders([recording.path.parent.resolve() for recording in recordings])
+    return dict(zip(recordings, folders, strict=True))
+
+
+def ctm_ids(recordings: Sequence[Recording]) -> dict[Recording, str]:
+    """Returns the shortest id that tells each file from the others, even for sclite, which ignores case.
+
+    The parts of a file share its id. A name that the corpus gives comes first.
+    """
+    files = {recording: folder / recording.path.name for recording, folder in folders_of(recordings).items()}
+    choices = {file.as_posix(): map(file_field, _ids(file)) for file in files.values()}
+    ids = {file: next(choice) for file, choice in choices.items()}
+    while True:
+        uses = Counter(name.casefold() for name in ids.values())
+        clashing = [file for file, name in ids.items() if uses[name.casefold()] > 1]
+        if not clashing:
+            named = {recording: file_field(recording.ctm_name[0]) for recording in files if recording.ctm_name}
+            return {recording: ids[file.as_posix()] for recording, file in files.items()} | named
+        ids |= {file: next(choices[file]) for file in clashing}
+
+
+def _ids(file: PurePath) -> Iterator[str]:
+    """Yields ever more telling ids. The first is the bare stem, by which references name a recording."""
+    yield file.stem
+    yield (file.parent / file.stem).as_posix()
+    yield file.as_posix()
+    digest = hashlib.sha256(os.fsencode(file.as_posix())).hexdigest()
+    for length in range(8, len(digest)):
+        yield f"{file.stem}-{digest[:length]}"

@@ -48,7 +48,7 @@ class Batch:
     """The settings that a command's recordings share, and the ways to get their results."""
 
     options: dict[str, Any]  # of `Decoder`
-    rate: int  # the acoustic model's
+    rate: int  # the acoustic model's, or that of the samples on standard input
     workers: int | None = None
     scheduler: str | None = None
 
@@ -67,7 +67,7 @@ class Batch:
             yield recording, iter([align_recording(self.options, self.rate, recording)])
 
     def listen(self, recordings: Sequence[Recording]) -> Work:
-        """Yields a result for each stretch of speech, however short the recording. `STDIN` has samples at `rate`."""
+        """Yields a result for each stretch of speech, however short the recording."""
         listener = Listener(sample_rate=self.rate, **self.options)
         for recording in recordings:
             yield recording, _heard_live(listener) if recording is STDIN else self._heard(listener, recording)

@@ -11,9 +11,6 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from sphinx_confidence.batch.workers import Outcome, run_locally, usable_cores
 
-# Progress on standard error: a bar on a terminal, an occasional line in a log.
-
-
 LINE_INTERVAL = 30  # seconds
 
 ProgressCallback = Callable[[int, str], None]  # takes the number done and a remark
@@ -27,7 +24,7 @@ def run_jobs(
     scheduler: str | None = None,
     description: str,
 ) -> Generator[Outcome, None, None]:
-    """An outcome for each job, in job order, with progress on standard error.
+    """Yields an outcome for each job, in job order, with progress on standard error.
 
     The function, the jobs and the values must pickle. A job that raises, or kills its worker, fails alone.
     """
@@ -41,7 +38,7 @@ def run_jobs(
 def outcomes(
     function: Callable[[Any], Any], jobs: Iterable[Any], workers: int | None, scheduler: str | None
 ) -> Generator[Outcome, None, None]:
-    """`run_jobs` without the progress. Jobs are drawn as workers become free, and closing it stops the workers."""
+    """Yields what `run_jobs` would, without progress. It draws jobs as workers become free; closing it stops them."""
     if scheduler:
         from sphinx_confidence.batch.cluster import run_on_cluster
 

@@ -140,13 +140,13 @@ def locked_resume_log(folder: Path, inputs: Collection[Path], overwrite: bool) -
 
 
 def settings_stamp(command: str, options: Mapping[str, Any]) -> str:
-    """Changes with anything but the input that bears on a result: options, the files they name, and upgrades."""
+    """Returns a digest of all but the input that bears on a result: options, the files they name, and versions."""
     shipped = [file_stamp(file) for file in sorted(default_model_path().parent.rglob("*")) if file.is_file()]
     return digest(command, fingerprint(options), shipped, version("sphinx-confidence"), version("pocketsphinx"))
 
 
 def audio_stamp(path: Path, *context: object) -> str | None:
-    """Changes with the file's size or time, or the context. None for a missing file, which is reported when read."""
+    """Returns a digest of the file's size and time and the context, or None if it is missing, which reading reports."""
     try:
         _, size, changed = file_stamp(path)
     except OSError:

@@ -1,4 +1,8 @@
-"""Worker processes that hold one job each, so that a crash is charged to the job that caused it."""
+"""Worker processes that hold one job each, so that a crash is charged to the job that caused it.
+
+The standard library's pools fail every pending job, or hang, when a worker dies, and PocketSphinx can segfault.
+Pebble's workers share one locked channel, and its pool breaks when one of them is killed while it waits for a job.
+"""
 
 import ctypes
 import multiprocessing
@@ -15,7 +19,9 @@ from threadpoolctl import threadpool_limits
 
 from sphinx_confidence.records import InputError
 
-# What came of one job, wherever it ran.
+JOBS_AHEAD = 32  # how many jobs each worker may run ahead of the oldest unfinished one
+PR_SET_PDEATHSIG = 1
+MOST_WINDOWS_WORKERS = 60  # it cannot wait for many more pipes at once
 
 
 @dataclass(frozen=True)
@@ -28,7 +34,7 @@ class Outcome:
 
 
 def attempt(function: Callable[[Any], Any], job: Any) -> tuple[Any, str | None]:
-    """The value and the error. An error travels as text, since not every exception can be pickled."""
+    """Returns the job's value and its error. An error travels as text, since not every exception can be pickled."""
     try:
         return function(job), None
     except InputError as error:
@@ -37,25 +43,14 @@ def attempt(function: Callable[[Any], Any], job: Any) -> tuple[Any, str | None]:
         return None, f"{type(error).__name__}: {error}"
 
 
-# Worker processes that hold one job each, so that a crash is charged to the job that caused it.
-#
-# The standard library's pools fail every pending job, or hang, when a worker dies, and PocketSphinx can segfault.
-# Pebble's workers share one locked channel, and its pool breaks when one of them is killed while it waits for a job.
-
-
-LEAD = 32  # how many jobs each worker may run ahead of the oldest unfinished one
-PR_SET_PDEATHSIG = 1
-MOST_ON_WINDOWS = 60  # it cannot wait for many more pipes at once
-
-
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def run_locally(function: Callable[[Any], Any], jobs: Iterable[Any], count: int) -> Generator[Outcome, None, None]:
-    """An outcome for each job, in job order, from up to `count` workers that start when they are needed."""
+    """Yields an outcome for each job, in job order, from up to `count` workers that start when they are needed."""
     if sys.platform == "win32":
-        count = min(count, MOST_ON_WINDOWS)
+        count = min(count, MOST_WINDOWS_WORKERS)
     queue = enumerate(jobs)
     idle: list[Worker] = []
     busy: dict[Any, tuple[Worker, int, Any]] = {}  # by pipe: the worker, the job's number, the job
@@ -63,7 +58,7 @@ def run_locally(function: Callable[[Any], Any], jobs: Iterable[Any], count: int)
     due = 0
     try:
         while True:
-            while len(busy) < count and len(busy) + len(finished) < LEAD * count and (item := next(queue, None)):
+            while len(busy) < count and len(busy) + len(finished) < JOBS_AHEAD * count and (item := next(queue, None)):
                 worker = _free_worker(idle, function)
                 busy[worker.pipe] = (worker, *item)
                 worker.give(item[1])
@@ -116,7 +111,7 @@ class Worker:
 
 
 def _free_worker(idle: list[Worker], function: Callable[[Any], Any]) -> Worker:
-    """One that was killed while idle must not fail the next job."""
+    """Returns an idle worker, or a new one. One that was killed while idle must not fail the next job."""
     while idle:
         worker = idle.pop()
         if worker.process.is_alive():

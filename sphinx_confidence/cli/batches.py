@@ -59,7 +59,7 @@ class Output:
 
 
 def choose_output(output: str | None, form: str | None, is_batch: bool = True) -> Output:
-    """From the values of `-o` and `--format`. For a batch, a new name without a suffix is a folder."""
+    """Returns the output that `-o` and `--format` ask for. For a batch, a new name without a suffix is a folder."""
     if not output or output == "-":
         return Output(form or "table")
     path = Path(output)
@@ -97,7 +97,7 @@ def new_batch(options: dict[str, Any], workers: int | None, scheduler: str | Non
 
 
 def print_error(message: str) -> None:
-    """For one recording's failure, which does not stop the others."""
+    """Prints one recording's failure, which does not stop the others."""
     print(f"Error: {printable(message)}", file=sys.stderr)
 
 
@@ -175,7 +175,7 @@ def _refuse_audio_name(target: Path) -> None:
 
 
 def _refuse_one_name(target: Path | None, others: Iterable[Path]) -> None:
-    """Letter case does not count, as on macOS and Windows. A device such as /dev/null can take any number."""
+    """Refuses a target that another output names, in any letter case. A device such as /dev/null can take many."""
     if target is None or (target.exists() and not target.is_file()):
         return
     name = os.path.realpath(target).casefold()

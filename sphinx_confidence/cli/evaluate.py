@@ -67,7 +67,7 @@ def runner_options(command: Command) -> Command:
 
 
 def read_manifests(paths: Iterable[Path], track: int | None, require_text: bool = True) -> list[Recording]:
-    """Names a missing recording now, and not after hours of decoding."""
+    """Returns the manifests' rows. It names a missing recording now, and not after hours of decoding."""
     recordings = [recording for path in paths for recording in read_manifest(path, require_text=require_text)]
     if missing := [recording for recording in recordings if not recording.path.is_file()]:
         others = f" {len(missing) - 1} more are missing too." if len(missing) > 1 else ""
@@ -148,9 +148,7 @@ def evaluate_command(
 )
 @track_option
 @chunk_option
-@partial(
-    decoder_options, without=("fusion", "accept", "reject", "flag_oov", "allphone")
-)
+@partial(decoder_options, without=("fusion", "accept", "reject", "flag_oov", "allphone"))
 @runner_options
 def calibrate_command(
     manifests: tuple[Path, ...],

@@ -37,6 +37,8 @@ EXTRAS = {
 
 
 class Commands(click.Group):
+    """The group of subcommands. It loads each on demand, and reports bad input without a traceback."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

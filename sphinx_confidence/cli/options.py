@@ -91,7 +91,7 @@ def pool_options(command: Command) -> Command:
 
 
 def words_or_file(text: str) -> tuple[str, Path | None]:
-    """The words of an argument that holds them or names a file of them, and that file."""
+    """Returns the words of an argument that holds them or names a file of them, and that file."""
     path = Path(text)
     advice = "If these are the words, end them with a full stop."
     with suppress(OSError):  # a long text is refused as a name

@@ -9,7 +9,8 @@ from typing import Any
 
 import click
 
-from sphinx_confidence.batch.check import REASONS, CheckFolder, summary_of
+from sphinx_confidence.api.listener import HIGHEST_RATE, LOWEST_RATE
+from sphinx_confidence.batch.check import REASONS_NAME, CheckFolder, summary_of
 from sphinx_confidence.batch.destinations import OovOccurrence, dictionary_lines, recurring
 from sphinx_confidence.batch.inputs import gather, gather_with_texts, on_channel
 from sphinx_confidence.batch.jobs import STDIN
@@ -41,6 +42,7 @@ from sphinx_confidence.formats.files import atomic_write
 from sphinx_confidence.formats.manifests import load_manifest
 from sphinx_confidence.formats.recording import Recording, files_of
 
+SAMPLE_RATE = click.IntRange(LOWEST_RATE, HIGHEST_RATE)
 UNKNOWN_WORDS_SHOWN = 20
 
 
@@ -51,7 +53,7 @@ UNKNOWN_WORDS_SHOWN = 20
 @overwrite_option
 @explain_option
 @click.option("--split", is_flag=True, help="A result for each stretch of speech, however short the recording.")
-@click.option("--rate", type=click.IntRange(4000, 384000), help="Sample rate of standard input (default: the model's).")
+@click.option("--rate", type=SAMPLE_RATE, help="Sample rate of standard input (default: the model's).")
 @click.option("--oov-list", type=click.Path(dir_okay=False, path_type=Path), help="Save all recurring unknown words.")
 @channel_option
 @track_option
@@ -208,7 +210,7 @@ def check_command(
     folder.write(summary)
     click.echo(
         f"Kept {summary['kept']} of {len(rows)} rows, with {summary['kept_seconds'] / 60:.1f} of "
-        f"{summary['seconds'] / 60:.1f} minutes. {output / REASONS} says why each other row was dropped."
+        f"{summary['seconds'] / 60:.1f} minutes. {output / REASONS_NAME} says why each other row was dropped."
     )
     if summary["failed"]:
         raise click.ClickException(f"{summary['failed']} of {len(rows)} rows could not be checked, and were dropped.")

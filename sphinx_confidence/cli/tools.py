@@ -88,7 +88,7 @@ def combine_command(ctms: tuple[Path, ...], output: Path | None, **vote: Any) ->
 
 
 def _check_suffix(output: Path) -> None:
-    """Scoring recipes also have names such as `eval.ctm.filt`."""
+    """Refuses the name of another format. Scoring recipes also have names such as `eval.ctm.filt`, which pass."""
     if output.suffix.lower() not in ("", ".txt") and "ctm" not in output.name.lower().split("."):
         raise InputError(f"{output}: combine writes CTM, not a {output.suffix} file. End the name in .ctm.")
 

@@ -21,7 +21,7 @@ CtmRow = tuple[str, list[str]]  # a line's place and its fields
 
 @dataclass(frozen=True)
 class CtmWord:
-    """One line. Times are in seconds."""
+    """One line of a CTM file. Times are in seconds."""
 
     file: str
     channel: str
@@ -32,7 +32,7 @@ class CtmWord:
 
 
 def read_ctm(path: Path) -> list[CtmWord]:
-    """Sorted by file, channel and start. Of a block of alternatives, the one with the highest confidence is kept."""
+    """Returns the words by file, channel and start. Of a block of alternatives, the most confident is kept."""
     words = []
     rows = _rows(path)
     for source, fields in rows:
@@ -52,7 +52,7 @@ def write_ctm(words: Iterable[CtmWord], out: TextIO) -> None:
 
 
 def file_field(name: str) -> str:
-    """As one field, which no reader takes for a comment."""
+    """Returns the name as one field, which no reader takes for a comment."""
     return _token("_" + name if name.startswith(COMMENTS) else name)
 
 
@@ -74,7 +74,7 @@ def _marker(fields: list[str]) -> str | None:
 
 
 def _alternatives(rows: Iterator[CtmRow], opening: str) -> list[list[CtmWord]]:
-    """Takes rows up to the end of the block that has just begun."""
+    """Returns the words of each alternative, taking rows up to the end of the block that has just begun."""
     alternatives: list[list[CtmWord]] = [[]]
     for source, fields in rows:
         marker = _marker(fields)
@@ -94,7 +94,7 @@ def _mean_confidence(words: list[CtmWord]) -> float:
 
 
 def _parse(fields: list[str], source: str) -> CtmWord:
-    """Columns after the confidence are ignored."""
+    """Returns the line's word. Columns after the confidence are ignored."""
     if marker := _marker(fields):
         raise InputError(f"{source}: {marker} without an {ALT_BEGIN}. Keep the lines of a block together, unsorted.")
     file, channel, start, duration, word, *rest = fields

@@ -1,4 +1,4 @@
-"""Users' files in general: audio suffixes, reading text, and writing whole or not at all. It loads no audio library."""
+"""Users' files in general: finding them, reading text, and writing whole or not at all. It loads no audio library."""
 
 import errno
 import io
@@ -14,28 +14,50 @@ from typing import Any, Literal
 
 from sphinx_confidence.records import InputError
 
-# How audio and video files are named. It stands alone so that reading a manifest loads no audio library.
-
-
 AUDIO_SUFFIXES = (
     *(".wav", ".flac", ".sph", ".mp3", ".ogg", ".opus", ".m4a", ".webm", ".aiff", ".aif", ".aifc", ".aac", ".ac3"),
     *(".amr", ".ape", ".au", ".caf", ".m4b", ".mka", ".mp2", ".oga", ".rf64", ".spx", ".w64", ".weba", ".wma", ".wv"),
     *(".3gp", ".avi", ".flv", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".ogv", ".wmv"),
     ".WAV",  # as TIMIT has it, for the corpora whose lists leave the suffix out
 )
-
-
-# Users' text files, and the numbers in them.
-
-
 MAX_BYTES = 1 << 30
 MAX_SECONDS = 1e7
 NUMBER = re.compile(r"[+-]?(?:\d++[.,]?\d*+|[.,]\d++)(?:[eE][+-]?\d++)?", re.ASCII)
 THOUSANDS_OR_DECIMAL = re.compile(r"[1-9]\d{0,2},\d{3}")
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def plain_path(file: Path) -> Path:
+    """Returns the one absolute spelling of a file's path. A link to a file keeps its own name."""
+    return file.parent.resolve() / file.name
+
+
+def walk(top: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Yields each folder once, through links too, with the names of its files and of its hidden folders.
+
+    Hidden folders are not entered.
+    """
+
+    def refuse(error: OSError) -> None:
+        raise error
+
+    seen = set()
+    roots = [top]
+    for root in roots:  # linked folders join the end, so that a folder goes by its own name where it has one
+        for name, folders, files in os.walk(root, onerror=refuse):
+            parent = Path(name)
+            if parent.resolve() in seen:
+                folders.clear()
+                continue
+            seen.add(parent.resolve())
+            hidden = [folder for folder in folders if folder.startswith(".")]
+            folders[:] = sorted(set(folders) - set(hidden))
+            roots += [parent / folder for folder in folders if (parent / folder).is_symlink()]
+            yield parent, sorted(files + hidden)
 
 
 def read_text(path: Path) -> str:
-    """UTF-8 or UTF-16, without the byte order mark and with every line end as a line feed."""
+    """Returns the text of a UTF-8 or UTF-16 file, without its byte order mark and with line feeds for line ends."""
     data = _read_bytes(path)
     try:
         text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
@@ -48,14 +70,14 @@ def read_text(path: Path) -> str:
 
 
 def read_lines(path: Path) -> Iterator[tuple[str, str]]:
-    """Each line that is not blank, stripped, after its place ("file:line")."""
+    """Yields each line that is not blank, stripped, after its place ("file:line")."""
     for number, line in enumerate(read_text(path).split("\n"), 1):
         if line := line.lstrip("\ufeff").strip():  # files that were joined keep their byte order marks
             yield f"{path}:{number}", line
 
 
 def parse_number(cell: str) -> float | None:
-    """With a decimal point or a decimal comma. None for anything else, "nan" and "inf" included."""
+    """Returns a number that has a decimal point or comma, or None for anything else, "nan" and "inf" included."""
     return float(cell.replace(",", ".")) if NUMBER.fullmatch(cell) else None
 
 
@@ -85,15 +107,9 @@ def _read_bytes(path: Path) -> bytearray:
     raise InputError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MB for a text file. Split it.")
 
 
-# Output files that appear whole or not at all.
-
-
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-
-
 @contextmanager
 def atomic_write(path: Path, mode: Literal["w", "wb"] = "w") -> Iterator[Any]:
-    """Like `open`, but `path` is replaced only when the block ends well. Text is UTF-8. Missing folders are made."""
+    """Yields a file that replaces `path` only when the block ends well. Text is UTF-8. Missing folders are made."""
     if path.exists() and not path.is_file():  # a pipe or a device such as /dev/null must not be replaced
         with naming_full_disk(path), _open(path, mode, path) as file:
             yield file
@@ -126,6 +142,7 @@ def naming_full_disk(name: Path | str) -> Iterator[None]:
 
 
 def check_output(output: Path, inputs: Iterable[Path]) -> None:
+    """Refuses an output that is one of the inputs, under any name."""
     if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
         raise InputError(f"{output}: is an input, so it is not overwritten. Choose another output.")
 

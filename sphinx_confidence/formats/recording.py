@@ -6,8 +6,6 @@ from pathlib import Path
 
 from sphinx_confidence.records import Result
 
-# One row of a manifest, whatever its format.
-
 
 @dataclass(frozen=True)
 class Recording:
@@ -26,7 +24,7 @@ class Recording:
 
     @property
     def name(self) -> str:
-        """The same on every machine."""
+        """The file's name with the channel and the offset, which is the same on every machine."""
         channel = "" if self.channel is None else f"#{self.channel}"
         offset = f"@{self.offset}" if self.offset else ""
         return self.path.name + channel + offset
@@ -38,11 +36,8 @@ class Recording:
 
 
 def files_of(recordings: Iterable[Recording]) -> set[Path]:
-    """Their audio, and the files that their rows came from."""
+    """Returns the recordings' audio files, and the files that their rows came from."""
     return {file for row in recordings for file in (row.path, Path(row.source.rpartition(":")[0]), *row.tables)}
-
-
-# What every writer takes: the results for one recording.
 
 
 @dataclass(frozen=True)
@@ -58,7 +53,7 @@ class Event:
 
 @dataclass(frozen=True)
 class Transcript:
-    """All times count from the start of the file, even when only a part of it was decoded."""
+    """The results for one recording. All times count from the start of the file, even if only a part was decoded."""
 
     path: Path | None  # the audio; None if it cannot be read again, as on standard input
     name: str

@@ -21,7 +21,7 @@ Candidate = tuple[str, float]  # a text, and the probability that all of it is r
 
 
 class SpeechToText(STT):
-    """OVOS acts on the text that it gets, so a result that is not accepted gives none."""
+    """The speech to text plugin. OVOS acts on any text that it gets, so a result that is not accepted gives none."""
 
     def __init__(self, config: dict[str, Any] | None = None) -> None:
         super().__init__(config)
@@ -47,7 +47,7 @@ class SpeechToText(STT):
 
 
 class WakeWord(HotWordEngine):
-    """Listens for the hotword's name, with spaces for its underscores, or for the setting "phrase"."""
+    """The wake word plugin, for the setting "phrase", or else the hotword's name with spaces for its underscores."""
 
     def __init__(self, key_phrase: str = "hey_mycroft", config: dict[str, Any] | None = None) -> None:
         super().__init__(key_phrase, config)
@@ -71,7 +71,7 @@ class WakeWord(HotWordEngine):
 
 
 def candidates(result: Result) -> list[Candidate]:
-    """The result's text, and then the likeliest others."""
+    """Returns the result's text, and then the likeliest others."""
     if result.mode == Mode.GRAMMAR:
         others = [(sentence.text, float(sentence.probability)) for sentence in result.alternatives]
     else:
@@ -83,7 +83,7 @@ def candidates(result: Result) -> list[Candidate]:
 
 
 def _one_word_changed(result: Result) -> Iterator[Candidate]:
-    """An alternative takes its word's share of the text's confidence."""
+    """Yields the text with each alternative of each word, which takes that word's share of the confidence."""
     texts = [word.word for word in result.words]
     for index, word in enumerate(result.words):
         if not (word.confidence and result.confidence):

@@ -117,7 +117,7 @@ class Client:
             return await async_read_event(self._reader)
 
     async def _handle(self, event: Event) -> None:
-        """The protocol asks that other events be ignored."""
+        """Acts on an event. The protocol asks that events of other types be ignored."""
         if Describe.is_type(event.type):
             await self.send(self._server.info)
         elif Ping.is_type(event.type):
@@ -198,7 +198,7 @@ class LimitedReader:
 
 
 def _mono(chunk: AudioChunk) -> bytes:
-    """As 16-bit samples. The package's own mix adds the channels, which clips."""
+    """Returns the chunk as 16-bit mono samples. The package's own mix adds the channels, which clips."""
     pcm = AudioChunkConverter(width=2).convert(chunk).audio
     if chunk.channels == 1:
         return pcm

@@ -31,7 +31,7 @@ FILE_READERS: tuple[tuple[tuple[str, ...], Reader], ...] = (
 
 
 def read_manifest(path: Path, require_text: bool = True) -> list[Recording]:
-    """The rows in order. Audio is not opened, so that a missing file need not stop the others."""
+    """Returns the rows in order. Audio is not opened, so that a missing file need not stop the others."""
     return load_manifest(path, require_text).rows
 
 
@@ -52,7 +52,7 @@ def load_manifest(path: Path, require_text: bool = True) -> Manifest:
 
 
 def is_manifest(path: Path) -> bool:
-    """Judged by names alone. False for an audio file or a plain folder of them."""
+    """Returns whether the path names a manifest, and not an audio file or a plain folder. It opens no file."""
     return _reader_for(path) is not None
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sphinx_confidence.formats.files import THOUSANDS_OR_DECIMAL, parse_number, parse_seconds
+from sphinx_confidence.formats.files import THOUSANDS_OR_DECIMAL, parse_number, parse_seconds, plain_path
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.lexicon.text import base_word
 from sphinx_confidence.records import InputError
@@ -42,7 +42,7 @@ class Manifest:
 
 
 def audio_path(name: str, folders: Iterable[Path], source: str, suffixes: Iterable[str] = ("",)) -> Path:
-    """The first place where the file is, or else the first place where it might have been."""
+    """Returns the first place where the file is, or else the first place where it might have been."""
     if not name or NOT_IN_A_PATH.search(name):
         raise InputError(f"{source}: the audio path is {name[:80]!r}. Give the path of a file.")
     name = name.replace("\\", "/")  # written on Windows
@@ -53,14 +53,9 @@ def audio_path(name: str, folders: Iterable[Path], source: str, suffixes: Iterab
     return next(filter(os.path.isfile, places), places[0])  # unlike Path.is_file, never raises on a long name
 
 
-def absolute(file: Path) -> str:
-    """Returns a path that leads to the file from anywhere. A link to a file keeps its own name."""
-    return str(file.parent.resolve() / file.name)
-
-
 def path_from(folder: Path, written: str, file: Path) -> str:
     """Returns the path as it was written if that leads to the file from the folder too, or else an absolute one."""
-    return written if os.path.realpath(folder / written) == os.path.realpath(file) else absolute(file)
+    return written if os.path.realpath(folder / written) == os.path.realpath(file) else str(plain_path(file))
 
 
 def plain_name(name: str) -> str:
@@ -104,7 +99,7 @@ def part_in(cells: Sequence[str], columns: TimeColumns, source: str) -> tuple[fl
 
 
 def _in_seconds(cell: str, is_milli: bool) -> str:
-    """What is no time, or no clear one, stays as it is for the error's sake."""
+    """Returns the cell's time in seconds. What is no clear time stays as it is, for the error's sake."""
     if clock := CLOCK.fullmatch(cell):
         hours, minutes, seconds = (float(part.replace(",", ".")) for part in clock.groups("0"))
         return f"{3600 * hours + 60 * minutes + seconds:.6f}"
@@ -113,7 +108,7 @@ def _in_seconds(cell: str, is_milli: bool) -> str:
 
 
 def parse_part(offset: str, duration: str, end: str, source: str) -> tuple[float, float | None]:
-    """Offset and duration, from cells that may be empty. A duration alone only notes the file's rounded length."""
+    """Returns the offset and duration from cells that may be empty. A duration alone only notes the file's length."""
     if not offset and not end:
         return 0.0, None
     start = parse_seconds(offset or "0", "offset", source)
@@ -140,14 +135,14 @@ def new_choices(row: Recording, listed: Recording) -> dict[str, int]:
 
 
 def refuse_choices(rows: Rows, form: str, keys: Iterable[str] = CHOICES) -> None:
-    """Without its channel or track, a row would stand for audio that was never checked."""
+    """Refuses rows whose channel or track the format cannot name: they would stand for audio never checked."""
     for key in keys:
         if any(getattr(row, key) is not None for row in rows.values()):
             raise InputError(f"{form} cannot name a {key}. Leave out --{key}, or list the rows in a CSV file.")
 
 
 def spoken_words(text: str) -> str:
-    """Without the marks of a training transcript: `<s>`, `[noise]`, `++UM++`, and the number in `to(3)`."""
+    """Returns the text without a training transcript's marks: `<s>`, `[noise]`, `++UM++`, and the 3 in `to(3)`."""
     return " ".join(base_word(token) for token in text.split() if not NOT_A_WORD.fullmatch(token))
 
 

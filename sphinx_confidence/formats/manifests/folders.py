@@ -1,20 +1,18 @@
 """Manifests that are several files in a folder: Kaldi, LibriSpeech and SphinxTrain."""
 
 import json
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from sphinx_confidence.formats.files import AUDIO_SUFFIXES, parse_number, read_lines
+from sphinx_confidence.formats.files import AUDIO_SUFFIXES, parse_number, plain_path, read_lines, walk
 from sphinx_confidence.formats.manifests.fields import (
     CHANNEL,
     CHOICES,
     Manifest,
     Rows,
-    absolute,
     audio_path,
     parse_part,
     refuse_choices,
@@ -24,28 +22,33 @@ from sphinx_confidence.formats.manifests.fields import (
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.records import InputError
 
-# Kaldi data directories: wav.scp and text, with optional segments, utt2spk and reco2file_and_channel.
-
-
 KALDI_AUDIO_LIST = "wav.scp"
-CTM_NAMES = "reco2file_and_channel"
+KALDI_CTM_NAMES = "reco2file_and_channel"
 SIDES = {"A": 0, "B": 1, "1": 0, "2": 1}
 NOT_A_FILE = re.compile(r"^\||\|$|^-$|\.ark:\d+$")  # a command, standard input, a place in an archive
 
 # Kaldi's tables, by what their ids name.
 BY_UTTERANCE = ("text", "segments", "utt2spk", "utt2dur", "utt2num_frames", "utt2lang", "utt2uniq", "feats.scp",
                 "vad.scp")  # fmt: skip
-BY_FILE = (CTM_NAMES, "reco2dur")
+BY_FILE = (KALDI_CTM_NAMES, "reco2dur")
 BY_SPEAKER = ("spk2gender", "cmvn.scp")
 
 KaldiTable = dict[str, tuple[str, str]]  # from each line's id to its place and the rest of the line
 
+LIBRISPEECH_SUFFIX = ".trans.txt"
+
+SPHINXTRAIN_IDS = "fileids"
+SPHINXTRAIN_TEXTS = "transcription"
+CLOSING_ID = re.compile(r"(?<![^\s>])\(([^()]*)\)$")
+FRAME_RANGE = re.compile(r"\s\d+\s+-?\d+(?:\s|$)")
+
 
 def read_kaldi(path: Path, require_text: bool) -> Manifest:
+    """Returns a Kaldi data directory: wav.scp and text, with optional segments, utt2spk and reco2file_and_channel."""
     folder = path if path.is_dir() else path.parent
     audio_list = path / KALDI_AUDIO_LIST if path.is_dir() else path
     names = [name for name in (*BY_UTTERANCE, *BY_FILE, *BY_SPEAKER) if (folder / name).is_file()]
-    tables = {name: _table(folder / name) for name in names}
+    tables = {name: _kaldi_table(folder / name) for name in names}
     files = audio_list, *(folder / name for name in names)
     utterances = _utterances(audio_list, tables)
     if require_text and "text" not in tables:
@@ -67,7 +70,7 @@ def read_kaldi(path: Path, require_text: bool) -> Manifest:
     def subset(name: str, chosen: Rows, _: Path) -> dict[str, str]:
         refuse_choices(chosen, f"{path}: a Kaldi directory", ["track"])
         written = _kaldi_subset({ids[i]: row for i, row in chosen.items()}, tables)
-        return {f"{name}/{table}": _text(values) for table, values in written.items()}
+        return {f"{name}/{table}": _kaldi_text(values) for table, values in written.items()}
 
     return Manifest(rows, subset)
 
@@ -76,7 +79,7 @@ def _kaldi_subset(utterances: dict[str, Recording], tables: dict[str, KaldiTable
     """Returns the tables of these utterances, without the files and speakers that have none left."""
     segments = tables.get("segments", {})
     spans = {key: segments[key][1].split()[:3] if segments else [key, "0", "-1"] for key in utterances}
-    files = {spans[key][0]: absolute(row.path) for key, row in utterances.items()}
+    files = {spans[key][0]: str(plain_path(row.path)) for key, row in utterances.items()}
     speakers = defaultdict(list)
     for key in sorted(utterances):
         if speaker := utterances[key].speaker:
@@ -93,20 +96,20 @@ def _kaldi_subset(utterances: dict[str, Recording], tables: dict[str, KaldiTable
     return chosen
 
 
-def _text(table: dict[str, str]) -> str:
-    """Sorted, as Kaldi demands."""
+def _kaldi_text(table: dict[str, str]) -> str:
+    """Returns the table's lines, sorted as Kaldi demands."""
     return "".join(f"{key} {value}\n" for key, value in sorted(table.items()))
 
 
 def _utterances(audio_list: Path, tables: dict[str, KaldiTable]) -> dict[str, Recording]:
-    """By their ids, still without text: the segments if there are any, or else the whole files."""
+    """Returns the segments, or else the whole files, by their ids and still without text."""
     folder = audio_list.parent
     roots = [folder, folder.resolve().parent.parent]  # recipes run two levels above data/train
     files = {
-        key: Recording(_audio(rest, roots, source), "", source=source)
-        for key, (source, rest) in _table(audio_list).items()
+        key: Recording(_kaldi_audio(rest, roots, source), "", source=source)
+        for key, (source, rest) in _kaldi_table(audio_list).items()
     }
-    files |= _named_for_ctm(files, tables.get(CTM_NAMES, {}))
+    files |= _named_for_ctm(files, tables.get(KALDI_CTM_NAMES, {}))
     if "segments" not in tables:
         return files
     return {key: _segment(rest, files, source) for key, (source, rest) in tables["segments"].items()}
@@ -129,7 +132,7 @@ def _named_for_ctm(files: dict[str, Recording], table: KaldiTable) -> dict[str, 
     return named
 
 
-def _table(path: Path) -> KaldiTable:
+def _kaldi_table(path: Path) -> KaldiTable:
     table: KaldiTable = {}
     for source, line in read_lines(path):
         key, rest = split_id(line)
@@ -139,7 +142,7 @@ def _table(path: Path) -> KaldiTable:
     return table
 
 
-def _audio(place: str, roots: list[Path], source: str) -> Path:
+def _kaldi_audio(place: str, roots: list[Path], source: str) -> Path:
     if NOT_A_FILE.search(place):
         raise InputError(
             f"{source}: a command or an archive in place of a file. Commands are never run: "
@@ -167,16 +170,10 @@ def _channel(cell: str, source: str) -> int:
     return int(cell)
 
 
-# LibriSpeech folders: SPEAKER/CHAPTER/SPEAKER-CHAPTER.trans.txt beside the chapter's audio.
-
-
-LIBRISPEECH_SUFFIX = ".trans.txt"
-
-
 def is_librispeech(folder: Path) -> bool:
-    """A folder that also holds audio away from any transcript is a plain folder, or that audio would be lost."""
+    """Returns whether the folder has transcripts, and no audio away from them, which reading it so would lose."""
     found = False
-    for _, names in _walk(folder):
+    for _, names in _visible_files(folder):
         if any(name.endswith(LIBRISPEECH_SUFFIX) for name in names):
             found = True
         elif any(name.lower().endswith(AUDIO_SUFFIXES) for name in names):
@@ -185,9 +182,9 @@ def is_librispeech(folder: Path) -> bool:
 
 
 def read_librispeech(path: Path, require_text: bool) -> Manifest:
-    """Every line has its text, so `require_text` is always met."""
+    """Returns the rows of each SPEAKER-CHAPTER.trans.txt, which lies beside its audio. All have their text."""
     chapters = sorted(
-        folder / name for folder, names in _walk(path) for name in names if name.endswith(LIBRISPEECH_SUFFIX)
+        folder / name for folder, names in _visible_files(path) for name in names if name.endswith(LIBRISPEECH_SUFFIX)
     )
     rows = []
     for chapter in chapters or [path]:
@@ -199,38 +196,24 @@ def read_librispeech(path: Path, require_text: bool) -> Manifest:
 
 
 def _librispeech_subset(name: str, chosen: Rows, _: Path) -> dict[str, str]:
-    """LibriSpeech's transcripts must lie beside the audio, so a subset is a NeMo manifest."""
+    """Returns the rows as a NeMo manifest, since LibriSpeech's transcripts must lie beside the audio."""
     lines = []
     for row in chosen.values():
-        fields = {"id": row.path.stem, "audio_filepath": absolute(row.path), "text": row.text, "speaker": row.speaker}
+        audio = str(plain_path(row.path))
+        fields = {"id": row.path.stem, "audio_filepath": audio, "text": row.text, "speaker": row.speaker}
         choices = {name: getattr(row, key) for key, name in CHOICES.items() if getattr(row, key) is not None}
         lines.append(json.dumps(fields | choices, ensure_ascii=False) + "\n")
     return {f"{name}.jsonl": "".join(lines)}
 
 
-def _walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder once, through links too, without the hidden files that macOS leaves in archives."""
-    seen = set()
-    for name, folders, files in os.walk(root, followlinks=True):
-        folder = Path(name)
-        if (real := folder.resolve()) in seen:
-            folders.clear()
-        else:
-            seen.add(real)
-            folders.sort()
-            yield folder, [file for file in files if not file.startswith(".")]
-
-
-# SphinxTrain's pair of files: NAME.fileids, and NAME.transcription with the same utterances in the same order.
-
-
-SPHINXTRAIN_IDS = "fileids"
-SPHINXTRAIN_TEXTS = "transcription"
-CLOSING_ID = re.compile(r"(?<![^\s>])\(([^()]*)\)$")
-FRAME_RANGE = re.compile(r"\s\d+\s+-?\d+(?:\s|$)")
+def _visible_files(top: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Yields each folder with its files, but for the hidden ones that macOS leaves in archives."""
+    for folder, names in walk(top) if top.is_dir() else ():
+        yield folder, [name for name in names if not name.startswith(".")]
 
 
 def read_sphinxtrain(path: Path, require_text: bool) -> Manifest:
+    """Returns the rows of NAME.fileids and NAME.transcription, which list the same utterances in one order."""
     ids_file = texts_file = path
     if path.name.lower().endswith(SPHINXTRAIN_IDS):
         texts_file = path.with_name(path.name[: -len(SPHINXTRAIN_IDS)] + SPHINXTRAIN_TEXTS)
@@ -260,7 +243,7 @@ def read_sphinxtrain(path: Path, require_text: bool) -> Manifest:
         )
 
     def subset(name: str, chosen: Rows, _: Path) -> dict[str, str]:
-        """The ids stay as they are, since SphinxTrain finds its audio by them."""
+        """Returns the lines with their ids unchanged, since SphinxTrain finds its audio by them."""
         refuse_choices(chosen, f"{path}: SphinxTrain's files")
         files = {SPHINXTRAIN_IDS: ids, SPHINXTRAIN_TEXTS: texts}
         return {f"{name}.{suffix}": "".join(lines[i][1] + "\n" for i in chosen) for suffix, lines in files.items()}

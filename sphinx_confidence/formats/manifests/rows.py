@@ -31,21 +31,37 @@ from sphinx_confidence.formats.manifests.fields import (
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.records import InputError
 
-# NeMo manifests: a JSON object on each line.
-
-
-EXAMPLE = '{"audio_filepath": "a.wav", "text": "hello"}'
+NEMO_ROW = '{"audio_filepath": "a.wav", "text": "hello"}'
 AUDIO_KEYS = ("audio_filepath", "audio_filename", "audio_file")
 TEXT_KEYS = ("text", "text_filepath", "normalized_text")  # in NeMo's order of preference
 
+# The names that each column goes by, the most telling first. Case, spaces and punctuation do not count.
+COLUMNS = {
+    "audio": ("audiofilepath", "audiopath", "audiofile", "wavfilename", "path", "filepath", "audio", "wav", "file",
+              "filename"),
+    "text": ("text", "sentence", "transcript", "transcription"),
+    "speaker": ("speaker", "speakerid", "spkid", "clientid"),
+    "channel": ("channelselector", "channel"),
+    "track": ("soundtrack",),
+}  # fmt: skip
+SIDES = {"": None, "average": None, "a": 0, "b": 1, "l": 0, "r": 1, "left": 0, "right": 1}
+NEW_COLUMNS = {"channel": "channel", "track": "sound_track"}
+SEPARATORS = ",\t;|"
+HEADER_WITHIN_LINES = 30
+# A tab-separated cell that opens with a quote: either quoted as Excel does it, or plain text as in Common Voice.
+OPENS_WITH_QUOTE = re.compile(r'(?<![^\t\n])(?:("(?:[^"\t]|"")*+")(?![^\t\n])|"[^\t\n]*)')
+
 
 def read_nemo(path: Path, require_text: bool) -> Manifest:
+    """Returns a NeMo manifest, which has a JSON object on each line."""
     lines = list(read_lines(path))
     # Clips that were cut already can note their place in the original, which NeMo ignores. Each is listed once.
-    files = [_audio_name(_parse(line, source), source) for source, line in lines]
+    files = [_audio_name(_json_row(line, source), source) for source, line in lines]
     shares_files = len(set(files)) < len(files)
     folders = [path.parent, Path()]  # NeMo also looks in the working directory
-    rows = [_recording(_parse(line, source), folders, require_text, shares_files, source) for source, line in lines]
+    rows = [
+        _nemo_recording(_json_row(line, source), folders, require_text, shares_files, source) for source, line in lines
+    ]
 
     def subset(name: str, chosen: Rows, folder: Path) -> dict[str, str]:
         moved = (_moved(lines[i][1], row, new_choices(row, rows[i]), folder) for i, row in chosen.items())
@@ -69,16 +85,16 @@ def _moved(line: str, row: Recording, choices: dict[str, int], folder: Path) -> 
 def _audio_name(row: dict[str, Any], source: str) -> str:
     audio_key = _first_present(row, AUDIO_KEYS)
     if audio_key is None:
-        raise InputError(f'{source}: no "audio_filepath". Write each line like {EXAMPLE}.')
+        raise InputError(f'{source}: no "audio_filepath". Write each line like {NEMO_ROW}.')
     return _field(row, audio_key, source)
 
 
-def _recording(
+def _nemo_recording(
     row: dict[str, Any], folders: list[Path], require_text: bool, shares_files: bool, source: str
 ) -> Recording:
     text_key = _first_present(row, TEXT_KEYS)
     if text_key is None and require_text:
-        raise InputError(f'{source}: no "text". Write each line like {EXAMPLE}.')
+        raise InputError(f'{source}: no "text". Write each line like {NEMO_ROW}.')
     audio = audio_path(_audio_name(row, source), folders, source)
     text = _field(row, text_key, source) if text_key else ""
     tables: tuple[Path, ...] = ()
@@ -86,12 +102,12 @@ def _recording(
         tables = (audio_path(text, folders, source),)
         text = _text_in(tables[0], source) if require_text else ""
     speaker = _field(row, "speaker", source) or None
-    offset, duration = _part(row, shares_files, source)
+    offset, duration = _nemo_part(row, shares_files, source)
     track = parse_track(_field(row, CHOICES["track"], source), source)
     return Recording(audio, text, speaker, offset, duration, source, tables, _nemo_channel(row), track)
 
 
-def _part(row: dict[str, Any], shares_files: bool, source: str) -> tuple[float, float | None]:
+def _nemo_part(row: dict[str, Any], shares_files: bool, source: str) -> tuple[float, float | None]:
     """Returns the offset and duration: by NeMo's own keys, or else by those that a table's columns may have."""
     is_nemos = "onset" not in row and ("offset" in row or ("duration" in row and not shares_files))
     if is_nemos:
@@ -101,7 +117,7 @@ def _part(row: dict[str, Any], shares_files: bool, source: str) -> tuple[float, 
 
 
 def _nemo_channel(row: dict[str, Any]) -> int | None:
-    """NeMo also takes "average" and lists of several here, which leave a mix."""
+    """Returns the row's one channel, or None for a mix, which NeMo's "average" and a list of several are too."""
     selector = row.get("channel_selector")
     if isinstance(selector, list) and len(selector) == 1:
         selector = selector[0]
@@ -119,17 +135,17 @@ def _text_in(path: Path, source: str) -> str:
         raise InputError(f"{source}: {error}") from None
 
 
-def _parse(line: str, source: str) -> dict[str, Any]:
+def _json_row(line: str, source: str) -> dict[str, Any]:
     try:
         row = json.loads(line, parse_int=str, parse_float=str)  # numbers are checked like those of other formats
     except json.JSONDecodeError as error:
         raise InputError(
-            f"{source}: not JSON ({error.msg}: column {error.colno}). Write one object a line, like {EXAMPLE}."
+            f"{source}: not JSON ({error.msg}: column {error.colno}). Write one object a line, like {NEMO_ROW}."
         ) from None
     except RecursionError:
         row = None
     if not isinstance(row, dict):
-        raise InputError(f"{source}: not a JSON object. Write one object a line, like {EXAMPLE}.")
+        raise InputError(f"{source}: not a JSON object. Write one object a line, like {NEMO_ROW}.")
     return {key.strip().lower(): value for key, value in row.items()}
 
 
@@ -140,25 +156,22 @@ def _field(row: dict[str, Any], key: str, source: str) -> str:
     return (value or "").strip()
 
 
-# LJSpeech's metadata.csv, and the lists for speech synthesis that copy it: `id|text|normalised text`, unquoted.
-
-
 def read_ljspeech(path: Path, require_text: bool) -> Manifest:
-    """Every line has its text, so `require_text` is always met."""
+    """Returns LJSpeech's metadata.csv, or a list like it: `id|text|normalised text`, unquoted. All rows have text."""
     folders = [path.parent / "wavs", path.parent / "wav", path.parent, path.resolve().parent.parent / "wavs", Path()]
 
     def audio(name: str, source: str) -> Path:
         return audio_path(name, folders, source, [""] if name.lower().endswith(AUDIO_SUFFIXES) else AUDIO_SUFFIXES)
 
     def is_heading(numbered: tuple[str, str]) -> bool:
-        """A title or a header names no recording, and has no transcript."""
+        """Returns whether the line is a title or a header, which names no recording and has no transcript."""
         name, _, rest = numbered[1].partition("|")
         has_no_text = plain_name(rest.partition("|")[0]) in ("", "text", "transcript", "transcription", "speaker")
         return has_no_text and not os.path.isfile(audio(name or ".", numbered[0]))  # noqa: PTH113 (a name may be long)
 
     lines = [(source, line) for source, line in read_lines(path) if line.strip("| ") and not line.startswith("#")]
     lines = list(dropwhile(is_heading, lines))
-    table = [_cells(line, source) for source, line in lines]
+    table = [_ljspeech_cells(line, source) for source, line in lines]
     # Lists of several speakers have the speaker in one of the two columns. It is far shorter than the text.
     second, third = (sum(len(cells[i] or cells[3 - i]) for cells in table) for i in (1, 2))
     speaker_at = 1 if 3 * second < third else 2 if 3 * third < second else None
@@ -169,14 +182,14 @@ def read_ljspeech(path: Path, require_text: bool) -> Manifest:
         rows.append(Recording(audio(cells[0], source), text, speaker or None, source=source))
 
     def subset(name: str, chosen: Rows, _: Path) -> dict[str, str]:
-        """The ids stay as they are, since trainers find the audio by them."""
+        """Returns the lines with their ids unchanged, since trainers find the audio by them."""
         refuse_choices(chosen, f"{path}: LJSpeech's format")
         return {name + path.suffix: "".join(lines[i][1] + "\n" for i in chosen)}
 
     return Manifest(rows, subset)
 
 
-def _cells(line: str, source: str) -> list[str]:
+def _ljspeech_cells(line: str, source: str) -> list[str]:
     """Returns the line's three cells, of which the last may be empty."""
     cells = line.split("|")
     if line.startswith('"'):  # a program has quoted every cell; elsewhere a quote is text
@@ -191,26 +204,6 @@ def _cells(line: str, source: str) -> list[str]:
     return [*cells, ""][:3]
 
 
-# CSV and TSV with a header, from a program, a spreadsheet or Common Voice. One without a header may be LJSpeech's.
-
-
-# The names that each column goes by, the most telling first. Case, spaces and punctuation do not count.
-COLUMNS = {
-    "audio": ("audiofilepath", "audiopath", "audiofile", "wavfilename", "path", "filepath", "audio", "wav", "file",
-              "filename"),
-    "text": ("text", "sentence", "transcript", "transcription"),
-    "speaker": ("speaker", "speakerid", "spkid", "clientid"),
-    "channel": ("channelselector", "channel"),
-    "track": ("soundtrack",),
-}  # fmt: skip
-SIDES = {"": None, "average": None, "a": 0, "b": 1, "l": 0, "r": 1, "left": 0, "right": 1}
-NEW_COLUMNS = {"channel": "channel", "track": "sound_track"}
-SEPARATORS = ",\t;|"
-HEADER_WITHIN_LINES = 30
-# A tab-separated cell that opens with a quote: either quoted as Excel does it, or plain text as in Common Voice.
-OPENS_WITH_QUOTE = re.compile(r'(?<![^\t\n])(?:("(?:[^"\t]|"")*+")(?![^\t\n])|"[^\t\n]*)')
-
-
 @dataclass(frozen=True)
 class Header:
     """The line that names a table's columns."""
@@ -223,6 +216,7 @@ class Header:
 
 
 def read_delimited(path: Path, require_text: bool) -> Manifest:
+    """Returns a CSV or TSV file with a header, such as Common Voice's. One without a header may be LJSpeech's."""
     text = read_text(path)
     header = _find_header(text, path)
     if header is None:
@@ -287,7 +281,7 @@ def _channel(cell: str, source: str) -> int | None:
 
 
 def _find_header(text: str, path: Path) -> Header | None:
-    """The line near the top, and the separator, that give the most known columns. A title may stand above."""
+    """Returns the line near the top, and the separator, that give the most known columns. A title may stand above."""
     headers = []
     for number, line in enumerate(text.split("\n", HEADER_WITHIN_LINES)[:HEADER_WITHIN_LINES], 1):
         for separator in SEPARATORS:
@@ -299,9 +293,7 @@ def _find_header(text: str, path: Path) -> Header | None:
                     for key, aliases in COLUMNS.items()
                     if (found := [alias for alias in aliases if alias in names])
                 }
-                is_sentence = (
-                    any("|" in cell for cell in cells) and len(columns) < 2
-                )  # "1|A path, file, or" is no header
+                is_sentence = len(columns) < 2 and any("|" in cell for cell in cells)  # as "1|A path, file, or" is
                 if "audio" in columns and not is_sentence:
                     headers.append(Header(number, separator, cells, names, columns))
     if not headers:

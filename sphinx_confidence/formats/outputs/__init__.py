@@ -39,7 +39,7 @@ OTHER_SUFFIXES = {".json": "json", ".ndjson": "json", ".htm": "html"}
 
 
 def format_for(path: Path) -> str:
-    """The format that the file's suffix stands for. A name without a suffix, such as /dev/stdout, gets JSON."""
+    """Returns the format that the file's suffix stands for. A name without a suffix, such as /dev/stdout, gets JSON."""
     name = path.name.lower()
     for form, writer in WRITERS.items():
         if name.endswith(writer.suffix.lower()):

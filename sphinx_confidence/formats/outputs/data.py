@@ -35,11 +35,19 @@ from sphinx_confidence.records import (
     Word,
 )
 
-# JSON lines. The short keys (b, d, p, t, w) are borrowed from the `pocketsphinx` command.
+SCORES = ("oov_score", "prob", *MEASURES)
+DETAILS = ("written", "alternatives", "heard", "tags")
+CSV_COLUMNS = ("file", "start", "end", "word", "confidence", "verdict", "mark", "oov", *SCORES, *DETAILS)
+CSV_HEADER = ",".join(CSV_COLUMNS) + "\n"
+FORMULA_START = re.compile(r'(?:^|(?<=;))(?=[\s"]*[=+\-@])')  # some locales also split cells at a semicolon
+
+TierInterval = tuple[float, float, str]
+TIERS_ALWAYS_WRITTEN = ("words", "confidence", "phones")
 
 
 def write_json(transcript: Transcript, out: TextIO) -> None:
-    lines = _lines(transcript)
+    """Writes a JSON line for each result. The short keys (b, d, p, t, w) are those of the `pocketsphinx` command."""
+    lines = _json_lines(transcript)
     if transcript.events or transcript.summary:
         *earlier, last = lines
         last["events"] = [_event(event) for event in transcript.events]
@@ -50,8 +58,8 @@ def write_json(transcript: Transcript, out: TextIO) -> None:
         out.flush()
 
 
-def _lines(transcript: Transcript) -> Iterator[dict[str, Any]]:
-    """A recording without speech still gets a line."""
+def _json_lines(transcript: Transcript) -> Iterator[dict[str, Any]]:
+    """Yields each result's object. A recording without speech still gets one."""
     empty = True
     for result in transcript.results:
         empty = False
@@ -146,25 +154,16 @@ def _event(event: Event) -> dict[str, Any]:
     return {"type": event.type, **times, "confidence": number(event.confidence), "word": event.word}
 
 
-# CSV with a row for each word, safe to open in a spreadsheet.
-
-
-SCORES = ("oov_score", "prob", *MEASURES)
-DETAILS = ("written", "alternatives", "heard", "tags")
-CSV_COLUMNS = ("file", "start", "end", "word", "confidence", "verdict", "mark", "oov", *SCORES, *DETAILS)
-CSV_HEADER = ",".join(CSV_COLUMNS) + "\n"
-FORMULA_START = re.compile(r'(?:^|(?<=;))(?=[\s"]*[=+\-@])')  # some locales also split cells at a semicolon
-
-
 def write_csv(transcript: Transcript, out: TextIO) -> None:
+    """Writes a row for each word, safe to open in a spreadsheet."""
     writer = csv.DictWriter(out, CSV_COLUMNS, lineterminator="\n")
     for result in transcript.results:
         for word, tags in zip(result.words, _tags_by_word(result), strict=True):
-            writer.writerow(_row(transcript.name, word, tags))
+            writer.writerow(_csv_row(transcript.name, word, tags))
         out.flush()
 
 
-def _row(name: str, word: Word, tags: list[str]) -> dict[str, object]:
+def _csv_row(name: str, word: Word, tags: list[str]) -> dict[str, object]:
     texts = {
         "file": name,
         "word": word.word,
@@ -193,13 +192,12 @@ def _tags_by_word(result: Result) -> list[list[str]]:
 
 
 def as_text(text: str) -> str:
+    """Returns a cell that no spreadsheet takes for a formula."""
     return FORMULA_START.sub("'", printable(text))
 
 
-# A transcript as CTM.
-
-
 def write_timed_words(transcript: Transcript, out: TextIO) -> None:
+    """Writes the spoken words as CTM."""
     file = _file_id(transcript)
     channel = transcript.ctm_channel or str((transcript.channel or 0) + 1)  # CTM counts from 1
     for result in transcript.results:
@@ -209,27 +207,21 @@ def write_timed_words(transcript: Transcript, out: TextIO) -> None:
 
 
 def _file_id(transcript: Transcript) -> str:
-    """References name a recording without its suffix, and all its parts alike: `talk.wav@3.0` is `talk`."""
+    """Returns the recording's name as references have it, without its suffix or part: `talk.wav@3.0` is `talk`."""
     suffix = transcript.path.suffix if transcript.path else ""
     return (suffix and transcript.name.rpartition(suffix)[0]) or transcript.name
 
 
-# Praat's TextGrid, with tiers for words, confidence and phones, and for whatever else the results hold.
-
-
-TierInterval = tuple[float, float, str]
-ALWAYS = ("words", "confidence", "phones")
-
-
 def write_textgrid(transcript: Transcript, out: TextIO) -> None:
+    """Writes Praat's TextGrid, with tiers for words, confidence and phones, and for whatever else the results hold."""
     from praatio.utilities.textgrid_io import getTextgridAsStr
 
     results = list(transcript.results)
-    spans = _spans(results, transcript.events)
+    spans = _tier_intervals(results, transcript.events)
     tiers: list[dict[str, Any]] = [
         {"class": "IntervalTier", "name": f"{name} {index}" if index > 1 else name, "entries": lane}
         for name, intervals in spans.items()
-        if intervals or name in ALWAYS or (name == "events" and transcript.summary)
+        if intervals or name in TIERS_ALWAYS_WRITTEN or (name == "events" and transcript.summary)
         for index, lane in enumerate(_lanes(intervals), 1)
     ]
     if points := _marks(results):
@@ -240,8 +232,8 @@ def write_textgrid(transcript: Transcript, out: TextIO) -> None:
     out.write(getTextgridAsStr(grid, "long_textgrid", includeBlankSpaces=True))
 
 
-def _spans(results: list[Result], events: Sequence[Event]) -> dict[str, list[TierInterval]]:
-    """By the name of their tier."""
+def _tier_intervals(results: list[Result], events: Sequence[Event]) -> dict[str, list[TierInterval]]:
+    """Returns the intervals by the name of their tier."""
     words = [word for result in results for word in result.words]
     phones = [phone for word in words for phone in word.phones]
     regions = [region for result in results for region in result.oov_regions]
@@ -269,7 +261,7 @@ def _spans(results: list[Result], events: Sequence[Event]) -> dict[str, list[Tie
 
 
 def _marks(results: list[Result]) -> list[tuple[float, str]]:
-    """A skipped word has no length, so only a point can show it."""
+    """Returns the marked words as points, since a skipped word has no length."""
     labels = defaultdict(list)
     for result in results:
         for word in result.words:
@@ -279,7 +271,7 @@ def _marks(results: list[Result]) -> list[tuple[float, str]]:
 
 
 def _lanes(intervals: Iterable[TierInterval]) -> list[list[TierInterval]]:
-    """Intervals on a tier cannot overlap, but events and keyword hits can: those go on a further tier."""
+    """Returns the intervals on as many tiers as it takes for none to overlap, as events and keyword hits can."""
     lanes: list[list[TierInterval]] = [[]]
     for start, end, label in sorted((seconds(start), seconds(end), label) for start, end, label in intervals):
         if start < end:
@@ -291,7 +283,7 @@ def _lanes(intervals: Iterable[TierInterval]) -> list[list[TierInterval]]:
 
 
 def _audio_seconds(transcript: Transcript) -> float:
-    """Praat expects the grid to be as long as the sound."""
+    """Returns the length of the sound, which Praat expects the grid to have."""
     from sphinx_confidence.formats.media import audio_seconds
 
     if transcript.path and transcript.path.is_file():

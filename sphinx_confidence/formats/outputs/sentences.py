@@ -14,12 +14,6 @@ from sphinx_confidence.formats.outputs.values import number, printable, seconds
 from sphinx_confidence.formats.recording import Transcript
 from sphinx_confidence.records import InputError, Result, Word
 
-logger = logging.getLogger(__name__)
-
-
-# Words grouped into sentences, and into shorter runs, by their punctuation and by the pauses between them.
-
-
 WordRun = Sequence[Word]
 
 SENTENCE_PAUSE = 0.5  # seconds
@@ -36,9 +30,24 @@ ABBREVIATION = re.compile(
 )
 JOINS_THE_NEXT = re.compile(r"\w[-‐‑–—/]+$")
 
+LINE_LENGTH = 42  # characters; a cue has two lines at most
+# In seconds.
+LONGEST_CUE = 7.0
+SHORTEST_CUE = 1.0  # unless the next one is due
+CUE_LINGER = 0.3  # after the last word
+LONGEST_CUE_PAUSE = 1.0
+
+# SRT has no escapes, and players take <i>, {\an8} and \N for markup. The full-width forms look the same and are text.
+SRT_MARKUP = str.maketrans("<>{}\\", "＜＞｛｝＼")
+
+LONGEST_ROW = 30.0  # seconds
+ROW_MARGIN = 0.1  # seconds on each side, so that a cut keeps the soft edges of its words
+
+logger = logging.getLogger(__name__)
+
 
 def sentences(words: WordRun) -> list[WordRun]:
-    """By the punctuation in `written`, or by pauses if no word has any that ends a sentence.
+    """Returns the sentences, by the punctuation in `written`, or by pauses if no word has any that ends one.
 
     None runs over a blank line or a change of speaker.
     """
@@ -56,14 +65,14 @@ def sentences(words: WordRun) -> list[WordRun]:
     return _cut(words, sorted(starts + paragraphs))
 
 
-def split_at_gaps(words: WordRun, seconds: float) -> list[WordRun]:
-    """A new run after each pause of this length or more."""
+def split_at_gaps(words: WordRun, pause: float) -> list[WordRun]:
+    """Returns the words in runs, with a new one after each pause of this many seconds or more."""
     pauses = _pauses(words)
-    return _cut(words, [index for index in _openings(words)[1:] if pauses[index] >= seconds])
+    return _cut(words, [index for index in _openings(words)[1:] if pauses[index] >= pause])
 
 
 def split_to_fit(words: WordRun, fits: Callable[[WordRun], bool]) -> Iterator[WordRun]:
-    """Breaks the words in two at their most natural place, and so on until each run fits or is one written word."""
+    """Yields runs that each fit or are one written word, breaking the words in two at their most natural place."""
     places = _openings(words)[1:]
     if not places or fits(words):
         yield words
@@ -83,7 +92,7 @@ def split_to_fit(words: WordRun, fits: Callable[[WordRun], bool]) -> Iterator[Wo
 
 
 def text_of(words: WordRun) -> str:
-    """As the user's text has it, where the words came from one."""
+    """Returns the words as the user's text has them, where they came from one."""
     spellings = filter(None, map(_spelling, words))
     spaced = (text if JOINS_THE_NEXT.search(text) else text + " " for text in spellings)
     return " ".join("".join(spaced).split())
@@ -102,19 +111,19 @@ def _initial(word: Word) -> str:
 
 
 def _openings(words: WordRun) -> list[int]:
-    """The words that begin a written word. In "seventy five" for "75", the second has no spelling of its own."""
+    """Returns the indices of the words that begin a written word. In "seventy five" for "75", the second does not."""
     return [index for index, word in enumerate(words) if index == 0 or _spelling(word)]
 
 
 def _ends_sentence(text: str, goes_on: bool, pause: float) -> bool:
-    """`goes_on` says that the next word is in lower case, as in: "Stop!" he said."""
+    """Returns whether the text ends a sentence. `goes_on` says that lower case follows, as in: "Stop!" he said."""
     if ABBREVIATION.fullmatch(text):
         return not goes_on and pause >= SENTENCE_PAUSE
     return bool((LONE_FULL_STOP if goes_on else SENTENCE_END).search(text))
 
 
 def _pauses(words: WordRun) -> list[float]:
-    """The seconds before each word since the last spoken one. A skipped word has no time of its own, and gets 0."""
+    """Returns the seconds before each word since the last spoken one. A skipped word has no time, and gets 0."""
     pauses = []
     last_end = None
     for word in words:
@@ -128,20 +137,6 @@ def _pauses(words: WordRun) -> list[float]:
 
 def _cut(words: WordRun, starts: list[int]) -> list[WordRun]:
     return [words[start:end] for start, end in pairwise([0, *starts, len(words)]) if start < end]
-
-
-# SRT and WebVTT: the spoken words as cues that are short enough to read.
-
-
-LINE_LENGTH = 42  # characters; a cue has two lines at most
-# In seconds.
-LONGEST_CUE = 7.0
-SHORTEST_CUE = 1.0  # unless the next one is due
-LINGER = 0.3  # after the last word
-LONGEST_PAUSE = 1.0  # inside a cue
-
-# SRT has no escapes, and players take <i>, {\an8} and \N for markup. The full-width forms look the same and are text.
-SRT_MARKUP = str.maketrans("<>{}\\", "＜＞｛｝＼")
 
 
 class Cue(NamedTuple):
@@ -172,32 +167,32 @@ def write_vtt(transcript: Transcript, out: TextIO) -> None:
 
 
 def _cues(transcript: Transcript) -> Iterator[Cue]:
-    runs = [run for result in transcript.results for run in _runs(result.words)]
+    runs = [run for result in transcript.results for run in _cue_words(result.words)]
     for run, following in zip_longest(runs, runs[1:]):
-        end = max(run[-1].end + LINGER, run[0].start + SHORTEST_CUE)
+        end = max(run[-1].end + CUE_LINGER, run[0].start + SHORTEST_CUE)
         if following:
             end = max(min(end, following[0].start), run[-1].end)  # keyword hits may overlap
-        yield Cue(round(float(run[0].start), 3), round(float(end), 3), _lines(run))
+        yield Cue(seconds(run[0].start), seconds(end), _cue_lines(run))
 
 
-def _runs(words: WordRun) -> Iterator[WordRun]:
-    """The words of each cue. They keep their times alone, which spares the memory of their phones."""
+def _cue_words(words: WordRun) -> Iterator[WordRun]:
+    """Yields the words of each cue. They keep their times alone, which spares the memory of their phones."""
     for sentence in sentences(words):
         said = [
             Word(word.word, word.start, word.end, written=word.written, opens=word.opens) for word in spoken(sentence)
         ]
-        for phrase in split_at_gaps(said, LONGEST_PAUSE):
+        for phrase in split_at_gaps(said, LONGEST_CUE_PAUSE):
             yield from filter(text_of, split_to_fit(phrase, _fits_cue))
 
 
 def _fits_cue(words: WordRun) -> bool:
     if words[-1].end - words[0].start > LONGEST_CUE or len(text_of(words)) > 2 * LINE_LENGTH + 1:
         return False
-    return max(map(len, _lines(words))) <= LINE_LENGTH
+    return max(map(len, _cue_lines(words))) <= LINE_LENGTH
 
 
-def _lines(words: WordRun) -> list[str]:
-    """One line, or two: those of the verse, or else as even as they can be."""
+def _cue_lines(words: WordRun) -> list[str]:
+    """Returns one line, or two: those of the verse, or else as even as they can be."""
     text = printable(text_of(words))
     spaces = [index for index, char in enumerate(text) if char == " "]
     if len(text) <= LINE_LENGTH or not spaces:
@@ -210,14 +205,8 @@ def _lines(words: WordRun) -> list[str]:
     return [text[:middle], text[middle + 1 :]]
 
 
-# A NeMo manifest with a row for each sentence, which cuts a long recording into a data set.
-
-
-LONGEST_ROW = 30.0  # seconds
-MARGIN = 0.1  # seconds on each side, so that a cut keeps the soft edges of its words
-
-
 def write_nemo(transcript: Transcript, out: TextIO) -> None:
+    """Writes a NeMo manifest with a row for each sentence, which cuts a long recording into a data set."""
     if transcript.path is None:
         raise InputError("a manifest names its audio file, and standard input has none. Save the audio first.")
     audio: dict[str, Any] = {"audio_filepath": str(transcript.path.absolute())}
@@ -232,7 +221,7 @@ def write_nemo(transcript: Transcript, out: TextIO) -> None:
 
 
 def _rows(result: Result, name: str) -> Iterator[dict[str, Any]]:
-    parts = [part for sentence in sentences(result.words) for part in split_to_fit(sentence, _fits_cut)]
+    parts = [part for sentence in sentences(result.words) for part in split_to_fit(sentence, _fits_row)]
     read = [part for part in parts if spoken(part)]
     if len(read) < len(parts):
         logger.warning(
@@ -247,13 +236,13 @@ def _rows(result: Result, name: str) -> Iterator[dict[str, Any]]:
         }
 
 
-def _fits_cut(words: WordRun) -> bool:
+def _fits_row(words: WordRun) -> bool:
     said = spoken(words)
-    return not said or said[-1].end - said[0].start <= LONGEST_ROW - 2 * MARGIN
+    return not said or said[-1].end - said[0].start <= LONGEST_ROW - 2 * ROW_MARGIN
 
 
 def _bounds(rows: list[WordRun], result: Result) -> Iterator[tuple[float, float]]:
-    """Each row's speech with a margin, which ends halfway to the next row at most."""
+    """Yields each row's speech with a margin, which ends halfway to the next row at most."""
     starts = [spoken(words)[0].start for words in rows]
     ends = [spoken(words)[-1].end for words in rows]
     for index, (start, end) in enumerate(zip(starts, ends, strict=True)):
@@ -263,11 +252,11 @@ def _bounds(rows: list[WordRun], result: Result) -> Iterator[tuple[float, float]
 
 
 def _margin(room: float) -> float:
-    return min(max(room, 0.0), MARGIN)
+    return min(max(room, 0.0), ROW_MARGIN)
 
 
 def _confidence(words: WordRun, start: float, end: float, result: Result) -> float | None:
-    """That the audio says the text, no more and no less."""
+    """Returns the probability that the audio says the text, no more and no less."""
     extra = result.extra_speech
     next_extra = bisect_right(extra, start, key=lambda speech: speech.end)
     holds_extra = next_extra < len(extra) and extra[next_extra].start < end

@@ -16,13 +16,23 @@ from sphinx_confidence.formats.outputs.values import (
 from sphinx_confidence.formats.recording import Transcript
 from sphinx_confidence.records import Explanation, ExtraSpeech, Mode, OovRegion, Result, Verdict, Word
 
-# Plain text, a line for each stretch of speech, with doubtful words in brackets.
-
-
 DOUBTS: dict[Verdict | None, str] = {Verdict.CONFIRM: "?", Verdict.REJECT: "??", None: ": unscored"}
+
+Line = tuple[str, str]  # text and rich style
+
+STYLES: dict[Verdict | None, str] = {Verdict.ACCEPT: "green", Verdict.CONFIRM: "yellow", Verdict.REJECT: "bold red"}
+MARKS = {"skipped": "skipped", "unknown": "not in the dictionary", None: ""}
+WORD_WIDTH = 18
+EVENT_WIDTH = 32
+INDENT = " " * 18
+RULES_SHOWN = 2
+REASONS_SHOWN = 4
+ALTERNATIVES_SHOWN = 3
+PHONES_SHOWN = 20
 
 
 def write_text(transcript: Transcript, out: TextIO) -> None:
+    """Writes a line for each stretch of speech, with doubtful words in brackets."""
     empty = True
     for result in transcript.results:
         if result.words:
@@ -39,23 +49,8 @@ def _marked(word: Word) -> str:
     return f"[{word.word}{DOUBTS[word.verdict]}]" if word.verdict in DOUBTS else word.word
 
 
-# A table to read: coloured on a terminal, plain in a pipe. Columns have fixed widths, so it can stream.
-
-
-Line = tuple[str, str]  # text and rich style
-
-STYLES: dict[Verdict | None, str] = {Verdict.ACCEPT: "green", Verdict.CONFIRM: "yellow", Verdict.REJECT: "bold red"}
-MARKS = {"skipped": "skipped", "unknown": "not in the dictionary", None: ""}
-WORD_WIDTH = 18
-EVENT_WIDTH = 32
-INDENT = " " * 18
-RULES_SHOWN = 2
-REASONS_SHOWN = 4
-ALTERNATIVES_SHOWN = 3
-PHONES_SHOWN = 20
-
-
 def write_table(transcript: Transcript, out: TextIO) -> None:
+    """Writes a table, coloured on a terminal. Its columns have fixed widths, so that it can stream."""
     from rich.console import Console
     from rich.text import Text
 
@@ -104,7 +99,7 @@ def _result(result: Result) -> Iterator[Line]:
 
 
 def _timeline(result: Result) -> Iterator[Line]:
-    """The words, with the OOV regions and the extra speech in their places."""
+    """Yields the words, with the OOV regions and the extra speech in their places."""
     regions = {region.last: region for region in result.oov_regions}
     extra = deque(result.extra_speech)
     for index, word in enumerate(result.words):

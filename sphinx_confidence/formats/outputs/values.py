@@ -11,16 +11,13 @@ if TYPE_CHECKING:
     from jinja2 import Template
 
 
-# Numbers and labels as several outputs show them.
-
-
 MEASURES = ("acoustic_cm", "duration_cm", "hybrid_cm", "lsr")
 CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 DOUBTFUL_PHONE = 0.5  # below this confidence, a phone is more likely wrong than right
 
 
 def number(value: float | None) -> float | None:
-    """Six significant digits, and None in place of NaN or infinity."""
+    """Returns the value to six significant digits, and None in place of NaN or infinity."""
     return None if value is None or not math.isfinite(value) else float(f"{value:.6g}")
 
 
@@ -33,7 +30,7 @@ def shown(value: float | None) -> str:
 
 
 def printable(text: str) -> str:
-    """A file name must not break a line or steer the terminal."""
+    """Returns the text without control characters: a file's name must not break a line or steer the terminal."""
     return CONTROL.sub("\ufffd", text)
 
 
@@ -46,12 +43,12 @@ def effect_label(reason: Reason) -> str:
 
 
 def alternatives_label(word: Word, most: int | None = None) -> str:
-    """As in "tin 0.30, (nothing) 0.05"."""
+    """Returns the word's alternatives, as in "tin 0.30, (nothing) 0.05"."""
     return ", ".join(f"{other.word or '(nothing)'} {shown(other.probability)}" for other in word.alternatives[:most])
 
 
 def is_mispronounced(phone: Phone) -> bool:
-    """Whether the phone is probably wrong, and we can say what was heard in its place."""
+    """Returns whether the phone is probably wrong, and we can say what was heard in its place."""
     doubtful = phone.confidence is None or phone.confidence < DOUBTFUL_PHONE
     return doubtful and phone.heard not in (None, phone.name)
 
@@ -61,15 +58,12 @@ def sound_label(phone: Phone) -> str:
 
 
 def sounds_label(word: Word) -> str:
-    """What was heard in place of the word's wrong phones, as in "S for TH, no K"."""
+    """Returns what was heard in place of the word's wrong phones, as in "S for TH, no K"."""
     return ", ".join(map(sound_label, filter(is_mispronounced, word.phones)))
 
 
-# HTML templates. Every value is escaped, so that users' text stays text.
-
-
 def load_template(package: str, name: str) -> "Template":
-    """A template that lies in the package's own folder, beside the files that it includes."""
+    """Returns a template from the package's own folder. It escapes every value, so that users' text stays text."""
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     environment = Environment(
@@ -84,5 +78,5 @@ def load_template(package: str, name: str) -> "Template":
 
 
 def _printable(value: object) -> object:
-    """A file's name may hold bytes that UTF-8 cannot write. Markup, a subclass of `str`, must stay as it is."""
+    """Returns plain text without bytes that UTF-8 cannot write. Markup, a subclass of `str`, must stay as it is."""
     return printable(value) if type(value) is str else value

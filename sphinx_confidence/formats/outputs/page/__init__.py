@@ -32,17 +32,17 @@ from sphinx_confidence.records import InputError, Mode, Result, Thresholds, Word
 LONGEST_UNCUT = 35.0
 SHORT_PARAGRAPH = 10.0  # from here on, the end of a sentence or a pause ends it
 LONG_PARAGRAPH = 30.0
-PAUSE = 0.4
+SHORT_PAUSE = 0.4
 LONG_PAUSE = 3.0
-MARGIN = 0.5  # the most of a pause that a paragraph keeps at a cut
+PARAGRAPH_MARGIN = 0.5  # the most of a pause that a paragraph keeps at a cut
 
 EVEN_ODDS = Thresholds(accept=0.5, reject=0.5)  # for results that do not state their own
 
 ItemGroup = tuple[PageItem, ...]  # one item, or the items inside the box of an OOV region
 
 # The audio is in short MP3 clips. The browser decodes only those that it plays, so a long page opens at once.
-RATE = 16000
-BYTES_PER_SECOND = 2 * RATE
+CLIP_RATE = 16000
+BYTES_PER_SECOND = 2 * CLIP_RATE
 CLIP_SECONDS = 20
 MP3_COMPRESSION = 0.9
 
@@ -51,6 +51,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Paragraph:
+    """Items that the page shows together, under their start time."""
+
     start: float
     end: float
     groups: Sequence[ItemGroup]
@@ -75,6 +77,45 @@ class Layout:
     aligned: bool
 
 
+@dataclass(frozen=True)
+class AudioClip:
+    """A part of the recording that the browser decodes by itself."""
+
+    start: float
+    end: float
+    mp3: str  # in base64
+
+
+def write_page(transcript: Transcript, out: TextIO) -> None:
+    layout = lay_out(transcript)
+    items = [item for paragraph in layout.paragraphs for item in paragraph.items]
+    title = printable(transcript.path.name if transcript.path else transcript.name)  # a path would tell too much
+    disfluency = bool(transcript.events or transcript.summary)
+    data = {
+        "key": _edits_key(title, items),
+        "title": title,
+        "audioFile": title if transcript.path and transcript.path.is_file() else "",
+        "channel": transcript.channel,
+        "track": transcript.track,
+        "thresholds": asdict(layout.thresholds),
+        "items": [vars(item) for item in items],
+    }
+    parts = load_template(__name__, "page.html").generate(
+        title=title,
+        paragraphs=layout.paragraphs,
+        thresholds=layout.thresholds,
+        disfluency=disfluency,
+        editable=not disfluency and bool(items),
+        scored=any(item.kind == "word" and item.confidence is not None for item in items),
+        aligned=layout.aligned,
+        event_counts=Counter(event.type.replace("_", " ") for event in transcript.events).most_common(),
+        summary=[(name.replace("_", " "), _figure(name, value)) for name, value in transcript.summary.items()],
+        clips=clips(transcript),
+        data=data,
+    )
+    out.writelines(parts)
+
+
 def lay_out(transcript: Transcript) -> Layout:
     events = deque(sorted(transcript.events, key=lambda event: event.start))
     paragraphs: list[Paragraph] = []
@@ -95,7 +136,7 @@ def lay_out(transcript: Transcript) -> Layout:
 
 
 def _words(result: Result) -> Iterator[ItemGroup]:
-    """Each tag follows its last word."""
+    """Yields the words, each followed by the tags that end on it, and those of an OOV region as one group."""
     tags = defaultdict(list)
     for tag in result.tags if result.words else ():
         tags[max(tag.last, 0)].append(tag_item(tag, result))
@@ -116,7 +157,7 @@ def _words(result: Result) -> Iterator[ItemGroup]:
 
 
 def _with_extra_speech(result: Result) -> Iterator[ItemGroup]:
-    """By their middles, since extra speech may overlap the words beside it."""
+    """Yields the words and the extra speech in the order of their middles, since they may overlap."""
     extras = deque(extra_speech_item(speech, result.mode == Mode.ALIGN) for speech in result.extra_speech)
     for group in _words(result):
         while extras and _middle(extras[0]) < _middle(group[0]):
@@ -156,7 +197,7 @@ def _paragraphs(result: Result, groups: Sequence[ItemGroup]) -> Iterator[Paragra
     cuttable = groups if result.end - result.start > LONGEST_UNCUT else []
     for index, (before, after) in enumerate(pairwise(cuttable), 1):
         if _is_cut(before[-1], after[0], before[-1].end - start):
-            margin = min((after[0].start - before[-1].end) / 2, MARGIN)
+            margin = min((after[0].start - before[-1].end) / 2, PARAGRAPH_MARGIN)
             yield Paragraph(seconds(start), seconds(before[-1].end + margin), groups[first:index])
             start = after[0].start - margin
             first = index
@@ -164,9 +205,9 @@ def _paragraphs(result: Result, groups: Sequence[ItemGroup]) -> Iterator[Paragra
 
 
 def _is_cut(before: PageItem, after: PageItem, length: float) -> bool:
-    """A skipped word has no time of its own, so it stays with the word before it, as a tag does.
+    """Returns whether a paragraph that has this length ends between the two items.
 
-    An event stays with the word after it.
+    A skipped word has no time, so it stays with the word before it, as a tag does. An event stays with the next.
     """
     if after.mark == "skipped" or after.kind == "tag":
         return False
@@ -175,25 +216,18 @@ def _is_cut(before: PageItem, after: PageItem, length: float) -> bool:
         return pause >= LONG_PAUSE
     if pause >= LONG_PAUSE or length >= LONG_PARAGRAPH:
         return True
-    return length >= SHORT_PARAGRAPH and (pause >= PAUSE or bool(SENTENCE_END.search(before.label)))
+    return length >= SHORT_PARAGRAPH and (pause >= SHORT_PAUSE or bool(SENTENCE_END.search(before.label)))
 
 
 def _verdict_note(result: Result) -> str:
-    """A command is judged as a whole, which its words alone do not show."""
+    """Returns a command's verdict as a whole, which its words alone do not show."""
     if result.mode != Mode.GRAMMAR or not result.words or result.verdict is None:
         return ""
     return f"Whole command: {result.verdict}, confidence {shown(result.confidence)}"
 
 
-@dataclass(frozen=True)
-class AudioClip:
-    start: float
-    end: float
-    mp3: str  # in base64
-
-
 def clips(transcript: Transcript) -> Iterator[AudioClip]:
-    """A page is still of use without its audio, so audio that cannot be read again is only a warning."""
+    """Yields the audio in clips. A page is of use without them, so audio that cannot be read again only warns."""
     if transcript.path is None or not transcript.path.is_file():  # a pipe cannot be read twice
         return
     try:
@@ -210,7 +244,7 @@ def _pcm(path: Path, transcript: Transcript) -> Iterator[bytearray]:
     size = CLIP_SECONDS * BYTES_PER_SECOND
     pending = bytearray()
     sound = {"channel": transcript.channel, "track": transcript.track}
-    for block in stream_audio(path, RATE, transcript.offset, transcript.duration, **sound):
+    for block in stream_audio(path, CLIP_RATE, transcript.offset, transcript.duration, **sound):
         pending += block.tobytes()
         while len(pending) >= size:
             yield pending[:size]
@@ -220,49 +254,19 @@ def _pcm(path: Path, transcript: Transcript) -> Iterator[bytearray]:
 
 
 def _mp3(pcm: bytearray) -> str:
-    """Every browser decodes MP3. At a variable bit rate it has the header that keeps times exact."""
+    """Returns MP3 in base64. Every browser decodes it, and at a variable bit rate its header keeps times exact."""
     import soundfile
 
     mp3 = io.BytesIO()
     with soundfile.SoundFile(
-        mp3, "w", RATE, 1, format="MP3", compression_level=MP3_COMPRESSION, bitrate_mode="VARIABLE"
+        mp3, "w", CLIP_RATE, 1, format="MP3", compression_level=MP3_COMPRESSION, bitrate_mode="VARIABLE"
     ) as file:
         file.buffer_write(pcm, "int16")
     return base64.b64encode(mp3.getvalue()).decode()
 
 
-def write_page(transcript: Transcript, out: TextIO) -> None:
-    layout = lay_out(transcript)
-    items = [item for paragraph in layout.paragraphs for item in paragraph.items]
-    title = printable(transcript.path.name if transcript.path else transcript.name)  # a path would tell too much
-    disfluency = bool(transcript.events or transcript.summary)
-    data = {
-        "key": _edits_key(title, items),
-        "title": title,
-        "audioFile": title if transcript.path and transcript.path.is_file() else "",
-        "channel": transcript.channel,
-        "track": transcript.track,
-        "thresholds": asdict(layout.thresholds),
-        "items": [vars(item) for item in items],
-    }
-    parts = load_template(__name__, "page.html").generate(
-        title=title,
-        paragraphs=layout.paragraphs,
-        thresholds=layout.thresholds,
-        disfluency=disfluency,
-        editable=not disfluency and bool(items),
-        scored=any(item.kind == "word" and item.confidence is not None for item in items),
-        aligned=layout.aligned,
-        event_counts=Counter(event.type.replace("_", " ") for event in transcript.events).most_common(),
-        summary=[(name.replace("_", " "), _figure(name, value)) for name, value in transcript.summary.items()],
-        clips=clips(transcript),
-        data=data,
-    )
-    out.writelines(parts)
-
-
 def _edits_key(title: str, items: Sequence[PageItem]) -> str:
-    """Edits name their words by place, so they belong to exactly these words."""
+    """Returns a digest of exactly these words, for the stored edits, which name their words by place."""
     identity = [title, [(item.label, item.start, item.end) for item in items]]
     return hashlib.sha256(json.dumps(identity).encode()).hexdigest()
 

@@ -47,7 +47,7 @@ class Difference(StrEnum):
 
 @dataclass(frozen=True)
 class PageItem:
-    """The page's script gets these fields as they are."""
+    """Something on the page that a reader can select. The page's script gets these fields as they are."""
 
     kind: str  # "word", "gap", "oov", "tag" or "event"
     label: str
@@ -94,7 +94,7 @@ def word_item(word: Word, aligned: bool) -> PageItem:
 
 
 def as_one_word(parts: Sequence[Word]) -> Word:
-    """What the text writes as one word, such as "75" for "seventy five", is as doubtful as its worst part."""
+    """Returns what the text writes as one word, such as "75" for "seventy five", as doubtful as its worst part."""
     if len(parts) == 1:
         return parts[0]
     worst = min(parts, key=lambda part: 1.0 if part.confidence is None else part.confidence)
@@ -127,7 +127,7 @@ def extra_speech_item(speech: ExtraSpeech, aligned: bool) -> PageItem:
 
 
 def no_words_item(result: Result) -> PageItem:
-    """It gives the reader a place to type what the decoder missed."""
+    """Returns a place where the reader can type what the decoder missed."""
     notes = ("no words were heard",)
     return PageItem("gap", "no words", seconds(result.start), seconds(result.end), notes=notes, text="", missing=True)
 
@@ -202,7 +202,7 @@ def _reasons(word: Word) -> tuple[tuple[str, str, str], ...]:
 
 
 def sound_changes(word: Word) -> list[str]:
-    """A clause for each phone that was not said as the dictionary has it."""
+    """Returns a clause for each phone that was not said as the dictionary has it."""
     changes = []
     for phone in filter(is_mispronounced, word.phones):
         if phone.heard:
