@@ -1,5 +1,6 @@
 """The detectors' parts, each on its own."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -7,11 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sphinx_confidence.confidence.scorer import Scorer
 from sphinx_confidence.disfluency import candidates, events, frames
 from sphinx_confidence.disfluency.events import DisfluencyModel, EventClass
 from sphinx_confidence.disfluency.frames import RATE, Kind, analyse, default_analyser, track_pitch
+from sphinx_confidence.options import Options
 
 from support.stuttering import CLEAN, hush, seeded
+from support.tiny_models import saved, tiny_model
 
 
 def judged(try_chance, competitor, rival_span, rival_chance):
@@ -72,3 +76,15 @@ def test_runs_cover_exactly_the_flags(flags):
     starts, ends = frames.runs(np.array(flags))
     assert frames.covered(starts, ends, len(flags)).tolist() == flags
     assert (starts[1:] > ends[:-1]).all()
+
+
+@pytest.mark.parametrize("length", [0, 300, len(CLEAN)])
+def test_a_network_that_needs_the_samples_hears_each_block_in_its_place(length, tmp_path, monkeypatch):
+    usual = default_analyser()
+    scorer = Scorer(usual.decoder.config, Options(confidence_model=saved(tiny_model(), tmp_path / "m.npz")))
+    analyser = replace(usual, scorer=scorer, network=scorer.model.parts.network)
+    whole = analyse(CLEAN[:length], analyser)
+    monkeypatch.setattr(frames, "BLOCK_FRAMES", 100)
+    monkeypatch.setattr(frames, "MARGIN_FRAMES", len(whole))  # so that the network hears the same
+    assert np.isfinite(whole.phones).all()
+    np.testing.assert_allclose(analyse(CLEAN[:length], analyser).phones, whole.phones, atol=1e-6)
