@@ -217,10 +217,10 @@ def _load(values: tuple[Any, ...], _stamps: tuple[Any, ...]) -> AcousticModel:
     rows = settings["ldadim"] if settings["ldadim"] > 0 else None
     transform = read_transform(Path(settings["lda"]))[:rows] if settings["lda"] else None
     layout = FeatureLayout(settings["feat"], transform, parse_subvectors(settings["svspec"]))
-    arrays = {"mean": mixtures.means, "var": mixtures.variances, "mixw": mixtures.weights, "lda": transform}
-    used = ((settings[key], part) for key, parts in arrays.items() if parts is not None for part in parts)
-    not_finite = next((file for file, part in used if not np.isfinite(part).all()), None)
-    return AcousticModel(mdef, layout, mixtures, stay, not_finite)
+    arrays = {"mean": mixtures.means, "var": mixtures.variances, "mixw": [mixtures.weights]}
+    arrays["lda"] = [] if transform is None else [transform]
+    not_finite = (settings[key] for key, parts in arrays.items() for part in parts if not np.isfinite(part).all())
+    return AcousticModel(mdef, layout, mixtures, stay, next(not_finite, None))
 
 
 def _required(settings: Settings, key: str) -> Path:
