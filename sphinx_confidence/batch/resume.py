@@ -126,6 +126,7 @@ def locked_resume_log(folder: Path, inputs: Collection[Path], overwrite: bool) -
     import filelock  # it loads asyncio
 
     lock = filelock.FileLock(folder / LOCK_NAME, timeout=0)
+    is_new = not os.path.lexists(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
@@ -137,6 +138,11 @@ def locked_resume_log(folder: Path, inputs: Collection[Path], overwrite: bool) -
         yield ResumeLog(folder, inputs, overwrite)
     finally:
         lock.release()
+        if is_new and not (folder / LOG_NAME).exists():  # a run that did nothing leaves no folder
+            with suppress(OSError), lock:  # unless another run has it by now
+                (folder / LOCK_NAME).unlink()
+            with suppress(OSError):
+                folder.rmdir()
 
 
 def settings_stamp(command: str, options: Mapping[str, Any]) -> str:
