@@ -21,22 +21,22 @@ def logit(probability: Floats, margin: float = 1e-4) -> Floats:
 
 
 def group_means(values: Floats, groups: Ints, count: int) -> Floats:
-    """The mean of `values` in each of `count` groups; 0 for an empty group."""
+    """Returns the mean of `values` in each of `count` groups, and 0 for an empty group."""
     return np.bincount(groups, values, count) / np.maximum(np.bincount(groups, minlength=count), 1)
 
 
 def spans(starts: Ints, lengths: Ints) -> Ints:
-    """The ranges `start : start + length`, joined."""
+    """Returns the ranges `start : start + length`, joined."""
     return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
 
 
 def distinct(*parts: Ints) -> Ints:
-    """All their values, once each and rising. A plain `np.unique` imports `numpy.ma`, which slows the start."""
+    """Returns all their values, once each and rising. A plain `np.unique` imports `numpy.ma`, which is slow."""
     return np.unique(np.concatenate(parts), return_counts=True)[0]
 
 
 def by_frame(values: Floats, starts: Ints, ends: Ints) -> Floats:
-    """For each frame before the latest end, the sum of the values whose spans cover it."""
+    """Returns for each frame before the latest end the sum of the values whose spans cover it."""
     size = ends.max() + 1
     return (np.bincount(starts, values, size) - np.bincount(ends, values, size)).cumsum()[:-1]
 
@@ -46,5 +46,5 @@ def to_samples(signal: Floats) -> Samples:
 
 
 def squash(values: Floats) -> Floats:
-    """Keeps the order and the sign, but draws in a long tail, which suits linear consequents."""
+    """Returns the values with a long tail drawn in, which suits linear consequents. Order and sign are kept."""
     return np.sign(values) * np.log1p(np.abs(values))

@@ -33,13 +33,13 @@ class Options:
 
 
 def split_options(arguments: dict[str, Any]) -> tuple[Options, dict[str, Any]]:
-    """Ours, and those for the stock decoder."""
+    """Returns our options, and the arguments for the stock decoder."""
     ours = {field.name for field in fields(Options)}
     stock = {name: value for name, value in arguments.items() if name not in ours}
     return Options(**{name: arguments[name] for name in ours & arguments.keys()}), stock
 
 
 def models_folder() -> Path:
-    """Where the shipped models are. A wheel holds the folder inside the package, and a checkout beside it."""
+    """Returns the folder of the shipped models. A wheel holds it inside the package, and a checkout beside it."""
     package = Path(__file__).parent
     return (package if (package / "models").is_dir() else package.parent) / "models"

@@ -6,17 +6,11 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Literal, TypeVar
 
-# The one exception that users' input can raise.
+Opening = Literal["line", "paragraph"]
 
 
 class InputError(ValueError):
     """A file or option that cannot be used. The message names it and says what to do."""
-
-
-# What a user gets back: frozen records that stay valid whatever the decoder does next.
-
-
-Opening = Literal["line", "paragraph"]
 
 
 class Verdict(StrEnum):
@@ -39,7 +33,7 @@ class Mode(StrEnum):
 
 @dataclass(frozen=True)
 class Phone:
-    """Frames count from the start of the utterance, and `end_frame` is inclusive, as in PocketSphinx."""
+    """A phone of a word. Frames count from the utterance's start, and `end_frame` is inclusive, as in PocketSphinx."""
 
     name: str
     start: float
@@ -76,7 +70,7 @@ class Reason:
 
 @dataclass(frozen=True)
 class Explanation:
-    """Strongest rules and largest effects first."""
+    """Why a word has its confidence, with the strongest rules and the largest effects first."""
 
     rules: tuple[FiredRule, ...]
     reasons: tuple[Reason, ...]
@@ -93,7 +87,7 @@ class Alternative:
 
 @dataclass(frozen=True)
 class Word:
-    """Times are in seconds. A value that could not be computed is None."""
+    """A word of a result. Times are in seconds, and a value that could not be computed is None."""
 
     word: str
     start: float
@@ -157,7 +151,7 @@ class ExtraSpeech:
 
 @dataclass(frozen=True)
 class SpanModel:
-    """Errors come in runs, so a span is right more often than the product of its confidences says.
+    """The confidence of a span of words. Errors come in runs, so it is above the product of theirs.
 
     The confidences are sorted, lowest first, and the i-th counts with the power `(i + 1) ** -discount`.
     """
@@ -204,7 +198,7 @@ class Result:
         return " ".join(word.word for word in self.words)
 
     def span_confidence(self, first: int, last: int) -> float | None:
-        """The probability that `words[first]` to `words[last]`, inclusive, are all right."""
+        """Returns the probability that `words[first]` to `words[last]`, inclusive, are all right."""
         count = len(self.words)
         if not (-count <= first < count and -count <= last < count and first % count <= last % count):
             raise IndexError(f"no span from word {first} to word {last} among {count} words")
@@ -213,7 +207,7 @@ class Result:
         return self.span_model(confidences) if len(confidences) == len(span) else None
 
     def shifted(self, seconds: float) -> "Result":
-        """The same result for audio that starts this much later."""
+        """Returns the same result for audio that starts this much later."""
 
         def move(record: "Timed") -> "Timed":
             return replace(record, start=round(record.start + seconds, 6), end=round(record.end + seconds, 6))

@@ -23,7 +23,7 @@ class Token:
 
 @dataclass(frozen=True, eq=False)
 class Lattice:
-    """A link stands for its source node's word, which ends where the target node starts."""
+    """The stock word lattice. A link stands for its source node's word, which ends where the target node starts."""
 
     words: tuple[str, ...]  # [entry]; empty for fillers
     pronunciations: tuple[Pronunciation, ...]  # [entry]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,8 @@ from sphinx_confidence.records import InputError, Mode, Result
 from sphinx_confidence.snapshot import Snapshot
 
 LONGEST_HOURS = 12
-BLOCK = 2000  # frames that share one speech level and cepstral mean, at most
-MARGIN = 60  # frames of context on each side of them
+BLOCK_FRAMES = 2000  # that share one speech level and cepstral mean, at most
+MARGIN_FRAMES = 60  # of context on each side of them
 
 
 def align(
@@ -34,7 +35,7 @@ def align(
     track: int | None = None,
     **options: Any,
 ) -> Result:
-    """A word for each word of the text. Its `mark` tells if it was "skipped", or is "unknown" to the dictionary.
+    """Returns a word for each of the text's. Its `mark` tells if it was "skipped", or "unknown" to the dictionary.
 
     Speech that the text lacks goes into the result's `extra_speech`. The text may be SRT or WebVTT. Its speaker
     labels, timestamps and stage directions are in the result only if they were spoken.
@@ -50,7 +51,7 @@ def align(
     if not items:
         raise InputError("the text has no words. Give what is said in the recording.")
     samples = _samples(audio, int(scorer.bank.samprate), sample_rate, channel, track)
-    reading = _hear(decoder.config, scorer, samples)
+    reading = _listen(decoder.config, scorer, samples)
     if any(item.aside for item in items):
         heard = heard_asides(scorer, reading, items)
         items = read(heard.__contains__) or items  # a text of nothing but asides has to be said
@@ -66,8 +67,8 @@ def _samples(audio: Audio, rate: int, sample_rate: int | None, channel: int | No
     return np.frombuffer(data, dtype=np.int16)
 
 
-def _hear(config: Mapping[str, Any], scorer: Scorer, samples: Samples) -> TextAligner:
-    """Block by block, so that each speaker and level is taken as it comes. Half precision halves the memory."""
+def _listen(config: Mapping[str, Any], scorer: Scorer, samples: Samples) -> TextAligner:
+    """Returns the recording heard in blocks, each at its own level. Half precision halves the memory."""
     bank, mdef, network = scorer.bank, scorer.acoustic.mdef, scorer.model.parts.network
     frames = max((len(samples) - bank.frame_size) // bank.frame_shift + 1, 0)
     log_mel, cepstra, phones = (
@@ -77,10 +78,10 @@ def _hear(config: Mapping[str, Any], scorer: Scorer, samples: Samples) -> TextAl
     shapes = (frames, len(mdef.base_senones)), (frames, neighbours), (frames, neighbours), (frames,)
     heads = [np.empty(shape, np.float16) for shape in shapes]
     wholes: list[Floats] = [log_mel, cepstra, phones, *heads]
-    edges = np.linspace(0, frames, -(-frames // BLOCK) + 1).astype(int).tolist()
-    for start, end in zip(edges, edges[1:], strict=False):
-        first = max(start - MARGIN, 0)
-        audio = samples[bank.samples_under(slice(first, end + MARGIN + 1))]
+    edges = np.linspace(0, frames, -(-frames // BLOCK_FRAMES) + 1).astype(int).tolist()
+    for start, end in pairwise(edges):
+        first = max(start - MARGIN_FRAMES, 0)
+        audio = samples[bank.samples_under(slice(first, end + MARGIN_FRAMES + 1))]
         block = wordless_snapshot(config, bank, audio, Mode.ALIGN)
         posteriors = scorer.posteriors(block)
         made = (block.log_mel, block.cepstra, posteriors.phones(mdef.states_per_phone), *vars(posteriors).values())

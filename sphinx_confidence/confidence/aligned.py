@@ -23,12 +23,9 @@ from sphinx_confidence.search.lattice import filler_token, tokens_of
 from sphinx_confidence.search.text import Placed, TextSearch
 from sphinx_confidence.snapshot import Snapshot, Token
 
-# A text's items, as the second search placed them, to a result with a word for each.
-
-
-PASSAGE = 2000  # frames that are scored as one utterance, at most
+PASSAGE_FRAMES = 2000  # that are scored as one utterance, at most
 LONG_PAUSE = 300  # frames between two words that always end a passage
-MARGIN = 150  # frames around a passage's words that belong to it
+MARGIN_FRAMES = 150  # around a passage's words that belong to it
 HARMLESS_SPEECH = 0.3  # seconds off the text, such as a breath, that the fusions alone judge
 HALVING_SPEECH = 0.15  # and each further stretch this long halves the confidence
 HEARD_BEFORE_HIT = 100  # frames that the network is given
@@ -96,13 +93,15 @@ def _result(scorer: Scorer, reading: TextAligner, items: Sequence[TextItem], pat
 
 
 def passages_of(path: Sequence[Placed], whole: Snapshot) -> Iterator[Snapshot]:
-    """The words in utterances of the length that the fusions know, cut at the longest pauses."""
+    """Yields the words in utterances of the length that the fusions know, cut at the longest pauses."""
     tokens = tokens_of([placed.step for placed in path])
     first = 0
     while first < len(tokens):
         last = _passage_end(tokens, first)
-        start = max(tokens[first].start_frame - MARGIN, tokens[first - 1].end_frame + 1 if first else 0)
-        end = min(tokens[last - 1].end_frame + MARGIN, tokens[last].start_frame if last < len(tokens) else math.inf)
+        start = max(tokens[first].start_frame - MARGIN_FRAMES, tokens[first - 1].end_frame + 1 if first else 0)
+        end = min(
+            tokens[last - 1].end_frame + MARGIN_FRAMES, tokens[last].start_frame if last < len(tokens) else math.inf
+        )
         frames = slice(start, int(end) + (last == len(tokens)))
         own = tuple(_with_pauses(tokens[first:last]))
         if not all(token.filler for token in own):
@@ -116,15 +115,15 @@ def _passage_end(tokens: Sequence[Token], first: int) -> int:
         pause = tokens[i].start_frame - tokens[i - 1].end_frame
         if pause > LONG_PAUSE:
             return i
-        if tokens[i].start_frame - tokens[first].start_frame > PASSAGE // 4:
+        if tokens[i].start_frame - tokens[first].start_frame > PASSAGE_FRAMES // 4:
             longest = max(longest, (pause, i))
-        if tokens[i].end_frame - tokens[first].start_frame > PASSAGE:
+        if tokens[i].end_frame - tokens[first].start_frame > PASSAGE_FRAMES:
             return longest[1]
     return len(tokens)
 
 
 def _with_pauses(tokens: Sequence[Token]) -> Iterator[Token]:
-    """A word's first and last phones sound different beside a pause."""
+    """Yields the tokens with fillers in their gaps, as a word's outer phones sound different beside a pause."""
     for before, token in zip([tokens[0], *tokens], tokens, strict=False):
         if token.start_frame > before.end_frame + 1:
             yield filler_token(before.end_frame + 1, token.start_frame)
@@ -150,7 +149,7 @@ def _words(
 
 
 def _as_one(words: Sequence[Word], fitted: ModeModel) -> Word:
-    """A number is read as several words. It takes the measures of the most doubtful."""
+    """Returns one word for a number that is read as several. It takes the measures of the most doubtful."""
     if len(words) == 1:
         return words[0]
     confidence = fitted.span([word.confidence or 0.0 for word in words])

@@ -31,115 +31,8 @@ from sphinx_confidence.records import Alternative, ExtraSpeech, InputError, Mode
 from sphinx_confidence.search.grammar import GrammarSearch
 from sphinx_confidence.snapshot import GENERIC_OOV, Snapshot, Token
 
-# The records of sounds: a word's phones, and the phones heard where no word, or an unknown one, was said.
-
-
-def phone_records(
-    evidence: Evidence, confidences: Floats, mdef: ModelDefinition, first_frame: int, frame_rate: float
-) -> list[tuple[Phone, ...]]:
-    """[word]"""
-    words, path, measures = evidence.lexical, evidence.path, evidence.phones
-    edges = np.append(0, path.phone_lengths.cumsum()).tolist()
-    heard = _heard(evidence, confidences, mdef)
-    phones: list[list[Phone]] = [[] for _ in words.starts]
-    for i, (first, last) in enumerate(pairwise(edges)):
-        start = words.frames.item(min(first, edges[-1] - 1)) + first_frame
-        end = start + last - first
-        phone = Phone(
-            name=mdef.names[words.phones[i]],
-            start=start / frame_rate,
-            end=end / frame_rate,
-            start_frame=start,
-            end_frame=end - 1,
-            confidence=confidences.item(i),
-            acoustic_cm=measures["acoustic_cm"].item(i),
-            duration_cm=measures["duration_cm"].item(i),
-            hybrid_cm=measures["hybrid_cm"].item(i),
-            states=tuple(path.senones[first:last].tolist()),
-            frame_cm=tuple(evidence.frame_cm[first:last].tolist()),
-            heard=heard[i],
-        )
-        phones[words.word_of_phone[i]].append(phone)
-    return list(map(tuple, phones))
-
-
-def loop_phones(evidence: Evidence, mdef: ModelDefinition) -> tuple[tuple[str, ...], ...]:
-    """[word]: the phones of the free loop whose middles lie in it."""
-    phones = evidence.loop_states // mdef.states_per_phone
-    starts = np.flatnonzero(np.diff(phones, prepend=-1))
-    middles = (starts + np.append(starts[1:], len(phones))) // 2
-    found: list[list[str]] = [[] for _ in evidence.silent]
-    for frame in middles[~mdef.fillers[phones[middles]]]:
-        found[evidence.lexical.word_of_frame[frame]].append(mdef.names[phones[frame]])
-    return tuple(map(tuple, found))
-
-
-def extra_speech_records(
-    spans: Ints, phones: Floats, mdef: ModelDefinition, first_frame: int, frame_rate: float
-) -> tuple[ExtraSpeech, ...]:
-    """For the words' spans [word, (start, end)], and probabilities [frame, phone]."""
-    return tuple(
-        ExtraSpeech(
-            (first_frame + start) / frame_rate,
-            (first_frame + end) / frame_rate,
-            tuple(mdef.names[phone] for phone in free_phones(phones[start:end], mdef).phones),
-        )
-        for start, end in extra_speech(spans, phones @ ~mdef.fillers)
-    )
-
-
-def _heard(evidence: Evidence, confidences: Floats, mdef: ModelDefinition) -> list[str | None]:
-    """[phone]: its best competitor, if it is more likely wrong than right and that competitor fits better."""
-    if not evidence.competitors:
-        return [None] * len(confidences)
-    phone_edits, names = evidence.competitors.phone_edits, (*mdef.names, "")
-    competitors = phone_edits.changed_to[np.arange(len(confidences)), phone_edits.change_gains.argmax(axis=1)]
-    replaced = (confidences < 0.5) & (phone_edits.change_gains.max(axis=1) > 0)
-    return [names[phone] for phone in np.where(replaced, competitors, evidence.lexical.phones)]
-
-
-# What else may have been said, with probabilities: in a word's place, or among a grammar's sentences.
-
-
-MOST = 5
+MOST_ALTERNATIVES = 5
 LEAST_PROBABILITY = 0.001
-
-
-def word_alternatives(
-    fitted: ModeModel, candidates: Candidates | None, measures: Measures, confidences: Floats
-) -> list[tuple[Alternative, ...]]:
-    """[word]"""
-    found: list[list[Alternative]] = [[] for _ in confidences]
-    for owner, text, probability in _likely(fitted, Target.OTHER_WORD, candidates, measures, confidences):
-        found[owner].append(Alternative(text, probability))
-    return [tuple(own[:MOST]) for own in found]
-
-
-def sentence_alternatives(
-    fitted: ModeModel, candidates: Candidates | None, measures: Measures, confidence: float, grammar: Grammar
-) -> tuple[Sentence, ...]:
-    likely = _likely(fitted, Target.OTHER_SENTENCE, candidates, measures, np.array([confidence]))[:MOST]
-    return tuple(Sentence(text, grammar.parse(text.split()) or (), probability) for _, text, probability in likely)
-
-
-def _likely(
-    fitted: ModeModel, target: Target, candidates: Candidates | None, measures: Measures, confidences: Floats
-) -> list[tuple[int, str, float]]:
-    """Likeliest first. The candidates of one owner share the probability that it is wrong."""
-    if not candidates:
-        return []
-    inputs = candidate_inputs(candidates, measures)
-    system = fitted.fusion(target, inputs)
-    if not system:
-        return []
-    owners, if_wrong = candidates.owners, system(inputs)
-    probabilities = (1 - confidences[owners]) * if_wrong / np.maximum(np.bincount(owners, if_wrong), 1)[owners]
-    order = np.argsort(-probabilities)[: np.count_nonzero(probabilities >= LEAST_PROBABILITY)]
-    return [(owners.item(i), candidates.texts[i], probabilities.item(i)) for i in order]
-
-
-# Evidence to confidences, and those to the records of words.
-
 
 TIE = 0.5  # a word that is behind its competitor is left to the fusion, which judges it better
 LEAD_POWER = 4.0
@@ -163,7 +56,7 @@ class Scored:
 
 @dataclass(frozen=True, eq=False)
 class Fuser:
-    """Applies one mode's fusions."""
+    """One mode's fusions, which turn evidence into scored words."""
 
     fitted: ModeModel
     paper: PaperFis
@@ -236,7 +129,7 @@ class Fuser:
         )
 
     def _oov_scores(self, measures: Measures, confidences: Floats) -> Floats:
-        """Without a fusion, as in keyword search, whatever was said in place of the word is out of vocabulary."""
+        """Returns each word's score. Without a fusion, as in keyword search, whatever else was said is OOV."""
         system = self.fitted.fusion(Target.OOV, measures)
         return (1 - confidences) * (system(measures) if system else 1.0)
 
@@ -250,7 +143,7 @@ class Fuser:
         return phone_records(evidence, sure, self.mdef, snapshot.first_frame, self.frame_rate)
 
     def _whole(self, inputs: Measures, measures: Measures, confidences: Floats, acted_on: list[int]) -> float:
-        """By a fusion of its own, or else from the words and the chance that they are all that was said.
+        """Returns the utterance's confidence: by its own fusion, or from the words and the chance that they are all.
 
         It is never surer than a word that a program acts on.
         """
@@ -275,8 +168,8 @@ class Fuser:
         measures: Measures,
         confidences: Floats,
     ) -> Scored:
-        """`tags` is None for a path that stops before the grammar's end: no command, however well its words fit."""
-        whole = 0.0 if tags is None else scored.confidence
+        """Returns `scored` with its tags. `tags` is None for a path that stops short of the grammar's end."""
+        whole = 0.0 if tags is None else scored.confidence  # that is no command, however well its words fit
         if evidence.other_sentences and not self._by_paper:
             competitor = evidence.other_sentences.measures["candidate_posterior"].max(keepdims=True)
             whole = min(whole, _lead(measures["meaning_posterior"][:1], competitor).item())
@@ -290,33 +183,130 @@ class Fuser:
 
 
 def _acted_on(words: tuple[Word, ...], tags: Sequence[Tag]) -> list[int]:
-    """The places of the words that have tags, or else of all."""
+    """Returns the places of the words that have tags, or else of all."""
     return [i for tag in tags for i in range(tag.first, tag.last + 1)] or list(range(len(words)))
 
 
 def _ceilings(measures: Measures) -> Floats | float:
-    """However well a word fits, it is in doubt if another of the grammar fits as well, as "flour" and "flower"."""
+    """Returns each word's highest confidence. It is in doubt if another fits as well, as "flour" and "flower" do."""
     if "grammar_max" not in measures:
         return 1.0
     return np.maximum(_lead(measures["grammar_max"], measures["grammar_rival"]), TIE)
 
 
 def _lead(own: Floats, competitor: Floats) -> Floats:
-    """From the log odds of two posteriors: a half if they are level, and soon 1 if the first is ahead."""
+    """Returns for the log odds of two posteriors a half if they are level, and soon 1 if the first is ahead."""
     return sigmoid(LEAD_POWER * np.log(sigmoid(own) / sigmoid(competitor)))
 
 
 def bare_word(token: Token, frame_rate: float) -> Word:
-    """Frames become seconds here."""
+    """Returns the token as a word without a confidence. Frames become seconds here."""
     start, end = token.start_frame / frame_rate, (token.end_frame + 1) / frame_rate
     return Word(base_word(token.word.strip()), start, end, token.prob)
 
 
 def with_stock_probs(words: tuple[Word, ...], stock: Snapshot, frame_rate: float) -> tuple[Word, ...]:
-    """A corrected word has PocketSphinx's `prob` if PocketSphinx has the same word at its middle."""
+    """Returns the corrected words, each with PocketSphinx's `prob` if that has the same word at its middle."""
     own = [bare_word(token, frame_rate) for token in stock.words]
     places = np.searchsorted([word.end for word in own], [(word.start + word.end) / 2 for word in words]).tolist()
     return tuple(
         replace(word, prob=own[i].prob) if i < len(own) and own[i].word == word.word else word
         for word, i in zip(words, places, strict=True)
     )
+
+
+def phone_records(
+    evidence: Evidence, confidences: Floats, mdef: ModelDefinition, first_frame: int, frame_rate: float
+) -> list[tuple[Phone, ...]]:
+    """Returns the phones of each word."""
+    words, path, measures = evidence.lexical, evidence.path, evidence.phones
+    edges = np.append(0, path.phone_lengths.cumsum()).tolist()
+    heard = _heard(evidence, confidences, mdef)
+    phones: list[list[Phone]] = [[] for _ in words.starts]
+    for i, (first, last) in enumerate(pairwise(edges)):
+        start = words.frames.item(min(first, edges[-1] - 1)) + first_frame
+        end = start + last - first
+        phone = Phone(
+            name=mdef.names[words.phones[i]],
+            start=start / frame_rate,
+            end=end / frame_rate,
+            start_frame=start,
+            end_frame=end - 1,
+            confidence=confidences.item(i),
+            acoustic_cm=measures["acoustic_cm"].item(i),
+            duration_cm=measures["duration_cm"].item(i),
+            hybrid_cm=measures["hybrid_cm"].item(i),
+            states=tuple(path.senones[first:last].tolist()),
+            frame_cm=tuple(evidence.frame_cm[first:last].tolist()),
+            heard=heard[i],
+        )
+        phones[words.word_of_phone[i]].append(phone)
+    return list(map(tuple, phones))
+
+
+def loop_phones(evidence: Evidence, mdef: ModelDefinition) -> tuple[tuple[str, ...], ...]:
+    """Returns for each word the phones of the free loop whose middles lie in it."""
+    phones = evidence.loop_states // mdef.states_per_phone
+    starts = np.flatnonzero(np.diff(phones, prepend=-1))
+    middles = (starts + np.append(starts[1:], len(phones))) // 2
+    found: list[list[str]] = [[] for _ in evidence.silent]
+    for frame in middles[~mdef.fillers[phones[middles]]]:
+        found[evidence.lexical.word_of_frame[frame]].append(mdef.names[phones[frame]])
+    return tuple(map(tuple, found))
+
+
+def extra_speech_records(
+    spans: Ints, phones: Floats, mdef: ModelDefinition, first_frame: int, frame_rate: float
+) -> tuple[ExtraSpeech, ...]:
+    """Returns the speech outside the words' spans [word, (start, end)], for probabilities [frame, phone]."""
+    return tuple(
+        ExtraSpeech(
+            (first_frame + start) / frame_rate,
+            (first_frame + end) / frame_rate,
+            tuple(mdef.names[phone] for phone in free_phones(phones[start:end], mdef).phones),
+        )
+        for start, end in extra_speech(spans, phones @ ~mdef.fillers)
+    )
+
+
+def _heard(evidence: Evidence, confidences: Floats, mdef: ModelDefinition) -> list[str | None]:
+    """Returns each phone, or its best competitor if it is more likely wrong than right and that one fits better."""
+    if not evidence.competitors:
+        return [None] * len(confidences)
+    phone_edits, names = evidence.competitors.phone_edits, (*mdef.names, "")
+    competitors = phone_edits.changed_to[np.arange(len(confidences)), phone_edits.change_gains.argmax(axis=1)]
+    replaced = (confidences < 0.5) & (phone_edits.change_gains.max(axis=1) > 0)
+    return [names[phone] for phone in np.where(replaced, competitors, evidence.lexical.phones)]
+
+
+def word_alternatives(
+    fitted: ModeModel, candidates: Candidates | None, measures: Measures, confidences: Floats
+) -> list[tuple[Alternative, ...]]:
+    """Returns the alternatives of each word."""
+    found: list[list[Alternative]] = [[] for _ in confidences]
+    for owner, text, probability in _likely(fitted, Target.OTHER_WORD, candidates, measures, confidences):
+        found[owner].append(Alternative(text, probability))
+    return [tuple(own[:MOST_ALTERNATIVES]) for own in found]
+
+
+def sentence_alternatives(
+    fitted: ModeModel, candidates: Candidates | None, measures: Measures, confidence: float, grammar: Grammar
+) -> tuple[Sentence, ...]:
+    likely = _likely(fitted, Target.OTHER_SENTENCE, candidates, measures, np.array([confidence]))[:MOST_ALTERNATIVES]
+    return tuple(Sentence(text, grammar.parse(text.split()) or (), probability) for _, text, probability in likely)
+
+
+def _likely(
+    fitted: ModeModel, target: Target, candidates: Candidates | None, measures: Measures, confidences: Floats
+) -> list[tuple[int, str, float]]:
+    """Returns the owner, text and probability of each candidate, likeliest first. They share their owner's doubt."""
+    if not candidates:
+        return []
+    inputs = candidate_inputs(candidates, measures)
+    system = fitted.fusion(target, inputs)
+    if not system:
+        return []
+    owners, if_wrong = candidates.owners, system(inputs)
+    probabilities = (1 - confidences[owners]) * if_wrong / np.maximum(np.bincount(owners, if_wrong), 1)[owners]
+    order = np.argsort(-probabilities)[: np.count_nonzero(probabilities >= LEAST_PROBABILITY)]
+    return [(owners.item(i), candidates.texts[i], probabilities.item(i)) for i in order]

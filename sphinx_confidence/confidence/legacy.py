@@ -27,7 +27,7 @@ from sphinx_confidence.snapshot import Lattice
 LOWEST_INPUT = -16.0  # nats below the speech level; digital silence lies far lower than anything heard in training
 INPUT_SCALE = 0.25
 BLOCK_STEPS = 512
-SYLLABLE = 12  # frames; the peak is taken over as many, so that a click does not set it
+SYLLABLE_FRAMES = 12  # the peak is taken over as many, so that a click does not set it
 DEEPEST_FLOOR = 10.0  # nats below the peak
 WHISPER_BLOCKS = 1100, 60  # frames at most, and those of each margin
 WIDEST_REACH = 1000  # steps
@@ -66,7 +66,7 @@ class Convolutions:
     biases: tuple[Floats, ...]
 
     def __call__(self, inputs: Floats) -> Floats:
-        """Logits [frame, output] for inputs [row, channel]."""
+        """Returns logits [frame, output] for inputs [row, channel]."""
         shape = self.shape
         steps = -(-len(inputs) // shape.stride)
         padded = np.zeros((steps * shape.stride + 2 * shape.lead, inputs.shape[1]), dtype=np.float32)
@@ -120,8 +120,8 @@ def _above_the_mean(level: Floats) -> Bools:
 
 
 def _nearer_the_peak(level: Floats) -> Bools:
-    """The peak and the floor, unlike the mean, stay where they are however long the pauses last."""
-    span = min(SYLLABLE, len(level))
+    """Returns the loud frames by the peak and the floor, which unlike the mean do not move with long pauses."""
+    span = min(SYLLABLE_FRAMES, len(level))
     smooth = np.convolve(level, np.ones(span) / span, "valid")
     floor = max(smooth.min(), smooth.max() - DEEPEST_FLOOR)
     return level >= min((smooth.max() + floor) / 2, level.max())
@@ -151,7 +151,7 @@ class MelConvolutions(Convolutional):
 
 
 def _relative(log_mel: Floats, loudness: str) -> Floats:
-    """Spectra relative to the mean of the loud frames."""
+    """Returns the spectra relative to the mean of the loud frames."""
     loud = LOUD_FRAMES[loudness](log_mel.mean(axis=1))
     return (np.maximum(log_mel - log_mel[loud].mean(axis=0), LOWEST_INPUT) * INPUT_SCALE).astype(np.float32)
 
@@ -173,7 +173,7 @@ def lattice_links(lattice: Lattice) -> Links:
 
 
 def network_link_scores(lattice: Lattice, mdef: ModelDefinition, log_posteriors: Floats, log_priors: Floats) -> Floats:
-    """The best alignment of each link's word with the network's scores. A filler is one state."""
+    """Returns the best alignment of each link's word with the network's scores. A filler is one state."""
     per_phone = mdef.states_per_phone
     scores = log_posteriors - log_priors
     scores = np.column_stack([scores, scores[:, mdef.fillers.repeat(per_phone)].max(axis=1)])
@@ -188,7 +188,7 @@ def network_link_scores(lattice: Lattice, mdef: ModelDefinition, log_posteriors:
 
 
 def rescored_posteriors(lattice: Lattice, network_scores: Floats) -> dict[str, Floats]:
-    """[link], for each rescoring.
+    """Returns the links' posteriors in each rescoring.
 
     The file has no language model scores. But a link's posterior, given its source node, defines the same
     distribution over paths as the scores did, so that stands in for them.
@@ -217,7 +217,7 @@ def convolutional_arrays(network: PhoneNetwork) -> dict[str, Any]:
 
 
 def parse_convolutional(description: dict[str, Any], archive: Any, log_priors: Floats) -> PhoneNetwork:
-    """A network as formats 1 and 2 had them. `calibrate` carries one over into a new file."""
+    """Returns a network as formats 1 and 2 had them. `calibrate` carries one over into a new file."""
     shape = Shape(**description["shape"] | {"dilations": tuple(description["shape"]["dilations"])})
     require(min(shape.stride, shape.frames, shape.lead + 1, *shape.dilations) > 0, "bad network shape")
     require(shape.reach <= WIDEST_REACH, "bad network shape")
@@ -237,7 +237,7 @@ def parse_convolutional(description: dict[str, Any], archive: Any, log_priors: F
 
 
 def from_format_1(description: dict[str, Any], archive: Any) -> dict[str, Any]:
-    """Every network had one shape, and there was no second search."""
+    """Returns the description in today's layout. Every network had one shape, and there was no second search."""
     shape = {"window": 9, "stride": 3, "frames": 3, "dilations": [1, 1, 2, 3, 2, 1]}
     network = {"kind": "small", "shape": shape, "loudness": "mean"} if "network_log_priors" in archive else None
     return description | {"network": network, "corrected": {}}

@@ -16,12 +16,12 @@ from sphinx_confidence.measures.network import ModelParts
 from sphinx_confidence.measures.paper import Measures, drawn_durations, drawn_likelihoods
 from sphinx_confidence.records import Mode, SpanModel, Thresholds
 
-# The classifiers that the fuzzy system is compared with. A model keeps them for `evaluate` alone.
+FRAME_RATE_RANGE = 1.3  # within this factor, another frame rate is just faster or slower speech
 
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
-    """Linear, or a perceptron with tanh units between its layers."""
+    """A linear classifier or tanh perceptron that `evaluate` compares the fuzzy system with."""
 
     inputs: tuple[str, ...]
     layers: tuple[Floats, ...]  # [input and then the bias, output]
@@ -31,12 +31,6 @@ class Baseline:
         for layer in self.layers[:-1]:
             values = np.tanh(values @ layer[:-1] + layer[-1])
         return sigmoid(values @ self.layers[-1][:-1] + self.layers[-1][-1])[:, 0]
-
-
-# A confidence model: what was fitted, and the acoustic model that it was fitted for.
-
-
-FRAME_RATE_RANGE = 1.3  # within this factor, another frame rate is just faster or slower speech
 
 
 class Target(StrEnum):
@@ -54,7 +48,7 @@ class Target(StrEnum):
 
 @dataclass(frozen=True)
 class Identity:
-    """Tells acoustic models apart."""
+    """What tells acoustic models apart."""
 
     definition: int  # digest of the phones and their senones
     gaussians: int
@@ -67,7 +61,7 @@ class Identity:
         return cls(model.mdef.digest, model.gaussians_digest, front_end, bank.frate)
 
     def is_related(self, other: "Identity") -> bool:
-        """The same model, or an adapted copy of it."""
+        """Returns whether the other is the same model, or an adapted copy of it."""
         similar_rate = 1 / FRAME_RATE_RANGE < self.frame_rate / other.frame_rate < FRAME_RATE_RANGE
         return (self.definition, self.front_end) == (other.definition, other.front_end) and similar_rate
 
@@ -83,7 +77,7 @@ class ModeModel:
     span: SpanModel
 
     def fusion(self, target: Target, measures: Measures) -> Sugeno | None:
-        """The first one that has all its inputs."""
+        """Returns the target's first system that has all its inputs."""
         return next((system for system in self.fusions.get(target, ()) if measures.keys() >= set(system.inputs)), None)
 
     @property
@@ -113,7 +107,7 @@ class ConfidenceModel:
         return frozenset(group for name in names for group in MEASURES[name].groups)
 
     def carried_over(self, model: AcousticModel, identity: Identity) -> "ConfidenceModel":
-        """What still applies to the given acoustic model, with the rest drawn from that model itself."""
+        """Returns what still applies to the given acoustic model, with the rest drawn from that model itself."""
         if not self.identity.is_related(identity):
             parts = ModelParts(drawn_likelihoods(model), drawn_durations(model), None, ())
             modes = {mode: fitted.portable() for mode, fitted in self.modes.items()}

@@ -1,4 +1,7 @@
-"""Reads and writes model files, and chooses the model that a decoder's options ask for."""
+"""Reads and writes model files, and chooses the model that a decoder's options ask for.
+
+A model file is a NumPy archive of plain arrays, one of which is a JSON description. It holds no pickle.
+"""
 
 import json
 import zipfile
@@ -48,60 +51,7 @@ from sphinx_confidence.options import Options, models_folder
 from sphinx_confidence.records import InputError, Mode, SpanModel
 from sphinx_confidence.search.dictation import SCORES
 
-# A phone network as a description and arrays, for the model file.
-
-
-PREFIX = "network."
-
-
-def describe_network(network: PhoneNetwork) -> dict[str, Any]:
-    if isinstance(network, SpectralNetwork):
-        return {"kind": network.kind, "architecture": network.architecture}
-    return describe_convolutional(network)
-
-
-def network_arrays(network: PhoneNetwork) -> dict[str, Any]:
-    arrays = {"network_log_priors": network.log_priors}
-    if isinstance(network, SpectralNetwork):
-        return arrays | {PREFIX + name: values.astype(np.float16) for name, values in network.weights.items()}
-    return arrays | convolutional_arrays(network)
-
-
-def parse_network(description: dict[str, Any], archive: Any) -> PhoneNetwork:
-    log_priors = finite(archive["network_log_priors"], np.float32)
-    if "architecture" not in description:
-        return parse_convolutional(description, archive, log_priors)
-    weights = {
-        name.removeprefix(PREFIX): finite(archive[name], np.float32) for name in archive if name.startswith(PREFIX)
-    }
-    if description["architecture"] == AdaptedWhisper.architecture:
-        _check_outputs(_adapted_outputs(weights), log_priors)
-        return AdaptedWhisper(weights, log_priors)
-    require(description["architecture"] == Conformer.architecture, "unknown network")
-    network = Conformer(weights, log_priors)
-    logits = network.logits(np.zeros((1, BANDS), dtype=np.float32))  # fails if the layers do not fit
-    _check_outputs(logits.shape[1], log_priors)
-    return network
-
-
-def _adapted_outputs(weights: dict[str, Floats]) -> int:
-    """The outputs for each frame. The weights are checked by their shapes, since the encoder may not be at hand."""
-    outputs, rank = len(weights["output.bias"]) // 2, len(weights["down.conv1"])
-    shapes = {"output.weight": (2 * outputs, WIDTH), "output.bias": (2 * outputs,)}
-    for key, (rows, columns) in MATRICES.items():
-        shapes |= {f"up.{key}": (rows, rank), f"down.{key}": (rank, columns)}
-    require({name: values.shape for name, values in weights.items()} == shapes, "bad network")
-    return outputs
-
-
-def _check_outputs(outputs: int, log_priors: Floats) -> None:
-    """They are the states, the phones twice, and a flag."""
-    phones = (outputs - len(log_priors)) // 2
-    require(log_priors.ndim == 1 and phones > 0 and len(log_priors) % phones == 0, "bad network")
-
-
-# The model file: a NumPy archive of plain arrays, one of which is a JSON description. It holds no pickle.
-
+WEIGHTS_PREFIX = "network."
 
 FORMAT = 3
 MAX_BYTES = 256 << 20  # unpacked
@@ -111,6 +61,37 @@ DAMAGE_TO_ARCHIVE = (zipfile.BadZipFile, zlib.error, RuntimeError, SyntaxError, 
 
 def default_model_path(network: str | None = None) -> Path:
     return models_folder() / ("en-us-large.npz" if network == "large" else "en-us.npz")
+
+
+def model_for(options: Options, acoustic: AcousticModel, bank: Filterbank) -> ConfidenceModel:
+    path = Path(options.confidence_model or default_model_path(options.network)).absolute()
+    changed = path.stat().st_mtime_ns if path.exists() else 0
+    chosen = options.confidence_model is not None or options.network == "large"
+    model = _read(path, changed, acoustic, Identity.of(acoustic, bank), chosen)
+    network = model.parts.network
+    if options.network and network and network.kind != options.network:
+        raise InputError(f"{path} was fitted with the {network.kind} network. Leave out network={options.network!r}.")
+    if options.network == "large" and not network:
+        raise InputError(f"{path} was fitted without a network. Leave out network='large'.")
+    return model
+
+
+def with_thresholds(fitted: ModeModel, options: Options) -> ModeModel:
+    """Returns the mode with the user's thresholds. One that is given pushes the other out of its way."""
+    accept = max(fitted.accept, options.reject or 0) if options.accept is None else options.accept
+    reject = min(fitted.reject, accept) if options.reject is None else options.reject
+    return replace(fitted, accept=accept, reject=reject)
+
+
+@lru_cache(maxsize=2)
+def _read(path: Path, changed: int, acoustic: AcousticModel, identity: Identity, chosen: bool) -> ConfidenceModel:
+    model = read_model(path)
+    if chosen and not model.identity.is_related(identity):
+        raise InputError(
+            f"{path} was trained for another acoustic model or front end ({model.identity.front_end}). "
+            "Use the one that it belongs to, or train a confidence model for this one."
+        )
+    return model.carried_over(acoustic, identity)
 
 
 def write_model(model: ConfidenceModel, file: BinaryIO) -> None:
@@ -235,35 +216,49 @@ def _sugeno(description: dict[str, Any]) -> Sugeno:
     return system
 
 
-# The confidence model that a decoder's options ask for, made to fit its acoustic model.
+def describe_network(network: PhoneNetwork) -> dict[str, Any]:
+    if isinstance(network, SpectralNetwork):
+        return {"kind": network.kind, "architecture": network.architecture}
+    return describe_convolutional(network)
 
 
-def model_for(options: Options, acoustic: AcousticModel, bank: Filterbank) -> ConfidenceModel:
-    path = Path(options.confidence_model or default_model_path(options.network)).absolute()
-    changed = path.stat().st_mtime_ns if path.exists() else 0
-    chosen = options.confidence_model is not None or options.network == "large"
-    model = _read(path, changed, acoustic, Identity.of(acoustic, bank), chosen)
-    network = model.parts.network
-    if options.network and network and network.kind != options.network:
-        raise InputError(f"{path} was fitted with the {network.kind} network. Leave out network={options.network!r}.")
-    if options.network == "large" and not network:
-        raise InputError(f"{path} was fitted without a network. Leave out network='large'.")
-    return model
+def network_arrays(network: PhoneNetwork) -> dict[str, Any]:
+    arrays = {"network_log_priors": network.log_priors}
+    if isinstance(network, SpectralNetwork):
+        return arrays | {WEIGHTS_PREFIX + name: values.astype(np.float16) for name, values in network.weights.items()}
+    return arrays | convolutional_arrays(network)
 
 
-def with_thresholds(fitted: ModeModel, options: Options) -> ModeModel:
-    """A threshold that the user gives pushes the other one out of its way."""
-    accept = max(fitted.accept, options.reject or 0) if options.accept is None else options.accept
-    reject = min(fitted.reject, accept) if options.reject is None else options.reject
-    return replace(fitted, accept=accept, reject=reject)
+def parse_network(description: dict[str, Any], archive: Any) -> PhoneNetwork:
+    log_priors = finite(archive["network_log_priors"], np.float32)
+    if "architecture" not in description:
+        return parse_convolutional(description, archive, log_priors)
+    weights = {
+        name.removeprefix(WEIGHTS_PREFIX): finite(archive[name], np.float32)
+        for name in archive
+        if name.startswith(WEIGHTS_PREFIX)
+    }
+    if description["architecture"] == AdaptedWhisper.architecture:
+        _check_outputs(_adapted_outputs(weights), log_priors)
+        return AdaptedWhisper(weights, log_priors)
+    require(description["architecture"] == Conformer.architecture, "unknown network")
+    network = Conformer(weights, log_priors)
+    logits = network.logits(np.zeros((1, BANDS), dtype=np.float32))  # fails if the layers do not fit
+    _check_outputs(logits.shape[1], log_priors)
+    return network
 
 
-@lru_cache(maxsize=2)
-def _read(path: Path, changed: int, acoustic: AcousticModel, identity: Identity, chosen: bool) -> ConfidenceModel:
-    model = read_model(path)
-    if chosen and not model.identity.is_related(identity):
-        raise InputError(
-            f"{path} was trained for another acoustic model or front end ({model.identity.front_end}). "
-            "Use the one that it belongs to, or train a confidence model for this one."
-        )
-    return model.carried_over(acoustic, identity)
+def _adapted_outputs(weights: dict[str, Floats]) -> int:
+    """Returns the number of outputs for each frame. Only shapes are checked, as the encoder may not be at hand."""
+    outputs, rank = len(weights["output.bias"]) // 2, len(weights["down.conv1"])
+    shapes = {"output.weight": (2 * outputs, WIDTH), "output.bias": (2 * outputs,)}
+    for key, (rows, columns) in MATRICES.items():
+        shapes |= {f"up.{key}": (rows, rank), f"down.{key}": (rank, columns)}
+    require({name: values.shape for name, values in weights.items()} == shapes, "bad network")
+    return outputs
+
+
+def _check_outputs(outputs: int, log_priors: Floats) -> None:
+    """Checks that the outputs are the states, the phones twice, and a flag."""
+    phones = (outputs - len(log_priors)) // 2
+    require(log_priors.ndim == 1 and phones > 0 and len(log_priors) % phones == 0, "bad network")

@@ -151,7 +151,7 @@ class UtteranceResults:
 
 
 def summarise(parts: Sequence[Scored], bare: Result) -> Result:
-    """Fill `bare`, which has the mode, the times and the stock posterior. Only keyword hits come in several parts."""
+    """Returns `bare` filled with the parts' words and confidences. Only keyword hits come in several parts."""
     pairs = [
         (word, part.loop_phones[i] if part.loop_phones else ()) for part in parts for i, word in enumerate(part.words)
     ]
@@ -180,7 +180,7 @@ def summarise(parts: Sequence[Scored], bare: Result) -> Result:
 
 
 def _join_generic(pairs: list[tuple[Word, tuple[str, ...]]]) -> list[tuple[Word, tuple[str, ...]]]:
-    """The search spells a generic OOV word phone by phone; a result shows it once."""
+    """Returns the pairs with each generic OOV word, which the search spells phone by phone, shown once."""
     joined = []
     for generic, group in groupby(pairs, key=lambda pair: pair[0].word.startswith(GENERIC_OOV)):
         run = list(group)
@@ -208,7 +208,7 @@ def _regions(words: Sequence[Word], loop_phones: Sequence[tuple[str, ...]]) -> t
 
 
 def _with_overflow(region: OovRegion, words: Sequence[Word], loop_phones: Sequence[tuple[str, ...]]) -> OovRegion:
-    """A neighbour may have been stretched over the unknown word's edge. It then holds more sounds than phones."""
+    """Returns the region with the spare sounds of a neighbour that was stretched over the unknown word's edge."""
     before, after, phones = region.first - 1, region.last + 1, region.phones
     if before >= 0 and words[before].phones and words[before].end >= region.start:
         phones = loop_phones[before][len(words[before].phones) :] + phones

@@ -17,7 +17,7 @@ from sphinx_confidence.confidence.model import ModeModel
 from sphinx_confidence.confidence.modelfile import model_for, with_thresholds
 from sphinx_confidence.measures.catalogue import ALL_GROUPS, Group
 from sphinx_confidence.measures.evidence import Evidence, gather
-from sphinx_confidence.measures.network import NetworkOutput, Search, corrected_snapshot, second_search
+from sphinx_confidence.measures.network import NetworkOutput, Search, corrected_snapshot, run_second_search
 from sphinx_confidence.options import Options
 from sphinx_confidence.records import InputError, Mode
 from sphinx_confidence.search.scores import FrameScores, frame_scores, gaussian_posteriors
@@ -42,7 +42,7 @@ class Scorer:
         self.corrected = {mode: with_thresholds(fitted, options) for mode, fitted in self.model.corrected.items()}
 
     def posteriors(self, snapshot: Snapshot) -> Posteriors:
-        """The network's posteriors for the snapshot's frames, or without a network those of the Gaussians."""
+        """Returns the network's posteriors for the snapshot's frames, or without a network the Gaussians'."""
         network = self._network_for(snapshot)
         if not network:
             return gaussian_posteriors(self.acoustic, snapshot.cepstra)
@@ -63,14 +63,14 @@ class Scorer:
         return frame_scores(posteriors, network.log_priors if network else 0.0, self.acoustic.mdef)
 
     def foreground(self, posteriors: Posteriors) -> Posteriors:
-        """The posteriors of the main voice alone: another one behind it is a pause."""
+        """Returns the posteriors of the main voice alone: another one behind it is a pause."""
         mdef = self.acoustic.mdef
         return posteriors.foreground(mdef.fillers.repeat(mdef.states_per_phone), mdef.silence * mdef.states_per_phone)
 
     def score_utterance(
         self, snapshot: Snapshot, search: Search = None, posteriors: Posteriors | None = None
     ) -> "ScoredUtterance":
-        """`posteriors` are the network's for this snapshot, if the caller has them already."""
+        """Returns the snapshot, heard and searched again. `posteriors` are the network's, if the caller has them."""
         parts, mdef = self.model.parts, self.acoustic.mdef
         network = parts.network if posteriors else self._network_for(snapshot)
         if not network:
@@ -79,11 +79,11 @@ class Scorer:
         if snapshot.mode in (Mode.GRAMMAR, Mode.KEYWORD):
             posteriors = self.foreground(posteriors)
         output = NetworkOutput.of(posteriors, network.log_priors, mdef)
-        output = replace(output, search_result=second_search(output, snapshot, search, parts, mdef))
+        output = replace(output, search_result=run_second_search(output, snapshot, search, parts, mdef))
         return ScoredUtterance(self, snapshot, search, output, corrected_snapshot(snapshot, search, output, self.bank))
 
     def _network_for(self, snapshot: Snapshot) -> PhoneNetwork | None:
-        """None also if the network needs samples, and the caller has fed the decoder cepstra."""
+        """Returns the network, unless it needs samples and the caller has fed the decoder cepstra."""
         return None if self.needs_samples and snapshot.samples is None else self.model.parts.network
 
 
@@ -104,7 +104,7 @@ class ScoredUtterance:
 
     @cached_property
     def corrected(self) -> Scored | None:
-        """None if there was no second search, or the model has no fusions for its words."""
+        """The second search's words; None if it did not run, or the model has no fusions for them."""
         fitted = self.scorer.corrected.get(self.snapshot.mode)
         if not fitted or not self.second:
             return None

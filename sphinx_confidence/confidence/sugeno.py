@@ -11,18 +11,19 @@ from sphinx_confidence.arrays import Floats, logit, sigmoid
 from sphinx_confidence.measures.catalogue import MEASURES
 from sphinx_confidence.records import Explanation, FiredRule, Reason
 
-# The paper's zero-order Sugeno system: eight rules on LSR and HCM.
-
-
 LSR_TERMS = ("Low", "High")
 HCM_TERMS = ("Low", "MidLow", "MidHigh", "High")
 OUTPUTS = np.array([0.0, 0.05, 0.20, 0.30, 0.60, 0.80, 0.90, 1.0])
 CONDITIONS = tuple(f"LSR is {lsr} and HCM is {hcm}" for lsr in LSR_TERMS for hcm in HCM_TERMS)
 
+TERMS = ("very low", "low", "medium", "high", "very high")
+TERM_EDGES = (-1.2, -0.4, 0.4, 1.2)  # in standard deviations from the mean
+WEAKEST_RULE = 0.01
+
 
 @dataclass(frozen=True)
 class PaperFis:
-    """Each term is fully true at its breakpoint, and false at its neighbours'."""
+    """The paper's eight rules. Each term is fully true at its breakpoint, and false at its neighbours'."""
 
     lsr: tuple[float, ...]
     hcm: tuple[float, ...]
@@ -31,7 +32,7 @@ class PaperFis:
         return np.minimum(self.strengths(measures) @ OUTPUTS, 1.0)
 
     def strengths(self, measures: Mapping[str, Floats]) -> Floats:
-        """[word, rule]. Each input's memberships add up to 1, and so do their products."""
+        """Returns the strengths [word, rule]. Each input's memberships add up to 1, and so do their products."""
         lsr, hcm = _memberships(measures["lsr"], self.lsr), _memberships(measures["hybrid_cm"], self.hcm)
         return (lsr[:, :, None] * hcm[:, None, :]).reshape(-1, len(OUTPUTS))
 
@@ -43,12 +44,12 @@ def _memberships(values: Floats, peaks: tuple[float, ...]) -> Floats:
     return np.column_stack([trimf(inside, corners[i : i + 3]) for i in range(len(peaks))])
 
 
-# First-order Sugeno inference, with Gaussian memberships and consequents in log odds.
-
-
 @dataclass(frozen=True, eq=False)
 class Sugeno:
-    """Inputs are held to the range seen in training and standardised. The premises test the first few of them."""
+    """A first-order Sugeno system, with Gaussian memberships and consequents in log odds.
+
+    Inputs are held to the range seen in training and standardised. The premises test the first few of them.
+    """
 
     inputs: tuple[str, ...]
     limits: Floats  # [(lowest, highest), input]
@@ -68,7 +69,7 @@ class Sugeno:
         return (np.minimum(np.maximum(values, self.limits[0]), self.limits[1]) - self.mean) / self.deviation
 
     def strengths(self, values: Floats) -> Floats:
-        """[item, rule]: the product of each rule's memberships, as a share of all rules'."""
+        """Returns [item, rule]: the product of each rule's memberships, as a share of all rules'."""
         distances = (values[:, None, : self.centres.shape[1]] - self.centres) / self.widths
         logs = -0.5 * (distances**2).sum(axis=2)
         strengths = np.exp(logs - logs.max(axis=1, keepdims=True))
@@ -78,11 +79,8 @@ class Sugeno:
         return values @ self.slopes.T + self.offsets
 
     def rescaled(self, slope: float, shift: float) -> "Sugeno":
-        """The system whose log odds are `slope` times this one's, plus `shift`."""
+        """Returns the system whose log odds are `slope` times this one's, plus `shift`."""
         return replace(self, slopes=self.slopes * slope, offsets=self.offsets * slope + shift)
-
-
-# A Sugeno system as plain values for JSON, and back. Bad values raise ValueError.
 
 
 ARRAYS = [field.name for field in fields(Sugeno)][1:]
@@ -93,16 +91,13 @@ def describe_sugeno(system: Sugeno) -> dict[str, Any]:
 
 
 def parse_sugeno(description: dict[str, Any]) -> Sugeno:
-    """The caller checks that it has the inputs that the system names."""
-    arrays = [np.asarray(description[name], dtype=float) for name in ARRAYS]
-    if not all(np.isfinite(array).all() for array in arrays):
-        raise ValueError("a value is not finite")
+    """Returns the described system, or raises ValueError. The caller checks that it has the inputs that it names."""
+    arrays = [finite(description[name]) for name in ARRAYS]
     system = Sugeno(tuple(description["inputs"]), *arrays)
     (rules, premises), inputs = system.centres.shape, len(system.inputs)
     shapes = [(2, inputs), (inputs,), (inputs,), (rules, premises), (rules, premises), (rules, inputs), (rules,)]
     fits = [array.shape for array in arrays] == shapes and premises <= inputs and inputs > 0
-    if not (fits and (system.deviation > 0).all() and (system.widths > 0).all()):
-        raise ValueError("bad fusion")
+    require(fits and (system.deviation > 0).all() and (system.widths > 0).all(), "bad fusion")
     return system
 
 
@@ -115,14 +110,6 @@ def finite(values: Any, dtype: type = np.float64) -> Floats:
 def require(condition: Any, fault: str) -> None:
     if not condition:
         raise ValueError(fault)
-
-
-# Fuzzy rules in words, and one word's confidence in terms of them.
-
-
-TERMS = ("very low", "low", "medium", "high", "very high")
-TERM_EDGES = (-1.2, -0.4, 0.4, 1.2)  # in standard deviations from the mean
-WEAKEST_RULE = 0.01
 
 
 def conditions(system: Sugeno) -> list[str]:
@@ -147,7 +134,7 @@ def describe(system: Sugeno | PaperFis) -> list[str]:
 
 
 def explain(system: Sugeno | PaperFis, measures: Mapping[str, Floats]) -> list[Explanation]:
-    """One for each word."""
+    """Returns an explanation for each word."""
     if isinstance(system, PaperFis):
         return [
             Explanation(_fired(CONDITIONS, strengths, OUTPUTS), _reasons(measures, i, {"lsr": None, "hybrid_cm": None}))
@@ -166,7 +153,7 @@ def explain(system: Sugeno | PaperFis, measures: Mapping[str, Floats]) -> list[E
 
 
 def with_limit(explanation: Explanation | None, confidence: float) -> Explanation | None:
-    """The explanation with one more reason, if the confidence is lower than the fuzzy system has made it."""
+    """Returns the explanation with one more reason, if the confidence is lower than the fuzzy system has made it."""
     if not explanation or explanation.baseline is None:
         return explanation
     fused = explanation.baseline + sum(reason.effect or 0.0 for reason in explanation.reasons)
@@ -179,7 +166,7 @@ def with_limit(explanation: Explanation | None, confidence: float) -> Explanatio
 
 
 def shown_value(reason: Reason) -> str:
-    """The reason's value in its own unit, such as "6" phones where the fusion takes their logarithm."""
+    """Returns the reason's value in its own unit, such as "6" phones where the fusion takes their logarithm."""
     return MEASURES[reason.measure].unit.show(reason.value)
 
 

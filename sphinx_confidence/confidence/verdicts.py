@@ -11,7 +11,7 @@ NEIGHBOUR_SHARE = 0.4  # of the threshold, that a doubtful word needs beside a f
 
 
 def verdict(confidence: float, thresholds: Thresholds) -> Verdict:
-    """What cannot be right is rejected, whatever the thresholds are."""
+    """Returns a confidence's verdict. What cannot be right is rejected, whatever the thresholds are."""
     if not confidence or confidence < thresholds.reject:
         return Verdict.REJECT
     return Verdict.ACCEPT if confidence >= thresholds.accept else Verdict.CONFIRM
@@ -20,7 +20,7 @@ def verdict(confidence: float, thresholds: Thresholds) -> Verdict:
 def utterance_verdict(
     mode: Mode, whole: float, words: Sequence[float], thresholds: Thresholds, is_command: bool = False
 ) -> Verdict:
-    """What a program acts on must be right as a whole: a command, under any search, and a text that is aligned.
+    """Returns an utterance's verdict. A command, under any search, and an aligned text must be right as a whole.
 
     Among keywords one true hit is enough, and a transcript goes by its share of right words.
     """
@@ -30,7 +30,7 @@ def utterance_verdict(
 
 
 def unknown_flags(oov_scores: Floats, confidences: Floats, threshold: float) -> Bools:
-    """[word]. An unknown word often comes out as several, and a part of its sounds is of no use to anybody."""
+    """Returns which words are flagged. Flags spread to neighbours, as an unknown word often comes out as several."""
     is_doubtful = confidences < 0.5  # a right word beside an unknown one would spoil the region's sounds
     flags = is_doubtful & (oov_scores >= threshold)
     padded = np.pad(flags, 1)
@@ -39,7 +39,7 @@ def unknown_flags(oov_scores: Floats, confidences: Floats, threshold: float) -> 
 
 
 def joint_verdict(mode: Mode, verdicts: Collection[Verdict | None]) -> Verdict | None:
-    """Of stretches that were decoded one by one."""
+    """Returns the verdict of stretches that were decoded one by one."""
     if None in verdicts:
         return None
     if mode == Mode.KEYWORD and Verdict.ACCEPT in verdicts:

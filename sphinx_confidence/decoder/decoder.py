@@ -21,15 +21,13 @@ from sphinx_confidence.snapshot import Token
 
 logger = logging.getLogger(__name__)
 
-
-# Stock segments and hypotheses, with our fields added.
-
-
 STOCK_FIELDS = ("word", "start_frame", "end_frame", "ascore", "lscore", "prob", "lback")
+
+KEYWORD_FRAMES = 3000  # of features that an open keyword search keeps; it trims at twice this
 
 
 class Segment(pocketsphinx.Segment):
-    """The added fields are None on fillers, and mid-utterance except on keyword hits."""
+    """A stock segment with our fields. They are None on fillers, and mid-utterance except on keyword hits."""
 
     confidence: float | None = None
     verdict: Verdict | None = None
@@ -63,12 +61,6 @@ class Hypothesis(pocketsphinx.Hypothesis):
         if result:
             hypothesis.__dict__.update({name: getattr(result, name) for name in Hypothesis.__annotations__})
         return hypothesis
-
-
-# The drop-in decoder, and the stock convenience classes on top of it.
-
-
-KEYWORD_FRAMES = 3000  # of features that an open keyword search keeps; it trims at twice this
 
 
 class ScoringObserver(Observer):
@@ -172,7 +164,7 @@ class ScoringObserver(Observer):
             self._results_by_search[self.search] = self._score()
 
     def _utterance_results(self) -> UtteranceResults | None:
-        """Mid-utterance, only keyword hits have one."""
+        """Returns the active search's results. Mid-utterance, only keyword hits have any."""
         if self.phase == Phase.OPEN:
             return self._score() if self.mode == Mode.KEYWORD else None
         self._before_change()
@@ -232,7 +224,7 @@ class Decoder(SnapshotDecoder):
         super().__init__(*args, **stock_arguments)
 
     def result(self) -> Result:
-        """The utterance as one record, in seconds and without fillers. Mid-utterance it is provisional."""
+        """Returns the utterance as one record, in seconds and without fillers. Mid-utterance it is provisional."""
         return self._sphinx_confidence.result()
 
 
@@ -252,9 +244,6 @@ class LiveSpeech(pocketsphinx.LiveSpeech, Decoder):
     confidence = AudioFile.confidence
 
 
-# Confidences for programs that import PocketSphinx themselves.
-
-
 def install() -> None:
     """Makes `pocketsphinx.Decoder`, `AudioFile` and `LiveSpeech` ours in this process.
 
@@ -265,7 +254,7 @@ def install() -> None:
 
 
 def _override(module: ModuleType, *classes: type) -> None:
-    """The stock classes call `super(AudioFile, self)` through their module's globals, so those must stay as they are.
+    """Makes these classes the module's, except to itself: stock calls `super(AudioFile, self)` through its globals.
 
     A property on the module's class wins over its globals for everybody outside it.
     """
@@ -274,6 +263,6 @@ def _override(module: ModuleType, *classes: type) -> None:
 
 
 def _variable(value: object) -> property:
-    """Can be assigned to, as any attribute of a module."""
+    """Returns a property that can be assigned to, as any attribute of a module."""
     cell = [value]
     return property(lambda _: cell[0], lambda _, new: cell.__setitem__(0, new))

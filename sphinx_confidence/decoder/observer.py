@@ -103,13 +103,13 @@ class Observer(Guard):
         return self._grammars.of(self.decoder, self.search)
 
     def second_search(self, mdef: ModelDefinition, lexicon: Lexicon | None) -> Search:
-        """What goes with the active search. It is made once."""
+        """Returns the second search that goes with the active search. It is made once."""
         if self.search not in self._second_searches:
             self._second_searches[self.search] = self._new_second_search(mdef, lexicon)
         return self._second_searches[self.search]
 
     def search_mode(self) -> Mode:
-        """The kind of the active search."""
+        """Returns the kind of the active search."""
         self.require_usable()
         if self.search in (TEXT_SEARCH, STATE_SEARCH):
             return Mode.ALIGN
@@ -120,13 +120,13 @@ class Observer(Guard):
         return Mode.ALLPHONE if Stock.get_kws(self.decoder) is None else Mode.KEYWORD
 
     def pronunciation(self, word: str) -> str | None:
-        """Remembered, because every stock `lookup_word` that succeeds leaks its answer."""
+        """Returns the word's phones. They are remembered, as every stock `lookup_word` that succeeds leaks them."""
         if word not in self._pronunciations and (phones := Stock.lookup_word(self.decoder, word)):
             self._pronunciations[word] = phones
         return self._pronunciations.get(word)
 
     def tokens(self) -> tuple[Token, ...]:
-        """The stock segments of the utterance in hand, with their pronunciations."""
+        """Returns the stock segments of the utterance in hand, with their pronunciations."""
         hypothesis = None if self.search == STATE_SEARCH else Guard.hyp(self)
         spoken = set(hypothesis.hypstr.split()) if hypothesis else set()
         tokens = []
@@ -139,7 +139,7 @@ class Observer(Guard):
         return best_pronunciations(tokens) if self.search in self._own_keyphrases else tuple(tokens)
 
     def snapshot(self, tokens: tuple[Token, ...], after_hit: int = AFTER_HIT) -> Snapshot:
-        """In keyword search, `tokens` is one hit, and the features are a window around it."""
+        """Returns the tokens with their features. In keyword search they are one hit, with a window around it."""
         tracker = self._utterance_tracker
         log_mel, cepstra = tracker.features()
         window = slice(0, None)
@@ -224,7 +224,7 @@ class SnapshotDecoder(GuardedDecoder):
     _sphinx_confidence: Attached[Observer] = Attached(Observer)
 
     def search_mode(self) -> Mode:
-        """The kind of the active search."""
+        """Returns the kind of the active search."""
         return self._sphinx_confidence.search_mode()
 
     def use_grammar(self, name: str, grammar: Grammar) -> None:
@@ -236,21 +236,21 @@ class SnapshotDecoder(GuardedDecoder):
         self._sphinx_confidence.use_keyphrases(name, phrases)
 
     def active_grammar(self) -> Grammar | None:
-        """That of the active search. None for another kind of search, and for a grammar past our limits."""
+        """Returns the active search's grammar. None for another kind of search, and for a grammar past our limits."""
         return self._sphinx_confidence.active_grammar()
 
     def second_search(self, mdef: ModelDefinition, lexicon: Lexicon | None) -> Search:
-        """What the second search needs of the active search."""
+        """Returns what the second search needs of the active search."""
         return self._sphinx_confidence.second_search(mdef, lexicon)
 
     def snapshots(self) -> list[Snapshot]:
-        """The last utterance, or each keyword hit in it."""
+        """Returns a snapshot of the last utterance, or of each keyword hit in it."""
         observer = self._sphinx_confidence
         return [observer.snapshot(unit) for unit in scoring_units(observer.mode, observer.tokens())]
 
 
 def scoring_units(mode: Mode, tokens: tuple[Token, ...]) -> list[tuple[Token, ...]]:
-    """What is scored together: each keyword hit, or else the whole utterance if it has a word."""
+    """Returns what is scored together: each keyword hit, or else the whole utterance if it has a word."""
     if mode == Mode.KEYWORD:
         return [(token,) for token in tokens if not token.filler]
     return [tokens] if any(not token.filler for token in tokens) else []

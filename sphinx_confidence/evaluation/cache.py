@@ -19,28 +19,7 @@ from sphinx_confidence.formats.files import atomic_write
 from sphinx_confidence.records import Mode
 from sphinx_confidence.snapshot import LanguageScores, Lattice, Snapshot, Token
 
-# Choices that look random but depend on names alone, so that neither file order nor a rerun changes them.
-
-
 HELD_OUT_SHARE = 0.3
-
-
-def seed(name: str) -> int:
-    return int(hashlib.sha256(name.encode()).hexdigest()[:8], 16)
-
-
-def rank(name: str) -> float:
-    """Uniform between 0 and 1."""
-    return seed(name) / 2**32
-
-
-def is_held_out(speaker: str) -> bool:
-    """The fusions are fitted on these speakers, with a network that has not heard them."""
-    return rank(f"speaker:{speaker}") < HELD_OUT_SHARE
-
-
-# Decodes on disk, keyed by everything that they depend on, so that a rerun resumes.
-
 
 LAYOUT = 1  # raise it when what is cached changes its meaning
 GIGABYTE = 10**9
@@ -49,6 +28,22 @@ FILL = 0.9  # the share of the limit that pruning leaves, so that what comes bef
 PRUNE_EVERY = 0.02  # the share of the limit that is written between two prunings, on average
 ARRAY_FILES = "[0-9a-f][0-9a-f]/" + "[0-9a-f]" * 30 + ".npz"  # nothing else in the folder is ever deleted
 Arrays = dict[str, Any]
+
+LATTICE_ARRAYS = ("entries", "frames", "sources", "targets", "acoustic", "posteriors")
+
+
+def seed(name: str) -> int:
+    return int(hashlib.sha256(name.encode()).hexdigest()[:8], 16)
+
+
+def rank(name: str) -> float:
+    """Returns a number that is uniform between 0 and 1, and depends on the name alone."""
+    return seed(name) / 2**32
+
+
+def is_held_out(speaker: str) -> bool:
+    """Returns whether the fusions are fitted on this speaker, whom the network then must not hear."""
+    return rank(f"speaker:{speaker}") < HELD_OUT_SHARE
 
 
 def default_folder() -> Path:
@@ -89,7 +84,7 @@ class Cache:
         return arrays
 
     def prune(self) -> None:
-        """Looks at every file. Other processes may be pruning too."""
+        """Deletes the files that have gone unused for longest. Other processes may be pruning too."""
         files = []
         for path in self.folder.glob(ARRAY_FILES):
             with suppress(OSError):
@@ -106,7 +101,7 @@ class Cache:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds the features and words of users' audio
 
     def text_file(self, text: str, suffix: str) -> Path:
-        """A dictionary or language model that the decoder must read from a file. It may be in use, so it stays."""
+        """Returns a file with a dictionary or language model for the decoder. It may be in use, so is never pruned."""
         path = self.path(text).with_suffix(suffix)
         if not path.exists():
             self.make_folder()
@@ -116,7 +111,7 @@ class Cache:
 
 
 def options_key(options: Mapping[str, Any]) -> dict[str, Any]:
-    """With files by their content, wherever they lie."""
+    """Returns a key for the options, with files by their content, wherever they lie."""
     return {
         key: [_digest(*file_stamp(file)) for file in files_of_option(key, value)] or value
         for key, value in completed(options).items()
@@ -136,12 +131,6 @@ def _digest(path: str, size: int, changed: int) -> str:
 @lru_cache(maxsize=1)
 def _decoder_version() -> str:
     return version("pocketsphinx")
-
-
-# Snapshots as plain arrays, for the cache.
-
-
-LATTICE_ARRAYS = ("entries", "frames", "sources", "targets", "acoustic", "posteriors")
 
 
 def pack(snapshots: Sequence[Snapshot]) -> Arrays:

@@ -38,18 +38,23 @@ from sphinx_confidence.records import InputError, Mode, Result, Word
 from sphinx_confidence.search.grammar import GrammarSearch
 from sphinx_confidence.snapshot import GENERIC_OOV, Snapshot
 
-# A trial is one recording, decoded in one way.
-
-
 LONGEST_SECONDS = 600  # each row is one utterance
 CONDITIONS = ("clean", "noisy", "narrowband", "room", "telephone")  # that users may ask for; training has "talk" too
 SOFTER = 0.25  # 12 dB
 
 _last_samples: dict[str, Samples] = {}
 
+SHOWN_FAILURES = 10
+
+SHORTEST_REMOVED = 5  # letters; unknown words are seldom short ones
+NOT_IN_MODEL = -(1 << 28)  # a language model's score for an unknown word lies below this
+LONG_FORMS = {short: long for long, short in SHORT_FORMS.items()}
+
 
 @dataclass(frozen=True)
 class Trial:
+    """One recording, decoded in one way."""
+
     recording: Recording
     options: Mapping[str, Any] = field(default_factory=dict)  # of `Decoder`
     search: tuple[Mode, str] | None = None  # for this trial alone: JSGF, a keyphrase list, or a text to align
@@ -62,12 +67,12 @@ class Trial:
 
     @property
     def search_options(self) -> dict[str, Any]:
-        """Those that change what the decoder outputs."""
+        """The options that change what the decoder outputs."""
         ours, stock = split_options(dict(self.options))
         return stock | {"generic_oov": True} if ours.generic_oov else stock
 
     def audio_key(self) -> list[Any]:
-        """The part of the recording that is used."""
+        """Returns a key for the part of the recording that is used."""
         recording = self.recording
         part = recording.offset, recording.duration, recording.channel, recording.track
         return [content_key(recording.path), *part, self.pieces]
@@ -76,7 +81,7 @@ class Trial:
         return [self._sound_key(), options_key(self.search_options), self.search, self.chunk]
 
     def samples(self, rate: int) -> Samples:
-        """The audio in its condition. The last one is kept, as several searches in a row often share it."""
+        """Returns the audio in its condition. The last one is kept, as several searches in a row often share it."""
         key = json.dumps([self._sound_key(), rate])
         if (samples := _last_samples.get(key)) is None:
             samples = self._samples(rate)
@@ -116,7 +121,7 @@ class Trial:
 
 
 def snapshot_decoder_for(options: Mapping[str, Any]) -> SnapshotDecoder:
-    """A decoder that takes snapshots and needs no confidence model. It is shared within the thread."""
+    """Returns a decoder that takes snapshots and needs no confidence model. It is shared within the thread."""
     return shared(json.dumps(["hook", options_key(options)], sort_keys=True), lambda: start_snapshot_decoder(options))
 
 
@@ -125,7 +130,7 @@ def snapshots(trial: Trial, cache: Cache) -> list[Snapshot]:
 
 
 def decode(trial: Trial) -> SnapshotDecoder:
-    """From a reset front end, so that the order of trials cannot matter."""
+    """Returns the decoder after the trial. Its front end is reset first, so the order of trials cannot matter."""
     decoder = snapshot_decoder_for(trial.search_options)
     audio = trial.samples(int(decoder.config["samprate"])).tobytes()
     if trial.search:
@@ -153,12 +158,6 @@ def _activate(decoder: SnapshotDecoder, mode: Mode, text: str) -> None:
             Path(folder, "keyphrases").write_text(text, encoding="utf-8")
             decoder.add_kws("trial", str(Path(folder, "keyphrases")))
     decoder.activate_search("trial")
-
-
-# Decode and score many trials, on all cores and through the cache.
-
-
-SHOWN_FAILURES = 10
 
 
 @dataclass(frozen=True)
@@ -189,7 +188,7 @@ class ScoredTrial:
 
 
 def without_search(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The stock options of a decoder that is quick to start, for the dictionary, the model or a trial's own search."""
+    """Returns the stock options of a decoder that is quick to start, as it has no search."""
     stock = split_options(dict(options))[1]
     return {key: value for key, value in stock.items() if key not in SEARCH_KEYS} | {"lm": None}
 
@@ -199,13 +198,13 @@ def scorer_for(options: Mapping[str, Any]) -> Scorer:
 
 
 def scorer_with(model: Path, options: Mapping[str, Any]) -> Scorer:
-    """With this model file and its own network, whichever the options name."""
+    """Returns a scorer with this model file and its own network, whichever the options name."""
     return scorer_for({**options, "confidence_model": model, "network": None})
 
 
 @contextmanager
 def shared_model(model: ConfidenceModel, cache: Cache) -> Iterator[Path]:
-    """The model as a file that workers can load. It lies in the cache, which a cluster's machines share."""
+    """Yields the model as a file that workers can load. It lies in the cache, which a cluster's machines share."""
     cache.make_folder()
     with TemporaryDirectory(dir=cache.folder) as folder:
         with (path := Path(folder, "model.npz")).open("wb") as file:
@@ -214,7 +213,7 @@ def shared_model(model: ConfidenceModel, cache: Cache) -> Iterator[Path]:
 
 
 def scored_utterances(trial: Trial, scorer: Scorer, cache: Cache) -> list[ScoredUtterance]:
-    """Of the trial's utterance, or of each keyword hit in it. Under a grammar there is one even without words."""
+    """Returns the trial's utterance, or each keyword hit in it. Under a grammar there is one even without words."""
     taken = snapshots(trial, cache)
     mode = trial.search[0] if trial.search else snapshot_decoder_for(trial.search_options).search_mode()
     if not taken and mode == Mode.GRAMMAR:
@@ -227,7 +226,7 @@ def scored_utterances(trial: Trial, scorer: Scorer, cache: Cache) -> list[Scored
 
 
 def wordless(trial: Trial, scorer: Scorer, mode: Mode) -> Snapshot:
-    """The trial's features, without a decode."""
+    """Returns the trial's features, without a decode."""
     config = snapshot_decoder_for(without_search(trial.options)).config
     return wordless_snapshot(config, scorer.bank, trial.samples(int(scorer.bank.samprate)), mode)
 
@@ -243,7 +242,7 @@ def second_search(trial: Trial, scorer: Scorer) -> Search:
 
 
 def posteriors_of(snapshot: Snapshot, scorer: Scorer, cache: Cache) -> Posteriors | None:
-    """The network's posteriors, through the cache, as they cost more than the disk. None without a network."""
+    """Returns the network's posteriors, if there is one. They are cached, as they cost more than the disk."""
     network = scorer.model.parts.network
     if not network:
         return None
@@ -277,14 +276,6 @@ def results(recordings: Sequence[Recording], options: Mapping[str, Any]) -> list
     return [scored.result for scored in Runner().map(score_trial, trials, "Decoding")]
 
 
-# What a decoder can output, and a dictionary with words taken out to make them unknown.
-
-
-SHORTEST_REMOVED = 5  # letters; unknown words are seldom short ones
-NOT_IN_MODEL = -(1 << 28)  # a language model's score for an unknown word lies below this
-LONG_FORMS = {short: long for long, short in SHORT_FORMS.items()}
-
-
 def removed_by_share(share: float) -> Callable[[str], bool]:
     return lambda word: len(word) >= SHORTEST_REMOVED and rank(f"removed:{word}") < share
 
@@ -300,7 +291,7 @@ def with_words(options: Mapping[str, Any], words: set[str], store: Cache) -> dic
 
 
 def vocabulary(search_options: Mapping[str, Any]) -> Callable[[str], bool]:
-    """Whether a word is in the dictionary, and in the language model or grammar."""
+    """Returns a test of whether a word is in the dictionary, and in the language model or grammar."""
     decoder = snapshot_decoder_for(search_options)
     language_model, grammar = decoder.get_lm(), decoder.get_fsg()
 
@@ -312,7 +303,7 @@ def vocabulary(search_options: Mapping[str, Any]) -> Callable[[str], bool]:
         return grammar is None or grammar.word_id(form) >= 0
 
     def known_form(word: str) -> str | None:
-        """In the letter case that the dictionary and the search share."""
+        """Returns the word in the letter case that the dictionary and the search share."""
         return dictionary_form(lambda form: form if in_search(form) else None, word)
 
     @cache

@@ -16,9 +16,6 @@ from sphinx_confidence.search.lattice import SearchResult, Words, confusion_bins
 from sphinx_confidence.search.scores import IMPOSSIBLE, Edit, FrameScores, Units, edit_gains
 from sphinx_confidence.snapshot import GENERIC_OOV
 
-# What else may have been said: one phone changed, added or dropped, a common word that sounds alike, or nothing.
-
-
 CHANGES = 3  # phones that are tried in each phone's place
 ADDITIONS = 2  # and before each phone
 MOST_SIMILAR_WORDS = 6  # words that are tried in each word's place
@@ -26,6 +23,11 @@ INSERTIONS = 2  # short words that are tried between two words
 LONGEST_ENDING = 3  # phones that a word before a pause is tried without
 NAT = 10.0  # about as much of the frame scores is worth one nat of probability
 USUAL_EDIT_RATE = -3.0  # the log rate of an edit that needs no allowance either way
+
+LEAST_SHARE = 1e-4
+LEAST_GAIN = -40.0
+MOST_SEARCHED = 6  # candidates from the second search, for each word
+RARE_LOG_PROB = -13.0  # of a word that is not among the common ones
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +65,7 @@ def find_competitors(
     lexicon: Lexicon | None,
     mdef: ModelDefinition,
 ) -> Competitors:
-    """The network's posteriors [frame, phone] propose the competitors, and an alignment of each decides."""
+    """Returns the competitors that the posteriors [frame, phone] propose, with the gain of aligning each."""
     summed = np.vstack([np.zeros(len(mdef.names)), (phone_probabilities * ~mdef.fillers).cumsum(axis=0)])
 
     def masses(starts: Ints, ends: Ints) -> Floats:
@@ -84,13 +86,14 @@ def find_competitors(
         for first, last, mass in zip(firsts, lasts, in_word, strict=True)
     ]
 
-    edits: list[Edit] = []
+    changes: list[Edit] = []
     for unit, phones in zip(own.tolist(), changed_to.tolist(), strict=True):
-        edits += [*((unit, unit + 1, (phone,)) for phone in phones), (unit, unit + 1, ())]
-    edits += [(unit, unit, (phone,)) for unit, phones in enumerate(added.tolist(), 1) for phone in phones]
-    edits += [(first, last, ()) for first, last in zip(firsts, lasts, strict=True)]
+        changes += [*((unit, unit + 1, (phone,)) for phone in phones), (unit, unit + 1, ())]
+    additions: list[Edit] = [(unit, unit, (phone,)) for unit, row in enumerate(added.tolist(), 1) for phone in row]
+    omissions: list[Edit] = [(first, last, ()) for first, last in zip(firsts, lasts, strict=True)]
+    substitutions: list[Edit] = []
     for first, last, chosen in zip(firsts, lasts, entries, strict=True):
-        edits += [(first, last, lexicon.pronunciation(entry)) for entry in chosen if lexicon]
+        substitutions += [(first, last, lexicon.pronunciation(entry)) for entry in chosen if lexicon]
     joints = distinct(np.array(firsts), np.array(lasts))
     insertions = _insertions(lexicon, joints, masses(units.starts[joints] - 12, units.starts[joints] + 12))
     endings: list[Edit] = [
@@ -99,27 +102,30 @@ def find_competitors(
         for dropped in range(1, min(LONGEST_ENDING + 1, last - first))
         if units.phones[last] == mdef.silence
     ]
-    counts = np.cumsum([changed_to.size + len(own), added.size, len(firsts), sum(map(len, entries)), len(insertions)])
-    gains_by_kind = np.split(edit_gains(scores, units, [*edits, *insertions, *endings], mdef), counts)
-    changes, additions, omissions, others, inserted, ended = gains_by_kind
+    kinds = (changes, additions, omissions, substitutions, insertions, endings)
+    all_gains = edit_gains(scores, units, [edit for edits in kinds for edit in edits], mdef)
+    gains_by_kind = np.split(all_gains, np.cumsum([len(edits) for edits in kinds[:-1]]))
+    change_gains, addition_gains, omitted, others, inserted, ended = gains_by_kind
     inserted, ended = _best_by_end(insertions, inserted, units), _best_by_end(endings, ended, units)
 
     changed_to = np.column_stack([changed_to, np.full(len(own), len(mdef.names))])
-    phone_edits = PhoneEdits(changed_to, changes.reshape(changed_to.shape), added, additions.reshape(added.shape))
+    phone_edits = PhoneEdits(
+        changed_to, change_gains.reshape(changed_to.shape), added, addition_gains.reshape(added.shape)
+    )
     gains = iter(others.tolist())
     similar_words = [
         [SimilarWord(lexicon.words[entry], next(gains), lexicon.log_probs.item(entry)) for entry in chosen if lexicon]
         for chosen in entries
     ]
     return Competitors(
-        phone_edits, units, similar_words, omissions, np.maximum(inserted[firsts], inserted[lasts]), ended[lasts]
+        phone_edits, units, similar_words, omitted, np.maximum(inserted[firsts], inserted[lasts]), ended[lasts]
     )
 
 
 def competitor_measures(
     competitors: Competitors, words: Lexical, names: list[str], edit_rates: Floats
 ) -> tuple[Measures, Measures]:
-    """Of the words and of the phones. A margin is how far the best competitor falls short; below 0 it fits better.
+    """Returns the margins of the words and of the phones: how far the best competitor falls short, if above 0.
 
     `edit_rates` [phone or none, phone or none] is the log of how often the network prefers the second to the first
     when the first is right. An edit that it often makes is allowed for, and one that it seldom makes counts more.
@@ -161,12 +167,12 @@ def competitor_measures(
 
 
 def _margin(gains: Floats) -> Floats:
-    """Beyond some distance, a competitor is simply out of the question."""
+    """Returns the gains as margins. Beyond some distance, a competitor is simply out of the question."""
     return squash(np.minimum(-gains, 80) / (2 * NAT))
 
 
 def _insertions(lexicon: Lexicon | None, joints: Ints, masses: Floats) -> list[Edit]:
-    """The short words whose phones the network heard best around each joint, for masses [joint, phone]."""
+    """Returns the short words whose phones the network heard best around each joint, for masses [joint, phone]."""
     if not lexicon:
         return []
     short = function_words(lexicon)
@@ -180,28 +186,19 @@ def _insertions(lexicon: Lexicon | None, joints: Ints, masses: Floats) -> list[E
 
 
 def _best_by_end(edits: list[Edit], gains: Floats, units: Units) -> Floats:
-    """[unit]: the best gain of the edits that end before it."""
+    """Returns for each unit the best gain of the edits that end before it."""
     best = np.full(len(units.phones), IMPOSSIBLE)
     np.maximum.at(best, np.array([edit[1] for edit in edits], dtype=np.intp), gains)
     return best
 
 
 def _likeliest_similar(lexicon: Lexicon, phones: tuple[int, ...], masses: Floats) -> list[int]:
-    """Those whose phones the network heard in the word's frames, in whatever order."""
+    """Returns the similar entries whose phones the network heard best in the word's frames, in whatever order."""
     entries, distances = similar_sounding(lexicon, phones)
     worth = np.zeros(NO_PHONE + 1)
     worth[: len(masses)] = np.log(np.maximum(masses, 0) + 0.05) - 0.5
     ranks = worth[lexicon.phones[:, entries]].sum(axis=0) - distances + 0.2 * lexicon.log_probs[entries]
     return entries[np.argsort(-ranks)[:MOST_SIMILAR_WORDS]].tolist()
-
-
-# The candidates for what was said in place of a wrong word or sentence, with the measures that rank them.
-
-
-LEAST_SHARE = 1e-4
-LEAST_GAIN = -40.0
-MOST = 6  # from the second search, for each word
-RARE = -13.0  # the log probability of a word that is not among the common ones
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,24 +211,24 @@ class Candidates:
 def word_candidates(
     competitors: Competitors, search_result: SearchResult | None, names: list[str], words: Lexical
 ) -> Candidates:
-    """The second search's other words in each bin, the common words that sound alike, and no word at all."""
+    """Returns the second search's other words in each bin, the common words that sound alike, and no word at all."""
     shares: list[dict[str, float]] = [{} for _ in names]
     if search_result:
         bins = confusion_bins(search_result.links, words.starts, words.lengths)
         likely = np.flatnonzero(bins.shares > LEAST_SHARE)
         for row in likely[np.argsort(-bins.shares[likely])].tolist():
-            slot, text = bins.bins[row], search_result.links.words[bins.spellings[row]]
-            if text != names[slot] and len(shares[slot]) < MOST and not text.startswith(GENERIC_OOV):
-                shares[slot][text] = bins.shares.item(row)
+            owner, text = bins.bins[row], search_result.links.words[bins.spellings[row]]
+            if text != names[owner] and len(shares[owner]) < MOST_SEARCHED and not text.startswith(GENERIC_OOV):
+                shares[owner][text] = bins.shares.item(row)
     owners, texts, rows = [], [], []
     for i, (name, found) in enumerate(zip(names, shares, strict=True)):
-        tried = {"": (competitors.omission_gains.item(i), RARE)}
+        tried = {"": (competitors.omission_gains.item(i), RARE_LOG_PROB)}
         for alike in sorted(competitors.similar_words[i], key=lambda alike: alike.gain):
             if alike.gain > LEAST_GAIN and alike.word != name:
                 tried[alike.word] = (alike.gain, alike.log_prob)
         best_gain = max(gain for gain, _ in tried.values())
         for text in found | tried:
-            gain, log_prob = tried.get(text, (LEAST_GAIN, RARE))
+            gain, log_prob = tried.get(text, (LEAST_GAIN, RARE_LOG_PROB))
             owners.append(i)
             texts.append(text)
             rows.append((found.get(text, 0), sum(found.values()), gain, best_gain, log_prob))
@@ -248,7 +245,7 @@ def word_candidates(
 
 
 def sentence_candidates(search_result: SearchResult, grammar: Grammar, names: Sequence[str]) -> Candidates | None:
-    """The likeliest sentence of each other meaning."""
+    """Returns the likeliest sentence of each other meaning."""
     own = meaning(grammar, names)
     first: dict[Meaning, Words] = {}
     shares: dict[Meaning, float] = {}

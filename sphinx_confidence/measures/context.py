@@ -7,11 +7,15 @@ from sphinx_confidence.arrays import Floats, Ints, squash
 from sphinx_confidence.measures.catalogue import Copy, copied
 from sphinx_confidence.measures.paper import Measures
 
-# Measures from around a word: the language model, its neighbours, and the rest of the utterance.
-
-
 LOWEST_LOG_PROB = -25.0
 LOUD_RANGE = 3.0  # nats of mean band energy below the words' peak, within which a frame counts as sound
+
+SYLLABLE_FRAMES = 15
+LONGEST_BREAK = 30  # frames of pause inside one stretch of extra speech
+LEAST_EXTRA_FRAMES = 12
+BRIEF_FRAMES = 50  # of background speech that could be one soft word of the speaker's
+CUT_LOUD_RANGE = 4.0  # nats below a word's peak, within which its end is loud
+FRINGE_FRAMES = 3  # beside a word that belong to it
 
 
 def language_measures(log_probs: Floats) -> Measures:
@@ -40,8 +44,7 @@ def utterance_measures(
     measures: Measures, words: Lexical, log_mel: Floats, cepstra: Floats, speech: Floats | None
 ) -> dict[str, float]:
     result = {f"utterance_{name}": measures[name].mean() for name in copied(Copy.MEAN) if name in measures}
-    level, outside = log_mel.mean(axis=1), np.ones(len(log_mel), dtype=bool)
-    outside[words.frames] = False
+    level, outside = log_mel.mean(axis=1), _outside(words, len(log_mel)) > 0
     peak, floor = level[words.frames].max(), np.partition(level, len(level) // 10)[len(level) // 10]
     loud = level > max(peak - LOUD_RANGE, (peak + floor) / 2)
     audible = cepstra[level > peak - 4 * LOUD_RANGE]
@@ -56,26 +59,15 @@ def utterance_measures(
     return result
 
 
-# What the words leave unexplained: the worst stretch anywhere, and speech before, between and after them.
-
-
-SYLLABLE = 15  # frames
-LONGEST_BREAK = 30  # frames of pause inside one stretch of extra speech
-LEAST_SPEECH = 12  # frames
-BRIEF = 50  # frames of background speech that could be one soft word of the speaker's
-RESIDUAL_LOUD_RANGE = 4.0  # nats below a word's peak, within which its end is loud
-FRINGE = 3  # frames beside a word that belong to it
-
-
 def residual_measures(words: Lexical, mismatch: Floats, speech: Floats) -> tuple[Measures, dict[str, float]]:
-    """Of the words, and of the utterance.
+    """Returns what the words leave unexplained, as measures of the words and of the utterance.
 
     `mismatch` [word frame] is the log posterior of the word's phone against the best one, and `speech` [frame] the
     probability that the frame is no pause or noise.
     """
     fit = np.minimum(np.log((1 - speech).clip(1e-6) / speech.clip(1e-6)), 0)
     fit[words.frames] = mismatch
-    stretches = np.convolve(np.pad(fit, SYLLABLE // 2), np.ones(SYLLABLE) / SYLLABLE, "valid")
+    stretches = np.convolve(np.pad(fit, SYLLABLE_FRAMES // 2), np.ones(SYLLABLE_FRAMES) / SYLLABLE_FRAMES, "valid")
     summed = np.append(0, (_outside(words, len(speech)) * speech**2).cumsum())
     ends = words.starts + words.lengths
     in_gaps = summed[np.append(words.starts, len(speech))] - summed[np.append(0, ends)]
@@ -90,31 +82,33 @@ def residual_measures(words: Lexical, mismatch: Floats, speech: Floats) -> tuple
 
 
 def brief_background(words: Lexical, background: Floats) -> float:
-    """A score that is high for about a word of background speech, and low for none and for talk that goes on."""
+    """Returns a score that is high for about a word of background speech, and low for none or for lasting talk."""
     frames = _outside(words, len(background)) @ background
-    return float(np.log1p(frames * np.exp(-((frames / BRIEF) ** 2) / 2) / 5))
+    return float(np.log1p(frames * np.exp(-((frames / BRIEF_FRAMES) ** 2) / 2) / 5))
 
 
 def cut_measures(words: Lexical, log_mel: Floats, speech: Floats) -> Measures:
-    """[word]: how loud the recording still is where it stops in that word, and already is where it starts in it."""
+    """Returns for each word how loud the recording still is where it stops in it, or already is where it starts."""
     level = log_mel.mean(axis=1)
     peaks = np.maximum.reduceat(level[words.frames], _firsts(words))
-    at_start, at_end = words.starts <= FRINGE, words.starts + words.lengths >= len(level) - FRINGE
+    at_start, at_end = words.starts <= FRINGE_FRAMES, words.starts + words.lengths >= len(level) - FRINGE_FRAMES
     return {
-        name: touches * speech[frames].mean() * np.clip(1 + (level[frames].max() - peaks) / RESIDUAL_LOUD_RANGE, 0, 1)
+        name: touches * speech[frames].mean() * np.clip(1 + (level[frames].max() - peaks) / CUT_LOUD_RANGE, 0, 1)
         for name, touches, frames in (("cut_start", at_start, slice(2)), ("cut_end", at_end, slice(-2, None)))
     }
 
 
 def extra_speech(spans: Ints, speech: Floats) -> list[tuple[int, int]]:
-    """Runs of frames with speech that lies outside the given spans [word, (start, end)]."""
+    """Returns the runs of frames with speech that lies outside the given spans [word, (start, end)]."""
     free = np.ones(len(speech), dtype=bool)
     for start, end in spans.tolist():
-        free[max(start - FRINGE, 0) : end + FRINGE] = False
+        free[max(start - FRINGE_FRAMES, 0) : end + FRINGE_FRAMES] = False
     frames = np.flatnonzero(free & (speech > 0.5))
     words_before = spans[:, 0].searchsorted(frames)
     breaks = np.flatnonzero((np.diff(frames) > LONGEST_BREAK) | (np.diff(words_before) > 0)) + 1
-    return [(int(run[0]), int(run[-1]) + 1) for run in np.split(frames, breaks) if speech[run].sum() >= LEAST_SPEECH]
+    return [
+        (int(run[0]), int(run[-1]) + 1) for run in np.split(frames, breaks) if speech[run].sum() >= LEAST_EXTRA_FRAMES
+    ]
 
 
 def _outside(words: Lexical, frames: int) -> Floats:

@@ -41,10 +41,15 @@ from sphinx_confidence.search.lattice import SearchResult, word_links
 from sphinx_confidence.search.scores import Units
 from sphinx_confidence.snapshot import Snapshot
 
-# All the measures of one snapshot. A measure whose source is missing is absent, never a placeholder.
-
-
 NO_SIGNAL = -4.0  # log band energy; one step of a 16-bit sample gives more than this
+
+EDGE_CONFIDENCE = 0.9  # the utterance's edge ends a run of errors much as a sure word does
+NEAR_WORDS = 3  # one unknown word seldom spoils more
+LONG_WORD_PHONES = 4  # shorter words are often not audibly there
+HARMLESS_DOUBT = 0.1  # a word with more `harmless_doubt` is passed over as the utterance's worst
+FORGIVEN = 0.98  # the highest confidence to which harmless doubt can raise a word
+UNSEARCHED = -7.0  # the log share of a candidate that the second search has as good as missed
+SHORT_RUN_FRAMES = 40  # an unknown word is seldom shorter
 
 
 @dataclass(eq=False)
@@ -130,15 +135,13 @@ def _add_network(
     evidence.loop_states = network.loop_states
     evidence.add(*residual_measures(words, network.mismatch, network_output.speech))
 
-    # The competitors are needed whatever the model names, as they give each phone's `heard`.
+    # The competitors are needed whatever the model names, as they give each `heard` and each alternative.
     units = Units.of(words, network.phone_lengths, len(network_output.speech), model.mdef)
     lexicon = commonest(parts.lexicon) if parts.lexicon else None
     competitors = find_competitors(network_output.scores, network_output.phones, words, units, lexicon, model.mdef)
     evidence.competitors = competitors
-    if Group.COMPETITORS not in groups:
-        return
     evidence.other_words = word_candidates(competitors, network_output.search_result, names, words)
-    if parts.edit_rates is not None:
+    if Group.COMPETITORS in groups and parts.edit_rates is not None:
         of_words, of_phones = competitor_measures(competitors, words, names, parts.edit_rates)
         evidence.words |= of_words
         evidence.phones |= of_phones
@@ -168,7 +171,7 @@ def _spans(evidence: Evidence) -> WordSpans:
 
 
 def _words(model: AcousticModel, snapshot: Snapshot) -> Lexical:
-    """Grammar results can overlap and overrun the features, so spans are cut to follow each other inside them."""
+    """Returns the words to align. Grammar results can overlap and overrun the features, so their spans are cut."""
     frames, previous_end = len(snapshot.cepstra), 0
     if not frames or not np.isfinite(snapshot.cepstra).all():
         raise ValueError("the features of this result are missing or not finite")
@@ -181,22 +184,10 @@ def _words(model: AcousticModel, snapshot: Snapshot) -> Lexical:
     return lexical(model, [token.pronunciations for token in snapshot.tokens], bounds)
 
 
-# The inputs of the fusions that build on the words' confidences.
-
-
-EDGE = 0.9  # the utterance's edge ends a run of errors much as a sure word does
-NEAR = 3  # words; one unknown word seldom spoils more
-LONG_WORD = 4  # phones; shorter words are often not audibly there
-HARMLESS = 0.1
-FORGIVEN = 0.98
-UNSEARCHED = -7.0  # the log share of a candidate that the second search has as good as missed
-SHORT_RUN = 40  # frames; an unknown word is seldom shorter
-
-
 def with_confidence(measures: Measures, confidences: Floats) -> Measures:
     odds, count = logit(confidences), len(confidences)
-    padded = logit(np.concatenate([[EDGE] * NEAR, confidences, [EDGE] * NEAR]))
-    surest = np.max([padded[shift : shift + count + NEAR + 1] for shift in range(NEAR)], axis=0)
+    padded = logit(np.concatenate([[EDGE_CONFIDENCE] * NEAR_WORDS, confidences, [EDGE_CONFIDENCE] * NEAR_WORDS]))
+    surest = np.max([padded[shift : shift + count + NEAR_WORDS + 1] for shift in range(NEAR_WORDS)], axis=0)
     run_words = np.log(error_runs(confidences, np.ones(count)))
     run_frames = np.log(error_runs(confidences, np.exp(measures["log_frames"])))
     phones = np.exp(measures["log_phones"])  # any speech fits short words, but only the right language long ones
@@ -212,13 +203,13 @@ def with_confidence(measures: Measures, confidences: Floats) -> Measures:
         "sure_around": np.minimum(surest[:count], surest[-count:]),
         "run_words": run_words,
         "run_frames": run_frames,
-        "long_run": np.maximum(run_words - np.log(NEAR), 0),
-        "short_run": np.maximum(np.log(SHORT_RUN) - run_frames, 0),
+        "long_run": np.maximum(run_words - np.log(NEAR_WORDS), 0),
+        "short_run": np.maximum(np.log(SHORT_RUN_FRAMES) - run_frames, 0),
     }
 
 
 def error_runs(confidences: Floats, sizes: Floats) -> Floats:
-    """The expected size of the run of wrong words that each word lies in, if it is wrong itself."""
+    """Returns the expected size of the run of wrong words that each word lies in, if it is wrong itself."""
 
     def before(pairs: list[tuple[float, float]]) -> list[float]:
         return list(accumulate(pairs[:-1], lambda run, word: (1 - word[0]) * (run + word[1]), initial=0.0))
@@ -228,16 +219,16 @@ def error_runs(confidences: Floats, sizes: Floats) -> Floats:
 
 
 def utterance_inputs(measures: Measures, confidences: Floats) -> Measures:
-    """One row, from the measures with confidences. Doubt between words that mean the same is set aside."""
+    """Returns one row, from the measures with confidences. Doubt between words that mean the same is set aside."""
     harmless = measures.get("harmless_doubt", np.zeros(len(confidences)))
     sure = meaning_confidences(measures, confidences)
-    is_long = measures["log_phones"] >= np.log(LONG_WORD)
+    is_long = measures["log_phones"] >= np.log(LONG_WORD_PHONES)
     inputs = {
         "all_words": logit(sure.prod()),
         "least_confidence": logit(sure.min()),
         "least_long_confidence": logit(sure[is_long].min() if is_long.any() else sure.min()),
     }
-    matters = harmless <= max(HARMLESS, harmless.min())
+    matters = harmless <= max(HARMLESS_DOUBT, harmless.min())
     inputs |= {f"least_{name}": values[matters].min() for name, values in _having(Copy.LEAST, measures)}
     inputs |= {f"most_{name}": values.max() for name, values in _having(Copy.MOST, measures)}
     if "acted_on" in measures:  # many right words must not outvote the one value that is wrong
@@ -252,13 +243,13 @@ def utterance_inputs(measures: Measures, confidences: Floats) -> Measures:
 
 
 def meaning_confidences(measures: Measures, confidences: Floats) -> Floats:
-    """[word]: the probability that it is right, or that the grammar gives the same tags for what was said."""
+    """Returns the probability that each word is right, or that the grammar gives the same tags for what was said."""
     harmless = measures.get("harmless_doubt", np.zeros(len(confidences)))
     return np.clip(confidences / np.maximum(1 - harmless, 0.2), confidences, np.maximum(confidences, FORGIVEN))
 
 
 def candidate_inputs(candidates: Candidates, measures: Measures) -> Measures:
-    """Each candidate's own measures, and some of the word's that it would replace."""
+    """Returns each candidate's own measures, and some of the word's that it would replace."""
     owners = {name: values[candidates.owners] for name, values in _having(Copy.OWNER, measures)}
     if "candidate_is_nothing" not in candidates.measures:  # they are sentences
         return candidates.measures | owners
@@ -266,7 +257,7 @@ def candidate_inputs(candidates: Candidates, measures: Measures) -> Measures:
 
 
 def _word_candidate_inputs(candidates: Candidates, measures: Measures) -> Measures:
-    """What makes a word likely to be an insertion says nothing about the other candidates, so it is 0 for them."""
+    """Returns the inputs that only words have. Those that speak of an insertion are 0 for the other candidates."""
     owners, own = candidates.owners, candidates.measures
     is_nothing = own["candidate_is_nothing"]
     places = np.lexsort((-own["candidate_posterior"], owners)).argsort()

@@ -10,12 +10,15 @@ from sphinx_confidence.acoustics.alignment import Lexical
 from sphinx_confidence.arrays import Floats, Ints, by_frame, group_means, logit, squash
 from sphinx_confidence.grammars.grammar import Grammar
 from sphinx_confidence.measures.paper import Measures
-from sphinx_confidence.search.lattice import SearchResult, WordLinks, Words, confusion_bins
+from sphinx_confidence.search.lattice import SearchResult, WordLattice, Words, confusion_bins
 
-# A word's share of a lattice, as the decoder weighed it and as the phone network weighs it.
+AROUND_FRAMES = 15  # on each side of a word; the words in an unknown one's place seldom share its edges
+LEAD_SCALE = 20.0  # nats of the Gaussians' likelihood, summed over frames
+
+Meaning = tuple[str, ...] | None
 
 
-def lattice_measures(links: WordLinks, names: list[str], words: Lexical, prefix: str) -> Measures:
+def lattice_measures(links: WordLattice, names: list[str], words: Lexical, prefix: str) -> Measures:
     count, own_ids = len(names), links.ids(names)
     bins = confusion_bins(links, words.starts, words.lengths)
     own = bins.spellings == own_ids[bins.bins]
@@ -30,20 +33,11 @@ def lattice_measures(links: WordLinks, names: list[str], words: Lexical, prefix:
     }
 
 
-def _peaks(links: WordLinks, spellings: Ints, words: Lexical) -> Floats:
-    """[word]: the highest posterior that its spelling has at any of its frames."""
+def _peaks(links: WordLattice, spellings: Ints, words: Lexical) -> Floats:
+    """Returns the highest posterior that each word's spelling has at any of its frames."""
     times, levels = links.levels
     at_frames = np.append(levels, 0)[times.searchsorted(links.time(spellings, words.frames), side="right") - 1]
     return np.maximum.reduceat(at_frames, words.lengths.cumsum() - words.lengths)
-
-
-# How the words stand with the second search: among the lattice's other words, or the grammar's other sentences.
-
-
-AROUND = 15  # frames; the words in an unknown one's place seldom share its edges
-LEAD_SCALE = 20.0  # nats of the Gaussians' likelihood, summed over frames
-
-Meaning = tuple[str, ...] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,15 +51,15 @@ class WordSpans:
 
 
 def dictation_measures(search_result: SearchResult, names: list[str], words: Lexical, entropy: Floats) -> Measures:
-    """`entropy` [word] is the network's. A word is unknown when the network is sure, yet no word fits."""
+    """Returns the second search's measures. A word is unknown if the network's `entropy` is low, yet no word fits."""
     assert search_result.expected is not None
     links, (sound, language) = search_result.links, search_result.expected.T
-    lengths = words.lengths + 2 * AROUND
+    lengths = words.lengths + 2 * AROUND_FRAMES
 
     def around(values: Floats) -> Floats:
-        """[word]: the sum over its frames and those beside it."""
+        """Returns for each word the sum over its frames and those beside it."""
         summed = np.append(0, values.cumsum())
-        firsts = words.starts - AROUND
+        firsts = words.starts - AROUND_FRAMES
         return summed.take(firsts + lengths, mode="clip") - summed.take(firsts, mode="clip")
 
     fit = group_means(search_result.fits[words.frames], words.word_of_frame, len(names))
@@ -83,7 +77,7 @@ def dictation_measures(search_result: SearchResult, names: list[str], words: Lex
 def grammar_measures(
     search_result: SearchResult, grammar: Grammar, names: list[str], words: Lexical, speech: Floats
 ) -> tuple[Measures, dict[str, float]]:
-    """Of the words, and of the utterance."""
+    """Returns the measures of the words, and of the utterance, among the grammar's other sentences."""
     own = meaning(grammar, names)
     same = {sentence: share for sentence, share in search_result.sentences.items() if meaning(grammar, sentence) == own}
     harmless = np.zeros(len(names))
@@ -105,7 +99,7 @@ def grammar_measures(
 def stock_measures(
     search_result: SearchResult, grammar: Grammar, own: WordSpans, stock: WordSpans | None
 ) -> tuple[Measures, dict[str, float]]:
-    """How the second search's words stand against PocketSphinx's, by each side's scores: of the words, and overall."""
+    """Returns how the second search's words stand against PocketSphinx's: word by word, and overall."""
     agrees, leads, share = np.zeros(len(own.names)), np.zeros(len(own.names)), 0.0
     is_same = stock is not None and meaning(grammar, stock.names) == meaning(grammar, own.names)
     if stock:
@@ -125,7 +119,7 @@ def stock_measures(
 
 
 def meaning(grammar: Grammar, words: Sequence[str]) -> Meaning:
-    """What a program would act on: the tags, or else the words. None if they are no sentence of a tagged grammar."""
+    """Returns what a program would act on: the tags, or else the words. None for no sentence of a tagged grammar."""
     if not grammar.has_tags:
         return tuple(words)
     tags = grammar.parse(words)

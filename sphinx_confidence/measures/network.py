@@ -20,12 +20,14 @@ from sphinx_confidence.search.proposals import SearchVocabulary, propose
 from sphinx_confidence.search.scores import FrameScores, frame_scores
 from sphinx_confidence.snapshot import LanguageScores, Snapshot
 
-# What measuring needs besides the snapshot: a part of the confidence model, and the decoder's search.
+LEAST_SPEECH_FRAMES = 6.0  # a grammar would turn even silence into a sentence
+
+SLACK = 2.0  # nats below the best phone that a frame of the right one often lies
 
 
 @dataclass(frozen=True, eq=False)
 class ModelParts:
-    """What a confidence model brings. The last three belong to its network."""
+    """What a confidence model brings to measuring. The last three belong to its network."""
 
     likelihoods: LikelihoodTable
     durations: DurationTable
@@ -43,13 +45,10 @@ class Language:
     model: LanguageModel
     is_small: bool  # made for commands, not for dictation
     unknown_share: float | None  # of running text that it cannot output; None without a lexicon
-    vocabulary: SearchVocabulary | None  # likewise
+    vocabulary: SearchVocabulary | None  # None without a lexicon
 
 
 Search = GrammarSearch | Language | None  # None for keywords, a text or phones
-
-
-# What the network and the second search make of an utterance, whichever words are then judged.
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +62,12 @@ class NetworkOutput:
 
     @classmethod
     def of(cls, posteriors: Posteriors, log_priors: Floats, mdef: ModelDefinition) -> "NetworkOutput":
-        """Before any search."""
+        """Returns the output before any search."""
         phones = posteriors.phones(mdef.states_per_phone)
         return cls(posteriors, log_priors, frame_scores(posteriors, log_priors, mdef), phones, phones @ ~mdef.fillers)
 
 
-def second_search(
+def run_second_search(
     network_output: NetworkOutput, snapshot: Snapshot, search: Search, parts: ModelParts, mdef: ModelDefinition
 ) -> SearchResult | None:
     """Returns the second search's result, if there is a grammar or a lattice to search."""
@@ -82,39 +81,27 @@ def second_search(
 def expansion(
     network_output: NetworkOutput, snapshot: Snapshot, language: Language, mdef: ModelDefinition
 ) -> ExpandedLattice:
-    """For a snapshot with a lattice."""
+    """Returns the second search's lattice, for a snapshot that has the stock one."""
     lattice = snapshot.lattice
     assert lattice
     proposals = propose(lattice, snapshot.tokens, language.vocabulary, network_output.scores, mdef)
     return expand(proposals, word_links(lattice, lattice.posteriors), network_output.scores, mdef, language.model)
 
 
-# The second search's words as a snapshot, so that they are measured like the decoder's own.
-
-
-LEAST_SPEECH = 6.0  # frames; a grammar would turn even silence into a sentence
-
-
 def corrected_snapshot(
     snapshot: Snapshot, search: Search, network_output: NetworkOutput, bank: Filterbank
 ) -> Snapshot | None:
-    """None if the second search has no result."""
+    """Returns the second search's words, if any, as a snapshot, so that they are measured like the decoder's."""
     if not network_output.search_result:
         return None
     corrected = replace(snapshot, tokens=network_output.search_result.tokens)
     if isinstance(search, Language) and snapshot.language:
         log_probs = ngram_log_probs(search.model, [token.word for token in corrected.words])
         return replace(corrected, language=LanguageScores(snapshot.language.signature, log_probs))
-    if network_output.speech @ network_output.speech < LEAST_SPEECH:
+    if network_output.speech @ network_output.speech < LEAST_SPEECH_FRAMES:
         return replace(corrected, tokens=())
     # Nothing of the decoder's is left, so its live cepstral mean need not be put up with either.
     return replace(corrected, cepstra=batch_cepstra(snapshot.log_mel @ bank.to_cepstra))
-
-
-# What the phone network, which had no part in choosing the words, makes of them.
-
-
-SLACK = 2.0  # nats below the best phone that a frame of the right one often lies
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,5 +175,5 @@ def network_measures(model: AcousticModel, network_output: NetworkOutput, words:
 
 
 def _doubt(log_posteriors: Floats) -> Floats:
-    """Close to the log odds for a likely phone, and drawn in for an unlikely one."""
+    """Returns a value close to the log odds for a likely phone, and drawn in for an unlikely one."""
     return -np.log(DOUBT_FLOOR + np.maximum(-log_posteriors, 0))

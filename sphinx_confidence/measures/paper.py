@@ -8,14 +8,17 @@ from sphinx_confidence.acoustics.alignment import Lexical, StateAlignment, phone
 from sphinx_confidence.acoustics.model import AcousticModel
 from sphinx_confidence.arrays import Floats, Ints, group_means, sigmoid, squash
 
-# The distributions behind the acoustic and duration confidence measures.
-
-
-LOG_ODDS = np.linspace(-5, 5, 11)  # of the levels at which quantiles are kept; evenly spaced, and dense in the tails
-LEVELS = sigmoid(LOG_ODDS)
+LEVEL_LOG_ODDS = np.linspace(-5, 5, 11)  # quantiles are kept at these levels, which are dense in the tails
+LEVELS = sigmoid(LEVEL_LOG_ODDS)
 LOWEST_CM = 1e-4  # one frame or phone cannot take a geometric mean to 0
 LONGEST = 80  # frames; longer phones count as this long
-DRAWS = 400
+DRAWS = 400  # from each state's Gaussians, where there is no training data
+
+ACOUSTIC_WEIGHT = 0.8  # in HCM; duration has the rest
+POSTERIOR_SCALE = 0.3  # frames are far from independent, so raw likelihoods would make every posterior 0 or 1
+WORST_FRAME = -100.0  # nats below the frame's best state
+
+Measures = dict[str, Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,13 +26,13 @@ class LikelihoodTable:
     quantiles: Floats  # [senone, level] of the log likelihoods of frames that belong to the senone
 
     def cm(self, senones: Ints, likelihoods: Floats) -> Floats:
-        """P[B <= b], interpolated between quantiles and extended beyond them in log odds."""
+        """Returns each frame's CM, P[B <= b], interpolated between quantiles and extended beyond them in log odds."""
         rows = self.quantiles[senones]
         below = np.clip((rows <= likelihoods[:, None]).sum(axis=1) - 1, 0, len(LEVELS) - 2)
         frames = np.arange(len(rows))
         low, high = rows[frames, below], rows[frames, below + 1]
         steps = (likelihoods - low) / np.maximum(high - low, 1e-3)
-        return np.maximum(sigmoid(LOG_ODDS[below] + steps * (LOG_ODDS[1] - LOG_ODDS[0])), LOWEST_CM)
+        return np.maximum(sigmoid(LEVEL_LOG_ODDS[below] + steps * (LEVEL_LOG_ODDS[1] - LEVEL_LOG_ODDS[0])), LOWEST_CM)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,48 +44,6 @@ class DurationTable:
         rows = np.minimum(np.searchsorted(self.units, units), len(self.units) - 1)
         rows = np.where(self.units[rows] == units, rows, phones)
         return np.maximum(self.tails[rows, np.minimum(lengths, self.tails.shape[1] - 1)].astype(float), LOWEST_CM)
-
-
-def deviation_tails(masses: Floats) -> Floats:
-    """For distributions [row, duration]: the probability of a duration at least as far from the mean as each one."""
-    masses = masses / masses.sum(axis=1, keepdims=True)
-    durations = np.arange(masses.shape[1])
-    distances = np.abs(durations - (masses @ durations)[:, None])
-    return np.array([(far >= far[:, None] - 1e-9) @ mass for far, mass in zip(distances, masses, strict=True)])
-
-
-def drawn_likelihoods(model: AcousticModel) -> LikelihoodTable:
-    """Without training data: the likelihoods of samples from each base state's own Gaussians."""
-    rng, mixtures = np.random.default_rng(0), model.mixtures
-    samples = [
-        mixtures.log_likelihoods(mixtures.draw(senone, DRAWS, rng), np.array([senone]))[:, 0]
-        for senone in model.mdef.base_senones
-    ]
-    return LikelihoodTable(np.quantile(samples, LEVELS, axis=1).T[model.mdef.base_states].astype(np.float32))
-
-
-def transition_durations(model: AcousticModel) -> Floats:
-    """[base phone, duration]: each state lasts a geometric number of frames, and a phone is their sum."""
-    masses = np.zeros((len(model.stay), LONGEST + 1))
-    masses[:, 0] = 1
-    for mass, stays in zip(masses, np.exp(model.stay), strict=True):
-        for stay in stays:
-            mass[:] = np.convolve(mass, np.append(0, (1 - stay) * stay ** np.arange(LONGEST)))[: LONGEST + 1]
-    return masses / masses.sum(axis=1, keepdims=True)
-
-
-def drawn_durations(model: AcousticModel) -> DurationTable:
-    return DurationTable(np.arange(len(model.stay)), deviation_tails(transition_durations(model)))
-
-
-# The paper's measures (acoustic CM, duration CM, HCM and LSR), and their per-phone relatives.
-
-
-ACOUSTIC_WEIGHT = 0.8
-POSTERIOR_SCALE = 0.3  # frames are far from independent, so raw likelihoods would make every posterior 0 or 1
-WORST_FRAME = -100.0
-
-Measures = dict[str, Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,3 +101,35 @@ def acoustic_measures(
         "log_frames": np.log(words.lengths),
     }
     return AcousticMeasures(measures, phones, frame_cm, loop_states)
+
+
+def deviation_tails(masses: Floats) -> Floats:
+    """Returns for distributions [row, duration] the probability of a duration at least as far from the mean."""
+    masses = masses / masses.sum(axis=1, keepdims=True)
+    durations = np.arange(masses.shape[1])
+    distances = np.abs(durations - (masses @ durations)[:, None])
+    return np.array([(far >= far[:, None] - 1e-9) @ mass for far, mass in zip(distances, masses, strict=True)])
+
+
+def drawn_likelihoods(model: AcousticModel) -> LikelihoodTable:
+    """Returns a table without training data, from samples of each base state's own Gaussians."""
+    rng, mixtures = np.random.default_rng(0), model.mixtures
+    samples = [
+        mixtures.log_likelihoods(mixtures.draw(senone, DRAWS, rng), np.array([senone]))[:, 0]
+        for senone in model.mdef.base_senones
+    ]
+    return LikelihoodTable(np.quantile(samples, LEVELS, axis=1).T[model.mdef.base_states].astype(np.float32))
+
+
+def transition_durations(model: AcousticModel) -> Floats:
+    """Returns distributions [base phone, duration], in which each state lasts a geometric number of frames."""
+    masses = np.zeros((len(model.stay), LONGEST + 1))
+    masses[:, 0] = 1
+    for mass, stays in zip(masses, np.exp(model.stay), strict=True):
+        for stay in stays:
+            mass[:] = np.convolve(mass, np.append(0, (1 - stay) * stay ** np.arange(LONGEST)))[: LONGEST + 1]
+    return masses / masses.sum(axis=1, keepdims=True)
+
+
+def drawn_durations(model: AcousticModel) -> DurationTable:
+    return DurationTable(np.arange(len(model.stay)), deviation_tails(transition_durations(model)))

@@ -10,13 +10,10 @@ import numpy as np
 
 from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.arrays import Floats, Ints, by_frame, distinct
-from sphinx_confidence.search.lattice import Links, SearchResult, WordLinks, filler_token, likely_spans
+from sphinx_confidence.search.lattice import Links, SearchResult, WordLattice, filler_token, likely_spans
 from sphinx_confidence.search.proposals import Proposals
 from sphinx_confidence.search.scores import FrameScores, phone_columns, span_scores
 from sphinx_confidence.snapshot import Pronunciation, Token
-
-# Splits proposed words by the two words before them, so that a trigram model can score each copy.
-
 
 HISTORIES = 5  # that are followed from one time
 BEAM = 8.0  # nats of the language model, below the best history there
@@ -24,59 +21,6 @@ FIRST_NODE, LAST_NODE = 0, 1
 
 LanguageModel = Callable[[tuple[str, ...]], float]  # nats, for a word and then its history, latest first
 History = tuple[str, ...]
-
-
-def with_histories(proposals: Proposals, scores: Floats, language: LanguageModel) -> tuple[Links, Ints, Floats]:
-    """The links, the proposal that each copies, and its log probability, with that of the sentence's end on the last.
-
-    `scores` [proposal] are all but the language model's, on its scale. They choose the histories.
-    """
-    language = cache(language)
-    last = int(proposals.ends.max())
-    leaving: dict[int, list[tuple[int, str, int, float]]] = defaultdict(list)
-    columns = (proposals.starts, proposals.entries, proposals.ends, scores)
-    for row, (start, entry, end, score) in enumerate(zip(*(column.tolist() for column in columns), strict=True)):
-        leaving[start].append((row, proposals.words[entry], end, score))
-
-    arrivals: dict[int, dict[History, float]] = defaultdict(dict, {0: {("<s>",): 0.0}})  # the best score of each
-    nodes: dict[tuple[int, History], int] = {(last, ()): LAST_NODE}
-    sources, targets, originals, log_probs = [], [], [], []
-    for start, words in leaving.items():
-        for before, so_far in _followed(arrivals.pop(start, {})):
-            source = nodes[start, before] = len(nodes) if start else FIRST_NODE
-            for row, word, end, score in words:
-                log_prob = language((word, *before)) if word else 0.0
-                after = (word, *before[:1]) if word else before
-                if end == last:
-                    log_prob += language(("</s>", *after))
-                    after = ()
-                total, arrived = so_far + score + log_prob, arrivals[end]
-                if total > arrived.get(after, -inf):
-                    arrived[after] = total
-                sources.append(source)
-                targets.append((end, after))
-                originals.append(row)
-                log_probs.append(log_prob)
-
-    # A link whose history was not followed leads on without one. So an unlikely word still has a posterior.
-    reached = np.array([nodes.get((end, after)) or nodes.get((end, ()), -1) for end, after in targets])
-    kept = reached >= 0
-    rows = np.array(originals)[kept]
-    ends = np.array([FIRST_NODE]), np.array([LAST_NODE])
-    return Links(np.array(sources)[kept], reached[kept], proposals.starts[rows], *ends), rows, np.array(log_probs)[kept]
-
-
-def _followed(arrived: dict[History, float]) -> list[tuple[History, float]]:
-    """The best histories with their scores, and the empty one for all the rest."""
-    ranked = sorted(arrived.items(), key=lambda item: item[1], reverse=True)
-    followed = {history: score for history, score in ranked[:HISTORIES] if score > ranked[0][1] - BEAM}
-    if len(followed) < len(ranked):
-        followed.setdefault((), ranked[len(followed)][1])
-    return list(followed.items())
-
-
-# What speaks for each proposed word in dictation, before the words around it are known.
-
 
 # A proposal's scores, each with about the weight that training gives it. Pruning goes by these.
 SCORES = {
@@ -97,11 +41,67 @@ LEAST_POSTERIOR = 1e-3  # in the lattice; a lower one is as good as none
 TOO_SHORT = -20.0  # the score for each frame of a word with fewer frames than states
 EDGE_FRAMES = 5  # beside a word, in which the network tells its first or last phone
 
+PROPOSALS_PER_FRAME = 1.5  # that are tried after their histories, on average
+WORD_PENALTY = -10.0  # on the path that fits best; without it, short words could spell anything
+LENGTH_DISCOUNT = 0.05  # with 0 every wrong frame costs the same, and with 1 every wrong word
+
+
+@dataclass(frozen=True, eq=False)
+class ExpandedLattice:
+    """Proposals, split by the two words before them, so that each link has one trigram."""
+
+    proposals: Proposals
+    links: Links
+    originals: Ints  # [link]: the proposal that it copies
+    scores: Floats  # [link, each of SCORES]
+    fits: Floats  # as in `SearchResult`
+
+
+def expand(
+    proposals: Proposals,
+    lattice: WordLattice,
+    frame_scores: FrameScores,
+    mdef: ModelDefinition,
+    language: LanguageModel,
+) -> ExpandedLattice:
+    """Returns the trigram lattice of the proposals that are likeliest by unigrams. `lattice` is the stock one."""
+    scores = proposal_scores(proposals, lattice, frame_scores, mdef, language)
+    fits = _best_fits(proposals, scores)
+    most = int(PROPOSALS_PER_FRAME * len(frame_scores))
+    kept = likely_spans(proposals.starts, proposals.ends, scores @ USUAL_WEIGHTS, most)
+    kept = distinct(kept, np.flatnonzero(proposals.decoded))
+    proposals, scores = proposals.take(kept), scores[kept]
+    scores[:, LANGUAGE] = 0
+    links, originals, log_probs = with_histories(proposals, scores @ USUAL_WEIGHTS / USUAL_WEIGHTS[LANGUAGE], language)
+    scores = scores[originals]
+    scores[:, LANGUAGE] = log_probs
+    return ExpandedLattice(proposals, links, originals, scores, fits)
+
+
+def rescore(expansion: ExpandedLattice, weights: Floats) -> SearchResult:
+    """Returns the MBR result: the words with the fewest expected frame errors, after Wessel, Schlüter and Ney."""
+    proposals = expansion.proposals
+    starts, ends = proposals.starts, proposals.ends
+    expanded = expansion.links.posteriors(expansion.scores @ weights)
+    posteriors = np.bincount(expansion.originals, expanded, len(starts))
+    links = WordLattice.of(proposals.words, proposals.entries, starts, ends, posteriors)
+    errors = (ends - starts - links.agreement()) / (1 + LENGTH_DISCOUNT * (ends - starts - 1))
+    tokens = tuple(_token(proposals, row) for row in Links.in_time(starts, ends).best_path(-errors))
+    expected = []
+    for column in (NETWORK, LANGUAGE):
+        weighted = np.bincount(expansion.originals, expanded * expansion.scores[:, column], len(starts))
+        expected.append(by_frame(weighted / (ends - starts), starts, ends))
+    return SearchResult(tokens, links, {}, expansion.fits, np.column_stack(expected))
+
 
 def proposal_scores(
-    proposals: Proposals, lattice: WordLinks, frame_scores: FrameScores, mdef: ModelDefinition, language: LanguageModel
+    proposals: Proposals,
+    lattice: WordLattice,
+    frame_scores: FrameScores,
+    mdef: ModelDefinition,
+    language: LanguageModel,
 ) -> Floats:
-    """[proposal, each of SCORES], with unigrams for the language model."""
+    """Returns the arc features [proposal, each of SCORES], with unigrams for the language model."""
     used, entries = np.unique(proposals.entries, return_inverse=True)
     words = [proposals.words[entry] for entry in used.tolist()]
     sounds = [proposals.pronunciations[entry] for entry in used.tolist()]
@@ -125,7 +125,7 @@ def proposal_scores(
 
 
 def _columns(pronunciations: Sequence[Pronunciation], mdef: ModelDefinition) -> tuple[Ints, Ints]:
-    """`word_columns` of all of them at once, and the number of states of each. A filler is one phone of pause."""
+    """Returns all their `word_columns` at once, and the number of states of each. A filler is one phone of pause."""
     edge = len(mdef.names)
     ids = [edge]
     for phones in pronunciations:
@@ -140,7 +140,7 @@ def _columns(pronunciations: Sequence[Pronunciation], mdef: ModelDefinition) -> 
 def _edge_scores(
     scores: FrameScores, sounds: Sequence[Pronunciation], entries: Ints, proposals: Proposals, mdef: ModelDefinition
 ) -> Floats:
-    """How well the speech before each proposal foresees its first phone, and the speech after it recalls its last."""
+    """Returns how well the speech before each proposal foresees its first phone, and that after it recalls its last."""
     ends = [(mdef.ids[phones[0]], mdef.ids[phones[-1]]) if phones else (mdef.silence,) * 2 for phones in sounds]
     first, last = np.array(ends)[entries].T
     is_speech = scores.pause[:, None] < 0
@@ -149,67 +149,65 @@ def _edge_scores(
     return (right[proposals.starts + offsets, first] + left[proposals.ends + EDGE_FRAMES + offsets, last]).sum(axis=0)
 
 
-# The second search in dictation: proposed words, weighed by the network, the Gaussians and the language model.
+def with_histories(proposals: Proposals, scores: Floats, language: LanguageModel) -> tuple[Links, Ints, Floats]:
+    """Returns the proposals as links with one trigram each, the proposal of each link, and its log probability.
+
+    The last link's includes the sentence's end. `scores` [proposal] are all but the language model's, on its
+    scale. They choose the histories.
+    """
+    language = cache(language)
+    last = int(proposals.ends.max())
+    leaving: dict[int, list[tuple[int, str, int, float]]] = defaultdict(list)
+    columns = (proposals.starts, proposals.entries, proposals.ends, scores)
+    for row, (start, entry, end, score) in enumerate(zip(*(column.tolist() for column in columns), strict=True)):
+        leaving[start].append((row, proposals.words[entry], end, score))
+
+    arrivals: dict[int, dict[History, float]] = defaultdict(dict, {0: {("<s>",): 0.0}})  # the best score of each
+    nodes: dict[tuple[int, History], int] = {(last, ()): LAST_NODE}
+    sources, targets, originals, log_probs = [], [], [], []
+    for start, words in leaving.items():
+        for before, so_far in _best_histories(arrivals.pop(start, {})):
+            source = nodes[start, before] = len(nodes) if start else FIRST_NODE
+            for row, word, end, score in words:
+                log_prob = language((word, *before)) if word else 0.0
+                after = (word, *before[:1]) if word else before
+                if end == last:
+                    log_prob += language(("</s>", *after))
+                    after = ()
+                total, arrived = so_far + score + log_prob, arrivals[end]
+                if total > arrived.get(after, -inf):
+                    arrived[after] = total
+                sources.append(source)
+                targets.append((end, after))
+                originals.append(row)
+                log_probs.append(log_prob)
+
+    # A link whose history was not followed leads on without one. So an unlikely word still has a posterior.
+    reached = np.array([nodes.get((end, after)) or nodes.get((end, ()), -1) for end, after in targets])
+    kept = reached >= 0
+    rows = np.array(originals)[kept]
+    ends = np.array([FIRST_NODE]), np.array([LAST_NODE])
+    return Links(np.array(sources)[kept], reached[kept], proposals.starts[rows], *ends), rows, np.array(log_probs)[kept]
 
 
-PROPOSALS_PER_FRAME = 1.5  # that are tried after their histories, on average
-WORD_PENALTY = -10.0  # or short words could spell anything
-LENGTH_DISCOUNT = 0.05  # with 0 every wrong frame costs the same, and with 1 every wrong word
-
-
-@dataclass(frozen=True, eq=False)
-class ExpandedLattice:
-    """Proposals, split by the two words before them, so that each link has one trigram."""
-
-    proposals: Proposals
-    links: Links
-    originals: Ints  # [link]: the proposal that it copies
-    scores: Floats  # [link, each of SCORES]
-    fits: Floats  # as in `SearchResult`
-
-
-def expand(
-    proposals: Proposals, lattice: WordLinks, frame_scores: FrameScores, mdef: ModelDefinition, language: LanguageModel
-) -> ExpandedLattice:
-    """Of the proposals that are likeliest by their words' frequencies alone. `lattice` has the stock posteriors."""
-    scores = proposal_scores(proposals, lattice, frame_scores, mdef, language)
-    fits = _best_fits(proposals, scores)
-    most = int(PROPOSALS_PER_FRAME * len(frame_scores))
-    kept = likely_spans(proposals.starts, proposals.ends, scores @ USUAL_WEIGHTS, most)
-    kept = distinct(kept, np.flatnonzero(proposals.decoded))
-    proposals, scores = proposals.take(kept), scores[kept]
-    scores[:, LANGUAGE] = 0
-    links, originals, log_probs = with_histories(proposals, scores @ USUAL_WEIGHTS / USUAL_WEIGHTS[LANGUAGE], language)
-    scores = scores[originals]
-    scores[:, LANGUAGE] = log_probs
-    return ExpandedLattice(proposals, links, originals, scores, fits)
-
-
-def rescore(expansion: ExpandedLattice, weights: Floats) -> SearchResult:
-    """The words with the fewest expected errors, after Wessel, Schlüter and Ney."""
-    proposals = expansion.proposals
-    starts, ends = proposals.starts, proposals.ends
-    expanded = expansion.links.posteriors(expansion.scores @ weights)
-    posteriors = np.bincount(expansion.originals, expanded, len(starts))
-    links = WordLinks.of(proposals.words, proposals.entries, starts, ends, posteriors)
-    errors = (ends - starts - links.agreement()) / (1 + LENGTH_DISCOUNT * (ends - starts - 1))
-    tokens = tuple(_token(proposals, row) for row in Links.in_time(starts, ends).best_path(-errors))
-    expected = []
-    for column in (NETWORK, LANGUAGE):
-        weighted = np.bincount(expansion.originals, expanded * expansion.scores[:, column], len(starts))
-        expected.append(by_frame(weighted / (ends - starts), starts, ends))
-    return SearchResult(tokens, links, {}, expansion.fits, np.column_stack(expected))
+def _best_histories(arrived: dict[History, float]) -> list[tuple[History, float]]:
+    """Returns the best histories with their scores, and the empty one for all the rest."""
+    ranked = sorted(arrived.items(), key=lambda item: item[1], reverse=True)
+    followed = {history: score for history, score in ranked[:HISTORIES] if score > ranked[0][1] - BEAM}
+    if len(followed) < len(ranked):
+        followed.setdefault((), ranked[len(followed)][1])
+    return list(followed.items())
 
 
 def ngram_log_probs(language: LanguageModel, words: Sequence[str]) -> Floats:
-    """[word, then the sentence end; (unigram, bigram, trigram)]"""
+    """Returns the log probabilities [word, then the sentence end; (unigram, bigram, trigram)]."""
     sentence = ("<s>", *words, "</s>")
     histories = (sentence[max(i - 2, 0) : i + 1][::-1] for i in range(1, len(sentence)))
     return np.array([[language(history[:order]) for order in (1, 2, 3)] for history in histories])
 
 
 def _best_fits(proposals: Proposals, scores: Floats) -> Floats:
-    """[frame], on the path that the network alone would take, were it not for a penalty on each word."""
+    """Returns each frame's score on the path that the network alone would take, but for a penalty on each word."""
     links = Links.in_time(proposals.starts, proposals.ends)
     path = links.best_path(scores[:, NETWORK] + WORD_PENALTY * scores[:, IS_WORD])
     lengths = proposals.ends[path] - proposals.starts[path]

@@ -10,7 +10,7 @@ import numpy as np
 from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.arrays import Floats
 from sphinx_confidence.grammars.grammar import Grammar
-from sphinx_confidence.search.lattice import Links, SearchResult, WordLinks, Words, tokens_of
+from sphinx_confidence.search.lattice import Links, SearchResult, WordLattice, Words, tokens_of
 from sphinx_confidence.search.scores import FrameScores
 from sphinx_confidence.search.trellis import CompiledGraph, Penalties, Step, compile_graph, steps_near_best, viterbi
 from sphinx_confidence.snapshot import Pronunciation
@@ -21,12 +21,12 @@ BEAM = 80.0  # nats below the best sentence
 MOST_ARCS = 30000  # of a grammar that is searched whole; 10,000 phrases of a few words have fewer
 ARCS_AROUND = 3000  # that are searched in a larger one
 PLACES_PER_FRAME = 1.0  # word boundaries in the lattice
-SENTENCES = 12
-EXTENSIONS = 20  # of partial sentences, for each link of the lattice
+MOST_SENTENCES = 12
+MOST_EXTENSIONS = 20  # of partial sentences, for each link of the lattice
 
 
 class GrammarSearch:
-    """Compiles its grammar once, when first used."""
+    """The second search under one grammar, which is compiled when it is first used."""
 
     def __init__(
         self, grammar: Grammar, pronunciations: Mapping[str, Sequence[Pronunciation]], mdef: ModelDefinition
@@ -36,7 +36,7 @@ class GrammarSearch:
         self._mdef = mdef
 
     def __call__(self, scores: FrameScores, stock_words: Sequence[str]) -> SearchResult | None:
-        """None if the audio is too short for any sentence. The stock words only matter in a very large grammar."""
+        """Returns None if the audio is too short for any sentence. The stock words only matter in a huge grammar."""
         if len(self.grammar.bare_graph.arcs) <= MOST_ARCS:
             return search_sentences(self._compiled, scores)
         part = self.grammar.graph_around(stock_words, self._pronounce, ARCS_AROUND)
@@ -56,15 +56,15 @@ def search_sentences(graph: CompiledGraph, scores: FrameScores) -> SearchResult 
     weights = SCALE * np.array([step.score for step in steps])
     names = tuple("" if step.chain.is_filler else step.chain.arc.word for step in steps)
     ends = np.array([step.end for step in steps])
-    word_links = WordLinks.of(names, np.arange(len(steps)), links.starts, ends, links.posteriors(weights))
+    word_links = WordLattice.of(names, np.arange(len(steps)), links.starts, ends, links.posteriors(weights))
     best = [steps[link] for link in links.best_path(weights)]
     lengths = np.array([step.end - step.start for step in best])
     fits = np.repeat([step.score for step in best] / lengths, lengths)
-    return SearchResult(tokens_of(best), word_links, _likeliest(links, weights, names), fits)
+    return SearchResult(tokens_of(best), word_links, _n_best(links, weights, names), fits)
 
 
 def _links(steps: Sequence[Step], frames: int) -> Links:
-    """A node is a place in time and in the grammar. All paths end in node 1."""
+    """Returns the steps as links between places in time and in the grammar. All paths end in node 1."""
     nodes = {(0, 0): 0, (frames, -1): 1}
     sources = [nodes.setdefault((step.start, step.chain.arc.source), len(nodes)) for step in steps]
     targets = [1 if step.end == frames else nodes[step.end, step.chain.arc.target] for step in steps]
@@ -72,8 +72,8 @@ def _links(steps: Sequence[Step], frames: int) -> Links:
     return Links(np.array(sources), np.array(targets), starts, first=np.array([0]), last=np.array([1]))
 
 
-def _likeliest(links: Links, weights: Floats, names: Sequence[str]) -> dict[Words, float]:
-    """By A* search, best first. A sentence counts by its best path, so pauses and variants do not add to it."""
+def _n_best(links: Links, weights: Floats, names: Sequence[str]) -> dict[Words, float]:
+    """Returns the likeliest sentences, by A* search. Each counts by its best path: pauses and variants add nothing."""
     ahead = links.backward(weights, np.maximum).tolist()
     leaving = defaultdict(list)
     for link in zip(links.sources.tolist(), links.targets.tolist(), weights.tolist(), names, strict=True):
@@ -81,7 +81,7 @@ def _likeliest(links: Links, weights: Floats, names: Sequence[str]) -> dict[Word
     queue: list[tuple[float, int, Words]] = [(0.0, 0, ())]  # the loss against the best path, the node, the words
     visited: set[tuple[int, Words]] = set()
     losses: dict[Words, float] = {}
-    while queue and len(losses) < SENTENCES and len(visited) < EXTENSIONS * len(names):
+    while queue and len(losses) < MOST_SENTENCES and len(visited) < MOST_EXTENSIONS * len(names):
         loss, node, words = heapq.heappop(queue)
         if (node, words) in visited:
             continue

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,15 +11,16 @@ from sphinx_confidence.arrays import Floats, Ints, distinct, spans
 from sphinx_confidence.search.trellis import PAUSE, Step
 from sphinx_confidence.snapshot import Lattice, Token
 
-# Forward-backward over links that run forward in time, whether they come from a grammar or a stock lattice.
-
-
 NO_PATH = -1e30
+
+FRAME_BITS = 24  # of a time on the axis that all words share
+
+Words = tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Links:
-    """Every path runs from one of the `first` nodes to one of the `last`."""
+    """A lattice's graph, for forward-backward. Every path runs from one of the `first` nodes to one of the `last`."""
 
     sources: Ints  # [link]
     targets: Ints
@@ -28,7 +30,7 @@ class Links:
 
     @classmethod
     def in_time(cls, starts: Ints, ends: Ints) -> "Links":
-        """Whose nodes are times, from 0 to the latest end."""
+        """Returns links whose nodes are times, from 0 to the latest end."""
         return cls(starts, ends, starts, np.array([0]), ends.max(keepdims=True))
 
     @cached_property
@@ -37,12 +39,12 @@ class Links:
 
     @cached_property
     def _groups(self) -> list[slice]:
-        """Links that start in one frame cannot lead to each other, so each such group takes one step."""
+        """The links that start in each frame. They cannot lead to each other, so they take one step together."""
         edges = [0, *(np.flatnonzero(np.diff(self.starts)) + 1).tolist(), len(self.starts)]
-        return [slice(start, end) for start, end in zip(edges, edges[1:], strict=False)]
+        return [slice(start, end) for start, end in pairwise(edges)]
 
     def forward(self, scores: Floats) -> Floats:
-        """[node]: the log of the summed weight of the paths that lead to it."""
+        """Returns for each node the log of the summed weight of the paths that lead to it."""
         totals = np.full(self.nodes, NO_PATH)
         totals[self.first] = 0
         for group in self._groups:
@@ -50,7 +52,7 @@ class Links:
         return totals
 
     def backward(self, scores: Floats, merge: np.ufunc = np.logaddexp) -> Floats:
-        """[node]: the same for the paths that lead on from it. With `np.maximum`, the score of the best one."""
+        """Returns the same for the paths that lead on from each node. With `np.maximum`, it is the best one's score."""
         totals = np.full(self.nodes, NO_PATH)
         totals[self.last] = 0
         for group in reversed(self._groups):
@@ -58,17 +60,17 @@ class Links:
         return totals
 
     def posteriors(self, scores: Floats, parts: Ints | int = 0) -> Floats:
-        """[link]. Separate lattices can go together: `parts` then gives the place in `first` of each link's own."""
+        """Returns each link's posterior. For several lattices in one, `parts` gives each link's place in `first`."""
         backward = self.backward(scores)
         total = np.maximum(backward[self.first[parts]], NO_PATH / 10)  # without a path, no link has any weight
         return np.exp(np.minimum(self.forward(scores)[self.sources] + scores + backward[self.targets] - total, 0))
 
     def best_path(self, scores: Floats) -> list[int]:
-        """The links, or none if there is no path."""
+        """Returns the links of the best path, or none if there is no path."""
         return self.path_by(scores, self.backward(scores, np.maximum))
 
     def path_by(self, scores: Floats, backward: Floats) -> list[int]:
-        """From each node it takes the link that is best by these backward totals."""
+        """Returns the path that leaves each node by the link that is best by these backward totals."""
         order = np.argsort(scores + backward[self.targets])
         onward = np.full(self.nodes, -1)
         onward[self.sources[order]] = order  # the last, and best, stays
@@ -80,22 +82,16 @@ class Links:
 
 
 def likely_spans(starts: Ints, ends: Ints, scores: Floats, most: int) -> Ints:
-    """The places of about this many spans of time, with the highest posteriors. One whole path is among them."""
+    """Returns the places of about `most` spans of time with the highest posteriors. One whole path is among them."""
     links = Links.in_time(starts, ends)
     backward = links.backward(scores)
     through = links.forward(scores)[starts] + scores + backward[ends]
     return distinct(np.argsort(-through)[:most], np.array(links.path_by(scores, backward)))
 
 
-# Weighted words in time, and the share that each has of a given word's frames: that word's bin of competitors.
-
-
-FRAME_BITS = 24
-
-
 @dataclass(frozen=True, eq=False)
-class WordLinks:
-    """The links that cover a frame have posteriors that add up to 1."""
+class WordLattice:
+    """Words in time, from any search. The links that cover a frame have posteriors that add up to 1."""
 
     words: tuple[str, ...]  # each once; "" is a filler
     spellings: Ints  # [link]: its place in `words`
@@ -104,19 +100,19 @@ class WordLinks:
     posteriors: Floats
 
     @classmethod
-    def of(cls, names: tuple[str, ...], entries: Ints, starts: Ints, ends: Ints, posteriors: Floats) -> "WordLinks":
-        """`names[entries[link]]` is the link's word, and a name may recur."""
+    def of(cls, names: tuple[str, ...], entries: Ints, starts: Ints, ends: Ints, posteriors: Floats) -> "WordLattice":
+        """Returns the lattice in which a link's word is `names[entries[link]]`. A name may recur."""
         ids = {name: i for i, name in enumerate(dict.fromkeys(names))}
         return cls(tuple(ids), np.array([ids[name] for name in names])[entries], starts, ends, posteriors)
 
     def ids(self, words: list[str]) -> Ints:
-        """Their places in `words`; -1 for one that no link has."""
+        """Returns the words' places in `words`, and -1 for one that no link has."""
         places = {word: i for i, word in enumerate(self.words)}
         return np.array([places.get(word, -1) for word in words])
 
     @staticmethod
     def time(spellings: Ints, frames: Ints) -> Ints:
-        """One axis for all the words, on which each has its own stretch."""
+        """Returns the frames on one axis for all the words, on which each word has its own stretch."""
         return (spellings.astype(np.int64) << FRAME_BITS) + frames
 
     @cached_property
@@ -127,11 +123,11 @@ class WordLinks:
         return times, np.bincount(places, np.concatenate([self.posteriors, -self.posteriors])).cumsum()
 
     def agreement(self) -> Floats:
-        """[link]: the posterior of its word, summed over its frames."""
+        """Returns for each link the posterior of its word, summed over its frames."""
         return self.summed(self.spellings, self.starts, self.ends)
 
     def summed(self, spellings: Ints, starts: Ints, ends: Ints) -> Floats:
-        """The posterior of each of these words, summed over the given frames. It is 0 for the spelling -1."""
+        """Returns the posterior of each of these words, summed over the given frames. It is 0 for the spelling -1."""
         times, levels = self.levels
         totals = np.append(0, (levels[:-1] * np.diff(times)).cumsum())
         before, after = (np.interp(self.time(spellings, edge), times, totals) for edge in (starts, ends))
@@ -140,43 +136,34 @@ class WordLinks:
 
 @dataclass(frozen=True, eq=False)
 class ConfusionBins:
-    """One row for each word that has a share of a bin, in the order of the bins."""
+    """The competitors in each word's frames: one row for each that has a share of a bin, in the order of the bins."""
 
     bins: Ints
     spellings: Ints
     shares: Floats
 
 
-def confusion_bins(links: WordLinks, starts: Ints, lengths: Ints) -> ConfusionBins:
-    """Every link counts for a bin by the share of the bin's frames that it covers. Bins follow each other."""
+def confusion_bins(links: WordLattice, starts: Ints, lengths: Ints) -> ConfusionBins:
+    """Returns the bins of spans that follow each other. A link counts by the share of a bin's frames that it covers."""
     ends = starts + lengths
     firsts = np.searchsorted(ends, links.starts, side="right")
     overlapped = np.maximum(np.searchsorted(starts, links.ends) - firsts, 0)
     link = np.arange(len(firsts)).repeat(overlapped)
-    slot = spans(firsts, overlapped)
-    covered = np.minimum(links.ends[link], ends[slot]) - np.maximum(links.starts[link], starts[slot])
-    pairs, pair = np.unique(slot * len(links.words) + links.spellings[link], return_inverse=True)
-    shares = np.bincount(pair, links.posteriors[link] * covered / lengths[slot], len(pairs))
+    bins = spans(firsts, overlapped)
+    covered = np.minimum(links.ends[link], ends[bins]) - np.maximum(links.starts[link], starts[bins])
+    pairs, pair = np.unique(bins * len(links.words) + links.spellings[link], return_inverse=True)
+    shares = np.bincount(pair, links.posteriors[link] * covered / lengths[bins], len(pairs))
     return ConfusionBins(*np.divmod(pairs, len(links.words)), shares)
 
 
-# The stock lattice as links, and how well their words fit a network's scores.
-
-
-def word_links(lattice: Lattice, posteriors: Floats) -> WordLinks:
-    return WordLinks.of(lattice.words, lattice.entries[lattice.sources], lattice.starts, lattice.ends, posteriors)
-
-
-# What the second search makes of an utterance.
-
-
-Words = tuple[str, ...]
+def word_links(lattice: Lattice, posteriors: Floats) -> WordLattice:
+    return WordLattice.of(lattice.words, lattice.entries[lattice.sources], lattice.starts, lattice.ends, posteriors)
 
 
 @dataclass(frozen=True, eq=False)
 class SearchResult:
     tokens: tuple[Token, ...]  # its best words, with the fillers between them
-    links: WordLinks
+    links: WordLattice
     sentences: dict[Words, float]  # under a grammar: the likeliest, in order, with their posteriors
     fits: Floats  # [frame]: how well the words that fit best do so, in nats against the likeliest phones
     expected: Floats | None = None  # in dictation: [frame, (network, language model)], the mean scores of its words
@@ -187,7 +174,7 @@ def filler_token(start: int, end: int) -> Token:
 
 
 def tokens_of(steps: Sequence[Step]) -> tuple[Token, ...]:
-    """A word whose sounds nobody knows is a filler too."""
+    """Returns the steps as tokens. A word whose sounds nobody knows is a filler too."""
     return tuple(
         Token(step.chain.arc.word, step.start, step.end - 1, None, (step.chain.phones,), filler=False)
         if step.chain.phones

@@ -1,4 +1,9 @@
-"""The words that dictation chooses among: those of the stock lattice, and those of a prefix-tree word search."""
+"""The words that dictation chooses among: those of the stock lattice, and those of a prefix-tree word search.
+
+The stock lattice often lacks the word that was said. So a beam search through one prefix tree, in coarse steps and
+with one state a phone, finds the vocabulary's words in the network's phones. It only proposes them. Another source
+of words is one more array of keys in `propose`.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,20 +18,30 @@ from sphinx_confidence.search.lattice import likely_spans
 from sphinx_confidence.search.scores import FrameScores
 from sphinx_confidence.snapshot import Lattice, Pronunciation, Token
 
-# A vocabulary as a tree of phones, in which words that begin alike share their first nodes.
-
-
 ROOT = 0
 PAUSE_NODE = 1  # a child of the root, where no word of the vocabulary ends
 FREQUENCY_WEIGHT = 4.0  # of a word's log probability, against the network's scores
 WORD_PENALTY = -1.0
 PAUSE_PENALTY = -2.0
-PHONE_BONUS = 3.0  # or the search would sooner leave a short phone out
+PHONE_BONUS = 3.0  # without it, the search would sooner leave a short phone out
+
+STEP = 3  # frames, the least that a phone lasts
+BEAM = 50.0  # nats
+MOST_ACTIVE = 600  # nodes
+FLATTENING = 0.25  # of the scores, for the posteriors by which words are kept
+SPANS_PER_STEP = 3  # that are kept, on average
+PAUSE_ENTRY = -1
+
+STOCK_SPANS_PER_FRAME = 0.67  # that are taken from the lattice, on average
+STEP_BITS = 20
+
+Entry = tuple[str, Pronunciation]
+FILLER: Entry = ("", ())
 
 
 @dataclass(frozen=True, eq=False)
 class PrefixTree:
-    """A word's penalty is paid as early as it is known: each node has that of the likeliest word below it."""
+    """A vocabulary as a tree of phones. Each node has the penalty of the likeliest word below it, as a look-ahead."""
 
     phones: Ints  # [node]
     lefts: Ints  # [node]: its parent's phone
@@ -38,7 +53,7 @@ class PrefixTree:
     last_nodes: Ints  # rising
 
     def entries_at(self, nodes: Ints) -> tuple[Ints, Ints]:
-        """The vocabulary's entries that end at these nodes, and for each the place of its node among them."""
+        """Returns the vocabulary's entries that end at these nodes, and for each the place of its node among them."""
         firsts = self.last_nodes.searchsorted(nodes)
         counts = self.last_nodes.searchsorted(nodes, side="right") - firsts
         return self.entries[spans(firsts, counts)], np.arange(len(nodes)).repeat(counts)
@@ -46,9 +61,9 @@ class PrefixTree:
 
 @lru_cache(maxsize=2)
 def prefix_tree(vocabulary: Lexicon, pause: int, edge: int) -> PrefixTree:
-    """`pause` is the phone of a pause, and `edge` stands for whichever phone comes before a word."""
+    """Returns the tree. `pause` is the phone of a pause, and `edge` stands for whichever phone comes before a word."""
     penalties = FREQUENCY_WEIGHT * vocabulary.log_probs + WORD_PENALTY
-    parents, phones, paid, last_nodes = _grown(vocabulary, penalties)
+    parents, phones, paid, last_nodes = _levels(vocabulary, penalties)
     phones[[ROOT, PAUSE_NODE]] = edge, pause
     paid[[ROOT, PAUSE_NODE]] = 0, PAUSE_PENALTY
     children = np.bincount(parents[1:], minlength=len(parents))
@@ -68,8 +83,8 @@ def prefix_tree(vocabulary: Lexicon, pause: int, edge: int) -> PrefixTree:
     )
 
 
-def _grown(vocabulary: Lexicon, penalties: Floats) -> tuple[Ints, Ints, Floats, Ints]:
-    """Level by level: each node's parent, its phone and the best penalty below it, and each entry's last node."""
+def _levels(vocabulary: Lexicon, penalties: Floats) -> tuple[Ints, Ints, Floats, Ints]:
+    """Returns each node's parent, its phone and the best penalty below it, and each entry's last node."""
     reached = np.full(len(penalties), ROOT)
     branches = [np.array([ROOT, ROOT])]  # a parent and a phone, as one number
     best_penalties = [np.zeros(2)]
@@ -84,19 +99,6 @@ def _grown(vocabulary: Lexicon, penalties: Floats) -> tuple[Ints, Ints, Floats, 
     return parents, phones, np.concatenate(best_penalties), reached
 
 
-# Finds a vocabulary's words in the network's phones, since the stock lattice often lacks the word that was said.
-#
-# It is a beam search through one prefix tree, in coarse steps, with one state a phone. It only proposes words.
-
-
-STEP = 3  # frames, the least that a phone lasts
-BEAM = 50.0  # nats
-MOST_ACTIVE = 600  # nodes
-FLATTENING = 0.25  # of the scores, for the posteriors by which words are kept
-SPANS_PER_STEP = 3  # that are kept, on average
-PAUSE_ENTRY = -1
-
-
 @dataclass(frozen=True, eq=False)
 class FoundWords:
     entries: Ints  # of the vocabulary, or PAUSE_ENTRY
@@ -104,28 +106,18 @@ class FoundWords:
     ends: Ints  # one past the last step
 
 
-@dataclass(frozen=True, eq=False)
-class _Tokens:
-    """The best path so far into each of some nodes."""
-
-    nodes: Ints
-    scores: Floats
-    starts: Ints  # the step at which its last word began
-
-
 def search_words(vocabulary: Lexicon, scores: FrameScores, mdef: ModelDefinition) -> FoundWords:
-    """The likeliest words and pauses, with their times. They hold a path from the first step to the last."""
+    """Returns the likeliest words and pauses, with their times. They hold a path from the first step to the last."""
     tree = prefix_tree(vocabulary, mdef.silence, len(mdef.names))
-    exits = list(_exits(tree, *_step_scores(scores, mdef)))
-    nodes = np.concatenate([tokens.nodes for tokens in exits])
-    starts = np.concatenate([tokens.starts for tokens in exits])
-    ends = np.arange(1, len(exits) + 1).repeat([len(tokens.nodes) for tokens in exits])
-    totals = np.concatenate([tokens.scores for tokens in exits])
-    best_totals = np.append(0, np.maximum.reduceat(totals, ends.searchsorted(np.arange(len(exits)) + 1)))
+    nodes_by_step, totals_by_step, starts_by_step = zip(*_exits(tree, *_step_scores(scores, mdef)), strict=True)
+    nodes, totals, starts = map(np.concatenate, (nodes_by_step, totals_by_step, starts_by_step))
+    steps = np.arange(1, len(nodes_by_step) + 1)
+    ends = steps.repeat(list(map(len, nodes_by_step)))
+    best_totals = np.append(0, np.maximum.reduceat(totals, ends.searchsorted(steps)))
 
     order = starts.argsort(kind="stable")
     own_scores = FLATTENING * (totals - best_totals[starts])
-    kept = order[likely_spans(starts[order], ends[order], own_scores[order], SPANS_PER_STEP * len(exits))]
+    kept = order[likely_spans(starts[order], ends[order], own_scores[order], SPANS_PER_STEP * len(steps))]
     entries, owners = tree.entries_at(nodes[kept])
     pauses = kept[nodes[kept] == PAUSE_NODE]
     rows = np.concatenate([kept[owners], pauses])
@@ -133,7 +125,7 @@ def search_words(vocabulary: Lexicon, scores: FrameScores, mdef: ModelDefinition
 
 
 def _step_scores(scores: FrameScores, mdef: ModelDefinition) -> tuple[Floats, Floats, Floats]:
-    """[step, phone]: that it is spoken, that it came before the one that is, and that the last step foresaw it."""
+    """Returns scores [step, phone]: that it is spoken, that it came before, and that the last step foresaw it."""
     per_phone = mdef.states_per_phone
     phones = np.maximum.reduce([scores.states[:, state:-2:per_phone] for state in range(per_phone)])
     phones[:, mdef.silence] = scores.pause
@@ -144,8 +136,8 @@ def _step_scores(scores: FrameScores, mdef: ModelDefinition) -> tuple[Floats, Fl
     return own, left, foreseen
 
 
-def _exits(tree: PrefixTree, own: Floats, left: Floats, foreseen: Floats) -> Iterator[_Tokens]:
-    """For each step, the paths that finish a word or a pause with it. The best of them starts the next words."""
+def _exits(tree: PrefixTree, own: Floats, left: Floats, foreseen: Floats) -> Iterator[tuple[Ints, Floats, Ints]]:
+    """Yields for each step the nodes, scores and starts of the paths that finish a word. The best starts the next."""
     owners = np.empty(len(tree.phones), dtype=np.intp)
     nodes, scores, starts = np.array([ROOT]), np.zeros(1), np.array([0])  # the root always comes first
     for step in range(len(own)):
@@ -161,7 +153,7 @@ def _exits(tree: PrefixTree, own: Floats, left: Floats, foreseen: Floats) -> Ite
         nodes, scores, starts = nodes[kept], scores[kept], starts[kept]
         leaving = scores + tree.exit_penalties[nodes]
         finished = (leaving > floor) | (nodes == PAUSE_NODE)
-        yield _Tokens(nodes[finished], leaving[finished], starts[finished])
+        yield nodes[finished], leaving[finished], starts[finished]
 
         nodes = np.concatenate([[ROOT], nodes])
         scores = np.concatenate([[leaving.max()], scores])
@@ -169,7 +161,7 @@ def _exits(tree: PrefixTree, own: Floats, left: Floats, foreseen: Floats) -> Ite
 
 
 def _survivors(nodes: Ints, scores: Floats, floor: float, owners: Ints) -> Ints:
-    """The best path into each node above the floor. A pause always goes on, so that something can end at any step.
+    """Returns the best path into each node above the floor. A pause always goes on, so a path can end at any step.
 
     `owners` is room to work in, with a place for each node of the tree.
     """
@@ -179,16 +171,6 @@ def _survivors(nodes: Ints, scores: Floats, floor: float, owners: Ints) -> Ints:
     reached = nodes[kept]
     owners[reached] = kept  # the last, and best, stays
     return kept[owners[reached] == kept]
-
-
-# The words that the second search chooses among in dictation: those of the stock lattice, and those of the word search.
-
-
-STOCK_SPANS_PER_FRAME = 0.67  # that are taken from the lattice, on average
-STEP_BITS = 20
-
-Entry = tuple[str, Pronunciation]
-FILLER: Entry = ("", ())
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,7 +199,7 @@ class Proposals:
 
 
 class _Entries(dict[Entry, int]):
-    """Numbers words with their pronunciations as they come."""
+    """A numbering of words with their pronunciations, in the order in which they come."""
 
     def numbered(self, entries: Iterable[Entry]) -> Ints:
         return np.array([self.setdefault(entry, len(self)) for entry in entries])
@@ -230,7 +212,7 @@ def propose(
     scores: FrameScores,
     mdef: ModelDefinition,
 ) -> Proposals:
-    """The decoder's own words, `tokens`, are among them, so there is always a way through."""
+    """Returns the proposals. The decoder's own words, `tokens`, are among them, so there is always a way through."""
     entries, frames = _Entries(), len(scores)
     decoded = _decoded(tokens, frames, entries)
     stock, masses, gaussians = _in_lattice(lattice, frames, entries)
@@ -256,7 +238,7 @@ def _decoded(tokens: Sequence[Token], frames: int, entries: _Entries) -> Ints:
 
 
 def _in_lattice(lattice: Lattice, frames: int, entries: _Entries) -> tuple[Ints, Floats, Floats]:
-    """The keys in order, and for each its posterior and its Gaussians' score. Many links come to the same key."""
+    """Returns the keys in order, and for each its posterior and its Gaussians' score. Many links share a key."""
     steps = _nearest_steps(lattice.frames, frames)
     numbers = entries.numbered(zip(lattice.words, lattice.pronunciations, strict=True))[lattice.entries]
     of_links = _keys(numbers[lattice.sources], steps[lattice.sources], steps[lattice.targets])
@@ -275,17 +257,17 @@ def _found_words(vocabulary: SearchVocabulary, scores: FrameScores, mdef: ModelD
 
 
 def _keys(entries: Ints, starts: Ints, ends: Ints) -> Ints:
-    """One number for each word in time. They sort by the start."""
+    """Returns one number for each word in time. They sort by the start."""
     return (((starts.astype(np.int64) << STEP_BITS) + ends) << STEP_BITS) + entries
 
 
 def _nearest_steps(edges: Ints, frames: int) -> Ints:
-    """The last step may be short, and the end of the utterance is its end."""
+    """Returns the frames as steps. The last step may be short, and ends with the utterance."""
     return np.where(edges < frames, (edges + STEP // 2) // STEP, -(-frames // STEP))
 
 
 def _above_average(lattice: Lattice) -> Floats:
-    """[link]: its acoustic score, less what the lattice's paths score in its frames, by their posteriors."""
+    """Returns each link's acoustic score, less what the lattice's paths score in its frames, by their posteriors."""
     starts, ends = lattice.starts, lattice.ends
     weighted = by_frame(lattice.posteriors * lattice.acoustic / (ends - starts), starts, ends)
     summed = np.append(0, (weighted / by_frame(lattice.posteriors, starts, ends).clip(1e-3)).cumsum())

@@ -1,4 +1,8 @@
-"""Beam search through a word graph: compiling it to states, the Viterbi pass, and the paths back through it."""
+"""Beam search through a word graph: compiling it to states, the Viterbi pass, and the paths back through it.
+
+A path's score and the frames that it has spent in its chain share one integer, the score in the high bits. So each
+maximum carries the start of the word along, and no pointers are needed inside words.
+"""
 
 import heapq
 from dataclasses import dataclass
@@ -12,12 +16,6 @@ from sphinx_confidence.grammars.graph import Arc, WordGraph
 from sphinx_confidence.search.scores import FrameScores, other_speech_columns, pause_columns, word_columns
 from sphinx_confidence.snapshot import Pronunciation
 
-# Viterbi search through chains of states between nodes, frame by frame, within a beam.
-#
-# A path's score and the frames that it has spent in its chain share one integer, the score in the high bits. So each
-# maximum carries the start of the word along, and no pointers are needed inside words.
-
-
 LENGTH_BITS = 22
 LENGTH_MASK = (1 << LENGTH_BITS) - 1
 STEPS_PER_NAT = 64
@@ -29,10 +27,17 @@ FEWEST_PRUNED = 3000  # states; fewer are searched whole, which costs less than 
 MOST_ACTIVE = 3000  # chains that survive a pruning
 BLOCK_CELLS = 1 << 18  # frames times states that are scored at once
 
+PAUSE = "<sil>"
+OTHER_SPEECH = "[SPEECH]"
+PAUSE_LOG_PROB = -1.0
+UNSPELT_FRAMES = 15  # the least that a word without phones lasts
+
+Place = tuple[int, int]  # a number of frames, and the node reached after them
+
 
 @dataclass(frozen=True, eq=False)
 class Jumps:
-    """Any of these nodes leads to every later one without a sound, as when a reader leaves words out."""
+    """Nodes of which any leads to every later one without a sound, as when a reader leaves words out."""
 
     nodes: Ints  # rising
     log_prob: float  # of a jump
@@ -41,7 +46,7 @@ class Jumps:
 
 @dataclass(frozen=True, eq=False)
 class StateGraph:
-    """Chains are in the order of their targets. Every node has a chain that leads back to it, for a pause."""
+    """Chains of states between nodes, in the order of their targets. Every node has a loop, for a pause."""
 
     sources: Ints  # [chain]
     targets: Ints
@@ -57,7 +62,7 @@ class StateGraph:
 
     @cached_property
     def first_chains(self) -> Ints:
-        """[node, and one more]: the first chain that leads to it."""
+        """The first chain that leads to each node, and to one more."""
         return self.targets.searchsorted(np.arange(len(self.finals) + 1))
 
 
@@ -72,7 +77,7 @@ class Endings:
 
 @dataclass(frozen=True, eq=False)
 class Trellis:
-    """For each block of frames, the chains that were searched, and the packed paths [frame, chain] that leave them."""
+    """A Viterbi pass: for each block of frames, its chains and the packed paths [frame, chain] that leave them."""
 
     graph: StateGraph
     frames: int
@@ -80,7 +85,7 @@ class Trellis:
     blocks: list[tuple[Ints, Ints]]
 
     def endings(self, end: int, first_node: int, last_node: int) -> Endings:
-        """The paths that reach these nodes after `end` frames."""
+        """Returns the paths that reach these nodes after `end` frames."""
         block, frame = divmod(end - 1, self.block_frames)
         chains, packed = self.blocks[block]
         low, high = chains.searchsorted(self.graph.first_chains[[first_node, last_node + 1]])
@@ -90,7 +95,7 @@ class Trellis:
 
 
 def viterbi(graph: StateGraph, scores: FrameScores) -> Trellis:
-    """All paths start at node 0."""
+    """Returns the trellis of a beam search in which all paths start at node 0."""
     pruning = len(graph.columns) >= FEWEST_PRUNED and graph.jumps is None
     block_frames = BEAM_FRAMES if pruning else max(BLOCK_CELLS // len(graph.columns), 1)
     states = np.full(len(graph.columns), IMPOSSIBLE)
@@ -139,7 +144,7 @@ def _advance(graph: StateGraph, chains: Ints, states: Ints, nodes: Ints, scores:
 
 
 class _Jumper:
-    """The cost grows linearly with the distance, so one running maximum tries every jump."""
+    """All the jumps of one frame. Their cost grows linearly with the distance, so one running maximum tries them."""
 
     def __init__(self, jumps: Jumps) -> None:
         self._nodes = jumps.nodes
@@ -173,7 +178,7 @@ def _prune(graph: StateGraph, chains: Ints, states: Ints, nodes: Ints) -> Ints:
 
 
 def _reachable(graph: StateGraph, arrivals: Ints) -> Bools:
-    """[chain]: whether it can be entered within a block, given the earliest known arrival at each node."""
+    """Returns whether each chain can be entered within a block, given the earliest known arrival at each node."""
     while True:
         entered = arrivals[graph.sources] < BEAM_FRAMES
         through = arrivals[graph.sources[entered]] + graph.sizes[entered]
@@ -186,18 +191,9 @@ def _packed(nats: Floats) -> Ints:
     return np.rint(nats * STEPS_PER_NAT).astype(np.int64) << LENGTH_BITS
 
 
-# A word graph as chains of states, with room for a pause and for other speech between any two words.
-
-
-PAUSE = "<sil>"
-OTHER_SPEECH = "[SPEECH]"
-PAUSE_LOG_PROB = -1.0
-UNSPELT_FRAMES = 15  # the least that a word without phones lasts
-
-
 @dataclass(frozen=True)
 class Penalties:
-    """In nats, on the scale of the frame scores, which count every 10 ms as if it were independent."""
+    """Weights in nats, on the scale of the frame scores, which count every 10 ms as if it were independent."""
 
     grammar_weight: float
     word: float
@@ -258,12 +254,6 @@ def compile_graph(
     return CompiledGraph(chains, states)
 
 
-# Back through a trellis: the best path, and the lattice of the paths near it.
-
-
-Place = tuple[int, int]  # a number of frames, and the node reached after them
-
-
 @dataclass(frozen=True, slots=True)
 class Step:
     """A chain on a path. `end` is one past its last frame."""
@@ -275,7 +265,7 @@ class Step:
 
 
 def best_path(graph: CompiledGraph, trellis: Trellis) -> list[Step]:
-    """Empty if the frames are too few for any sentence."""
+    """Returns the best path's steps, or none if the frames are too few for any sentence."""
     steps: list[Step] = []
     end, onward = trellis.frames, graph.states.finals
     while end:
@@ -291,7 +281,7 @@ def best_path(graph: CompiledGraph, trellis: Trellis) -> list[Step]:
 
 
 def _leading_to(graph: CompiledGraph, node: int) -> Floats:
-    """[node]: the log probability of getting from each one to `node` without a sound."""
+    """Returns the log probability of getting from each node to `node` without a sound."""
     log_probs = np.full(node + 1, -np.inf)
     jumps = graph.states.jumps
     if jumps and node in jumps.nodes:
@@ -302,7 +292,7 @@ def _leading_to(graph: CompiledGraph, node: int) -> Floats:
 
 
 def steps_near_best(graph: CompiledGraph, trellis: Trellis, beam: float, most_places: int) -> list[Step]:
-    """The steps of the paths within `beam` nats of the best one, for a graph without jumps.
+    """Returns the steps of the paths within `beam` nats of the best one, for a graph without jumps.
 
     A word keeps only its best start for each end, so a sentence is found about once, and not once for every way to
     place its boundaries. Past `most_places` word boundaries, the paths that are left are finished but not branched.

@@ -23,9 +23,6 @@ from sphinx_confidence.records import Mode, SpanModel
 from sphinx_confidence.training.examples import Example, later_datasets, word_dataset
 from sphinx_confidence.training.fuzzy import CLUSTERINGS, SELECTIONS, VALIDATIONS, Dataset, Method, learn, splits
 
-# Fit one search mode: a fusion for each target and each set of evidence that a result may come with.
-
-
 PAPER_INPUTS = ("lsr", "hybrid_cm")
 THRESHOLDS = {  # accept, reject
     Mode.DICTATION: (0.7, 0.3),
@@ -51,10 +48,15 @@ LONGEST_SPAN = 6
 # Whoever looks at an aligned text's phones has a learner before them, who gets far more wrong than our faulty texts.
 MISREAD_PHONES = 0.15
 
+HIDDEN_UNITS = 5
+
+FOLDS = 3
+METRICS = {"roc_area": "ROC area", "nce": "NCE", "ece": "ECE", "mse": "MSE", "classification_error": "Error"}
+
 
 @dataclass(frozen=True)
 class FeatureSet:
-    """One set of evidence."""
+    """One set of evidence that a result may come with."""
 
     without: frozenset[Group] = frozenset()
     portable: bool = False
@@ -66,7 +68,7 @@ class FeatureSet:
 
 
 def back_off(mode: Mode, corrected: bool) -> list[FeatureSet]:
-    """From most evidence to least. The second search's own words always come with its evidence."""
+    """Returns the feature sets from most evidence to least. The second search's words always come with its own."""
     language, lattice = frozenset({Group.LANGUAGE}), frozenset({Group.LATTICE})
     network = frozenset({Group.NETWORK})  # it cannot hear cepstra that the caller has made
     if corrected:
@@ -95,14 +97,14 @@ def back_off(mode: Mode, corrected: bool) -> list[FeatureSet]:
 
 
 def examples_for(feature_set: FeatureSet, examples: Sequence[Example]) -> tuple[list[Example], list[str]]:
-    """The examples that have all of this evidence, and the names of its measures."""
+    """Returns the examples that have all of this evidence, and the names of its measures."""
     names = feature_set.inputs({name for example in examples for name in example.words})
     needed = set(names)
     return [example for example in examples if example.words.keys() >= needed], names
 
 
 def fit_mode(examples: Sequence[Example], method: Method) -> ModeModel | None:
-    """For examples of one mode, all corrected or none. None if they are too few."""
+    """Returns the fusions for examples of one mode, all corrected or none. None if they are too few."""
     if not examples:
         return None
     mode = examples[0].mode
@@ -157,12 +159,12 @@ def _fit_later(target: Target, data: Dataset, inputs: list[str], method: Method)
 
 
 def _assuming(system: Sugeno, data: Dataset, wrong_share: float) -> Sugeno:
-    """The system for another share of wrong input than its data had."""
+    """Returns the system for another share of wrong input than its data had."""
     return system.rescaled(1.0, float(logit(np.array(1 - wrong_share)) - logit(data.labels.mean())))
 
 
 def _oov_threshold(systems: list[Sugeno] | None, examples: Sequence[Example], confidences: Sequence[Floats]) -> float:
-    """The one with the best F1."""
+    """Returns the threshold with the best F1."""
     spoken = [pair for pair in zip(examples, confidences, strict=True) if not pair[0].out_of_domain]
     if not systems:
         return 0.5
@@ -193,14 +195,8 @@ def _log_loss(chances: Floats, labels: Bools) -> float:
     return float(-np.log(np.where(labels, chances, 1 - chances).clip(1e-4)).sum())
 
 
-# Fit the paper's baselines, and a calibrated stock posterior.
-
-
-HIDDEN_UNITS = 5
-
-
 def fit_baselines(data: Dataset, chosen: Sequence[str]) -> dict[str, Baseline]:
-    """On the paper's two inputs, and on those chosen for the learned system."""
+    """Returns the baselines on the paper's two inputs, and on those chosen for the learned system."""
 
     def perceptron() -> MLPClassifier:
         return MLPClassifier((HIDDEN_UNITS,), "tanh", solver="lbfgs", alpha=10.0, max_iter=150, random_state=0)
@@ -232,15 +228,8 @@ def _fit(classifier: Any, inputs: Sequence[str], data: Dataset) -> Baseline:
     return Baseline(tuple(inputs), tuple(layers))
 
 
-# Cross-validated tables of the learning methods, and of what each group of inputs adds.
-
-
-FOLDS = 3
-METRICS = {"roc_area": "ROC area", "nce": "NCE", "ece": "ECE", "mse": "MSE", "classification_error": "Error"}
-
-
 def compare(examples: Sequence[Example], method: Method) -> Iterator[str]:
-    """Lines of Markdown. Each method differs from the given one in the way that its row names."""
+    """Yields cross-validated tables in Markdown. Each method differs from the given one as its row says."""
     usable, names = examples_for(FeatureSet(), examples)
     data = word_dataset(usable)
     share = data.labels.mean()

@@ -14,7 +14,7 @@ from sphinx_confidence.measures.competitors import (
 )
 from sphinx_confidence.measures.network import NetworkOutput, network_measures
 from sphinx_confidence.search import scores as scores_module
-from sphinx_confidence.search.scores import EDGE, IMPOSSIBLE, REACH, Units, edit_gains
+from sphinx_confidence.search.scores import EDGE_FRAMES, IMPOSSIBLE, REACH_FRAMES, Units, edit_gains
 
 from support.made_up import MDEF, MODEL, aligned, emissions, ids, lexicon, posteriors_of, random_scores, words_in
 
@@ -53,8 +53,8 @@ def test_sound_alikes_against_rapidfuzz(seed):
 def test_units_are_the_phones_with_the_pauses_between_and_around_them():
     units = units_of("ab __ c d")
     assert units.phones.tolist() == ids("_ab_cd_").tolist() and units.of_phone.tolist() == [1, 2, 4, 5]
-    assert units.starts.tolist() == [-EDGE, 0, 6, 12, 24, 30, 36]
-    assert units.ends.tolist() == [0, 6, 12, 24, 30, 36, 36 + EDGE]
+    assert units.starts.tolist() == [-EDGE_FRAMES, 0, 6, 12, 24, 30, 36]
+    assert units.ends.tolist() == [0, 6, 12, 24, 30, 36, 36 + EDGE_FRAMES]
 
 
 @pytest.mark.parametrize("at_once", [7, 2000])
@@ -65,8 +65,8 @@ def test_edit_gains_against_aligning_each_edit(at_once, monkeypatch):
     phones = units.phones.tolist()
 
     def fit(first, last, middle):
-        start = max(units.starts[first - 1], units.ends[first - 1] - REACH)
-        end = min(units.ends[last], units.starts[last] + REACH)
+        start = max(units.starts[first - 1], units.ends[first - 1] - REACH_FRAMES)
+        end = min(units.ends[last], units.starts[last] + REACH_FRAMES)
         left, right = [MDEF.silence, *phones][first - 1], [*phones, MDEF.silence][last + 1]
         return aligned(
             emissions(scores.at(slice(start, end)), [phones[first - 1], *middle, phones[last]], MDEF, left, right)

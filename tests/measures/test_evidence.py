@@ -24,7 +24,7 @@ from sphinx_confidence.measures.context import (
 from sphinx_confidence.measures.evidence import FORGIVEN, meaning_confidences, utterance_inputs, with_confidence
 from sphinx_confidence.measures.lattice import WordSpans, dictation_measures, grammar_measures, meaning, stock_measures
 from sphinx_confidence.measures.network import SLACK, NetworkOutput, network_measures
-from sphinx_confidence.search.lattice import SearchResult, WordLinks
+from sphinx_confidence.search.lattice import SearchResult, WordLattice
 
 from support.made_up import MDEF, MODEL, grammar_of, ids, posteriors_of, words_in
 from support.shared import LATTICE, words_at
@@ -192,7 +192,7 @@ def order_opinion():
     }
     starts = np.array([0, 0, 10, 10, 20, 20])
     posteriors = np.array([0.67, 0.33, 0.85, 0.15, 0.95, 0.05])
-    links = WordLinks.of(("a", "an", "small", "large", "tea", "latte"), np.arange(6), starts, starts + 10, posteriors)
+    links = WordLattice.of(("a", "an", "small", "large", "tea", "latte"), np.arange(6), starts, starts + 10, posteriors)
     fits = np.repeat([0.0, 0, -4], 10)
     expected = np.column_stack([fits, np.repeat([-0.1, -0.5, -0.9], 10)])
     return SearchResult((), links, {tuple(text.split()): share for text, share in sentences.items()}, fits, expected)

@@ -12,6 +12,7 @@ import pytest
 from sphinx_confidence import Decoder
 from sphinx_confidence.evaluation.cache import unpack
 from sphinx_confidence.evaluation.trials import scorer_for
+from sphinx_confidence.measures.catalogue import ALL_GROUPS, MEASURES, Group
 
 from support.released import SEARCHES, confidences, released_model
 from support.robot_task import DICT, GRAMMAR, decode
@@ -22,10 +23,30 @@ RELEASED = json.loads((FORMAT_1_FOLDER.parent / "released.json").read_text())
 
 
 @pytest.fixture(scope="module")
-def evidence():
+def utterance():
     with np.load(FORMAT_1_FOLDER / "snapshot.npz") as archive:
         [snapshot] = unpack(dict(archive))
-    return scorer_for({"confidence_model": FORMAT_1_MODEL}).score_utterance(snapshot).measure(snapshot)
+    return scorer_for({"confidence_model": FORMAT_1_MODEL}).score_utterance(snapshot)
+
+
+@pytest.fixture(scope="module")
+def evidence(utterance):
+    return utterance.measure(utterance.snapshot)
+
+
+@pytest.mark.parametrize("group", [Group.LATTICE, Group.LANGUAGE, Group.CONTEXT, Group.RESCORING])
+def test_a_group_that_is_not_asked_for_is_left_out_and_changes_no_other(utterance, evidence, group):
+    needed = {name for name in evidence.words if group not in MEASURES[name].groups}
+    groups = {group for name in needed for group in MEASURES[name].groups}
+    assert groups < ALL_GROUPS
+    fewer = utterance.measure(utterance.snapshot, frozenset(groups)).words
+    assert needed <= fewer.keys() < evidence.words.keys()
+    assert all(np.array_equal(values, evidence.words[name]) for name, values in fewer.items())
+
+
+def test_only_a_format_1_model_asks_for_the_rescorings(utterance):
+    assert Group.RESCORING in utterance.scorer.model.groups
+    assert Group.RESCORING not in scorer_for({}).model.groups
 
 
 @pytest.mark.parametrize("level", ["words", "phones"])

@@ -12,7 +12,7 @@ from sphinx_confidence.grammars.graph import Arc, WordGraph
 from sphinx_confidence.search import grammar as grammar_module
 from sphinx_confidence.search import trellis
 from sphinx_confidence.search.grammar import SCALE, GrammarSearch, search_sentences
-from sphinx_confidence.search.lattice import Links, WordLinks, confusion_bins
+from sphinx_confidence.search.lattice import Links, WordLattice, confusion_bins
 from sphinx_confidence.search.trellis import (
     OTHER_SPEECH,
     PAUSE,
@@ -268,7 +268,7 @@ def test_slots_and_agreement_against_counting_frames(seed):
     rng = np.random.default_rng(seed)
     starts = rng.integers(25, size=20)
     ends = starts + rng.integers(1, 9, size=20)
-    links = WordLinks.of(("a", "b", "a", ""), rng.integers(4, size=20), starts, ends, rng.random(20))
+    links = WordLattice.of(("a", "b", "a", ""), rng.integers(4, size=20), starts, ends, rng.random(20))
     table = np.zeros((3, 40))
     for spelling, start, end, posterior in zip(links.spellings, starts, ends, links.posteriors, strict=True):
         table[spelling, start:end] += posterior

@@ -10,7 +10,7 @@ from sphinx_confidence.lexicon.readings import SpokenWord, TextItem
 from sphinx_confidence.lexicon.terms import Aside
 from sphinx_confidence.search import text as text_module
 from sphinx_confidence.search.scores import frame_scores
-from sphinx_confidence.search.text import MOST_ITEMS, SEED, WINDOW, TextSearch, anchors
+from sphinx_confidence.search.text import MOST_ITEMS, SEED_PHONES, WINDOW_FRAMES, TextSearch, anchors
 
 from support.made_up import LETTERS, MDEF, PHONE_FRAMES, ids, posteriors_of, spelt
 
@@ -53,7 +53,7 @@ def assert_placed(text, said):
     path = follow(list(map(item, text)), sounds, widths)
     assert [placed.item for placed in path] == list(expected)
     assert [placed.step.start for placed in path] == pytest.approx(list(expected.values()), abs=2)
-    assert max(widths) <= WINDOW and sum(widths) < 3 * starts[-1]  # so memory is flat, and time linear
+    assert max(widths) <= WINDOW_FRAMES and sum(widths) < 3 * starts[-1]  # so memory is flat, and time linear
 
 
 def test_free_phones_drop_pauses_and_flickers():
@@ -82,7 +82,9 @@ def test_a_refrain_is_anchored_verse_by_verse():
     assert len(found) > 600 and (found[:, 0] == found[:, 1]).all()
 
 
-@pytest.mark.parametrize("lengths", [(0, 100), (100, SEED - 1), (SEED, SEED), (2000, 2000)], ids=str)
+@pytest.mark.parametrize(
+    "lengths", [(0, 100), (100, SEED_PHONES - 1), (SEED_PHONES, SEED_PHONES), (2000, 2000)], ids=str
+)
 def test_unrelated_strings_have_no_anchors(lengths):
     rng = np.random.default_rng(0)
     assert anchors(*(rng.integers(1, 27, length) for length in lengths)).shape == (0, 2)
