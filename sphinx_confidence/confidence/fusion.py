@@ -8,7 +8,7 @@ import numpy as np
 
 from sphinx_confidence.acoustics.alignment import free_phones
 from sphinx_confidence.acoustics.mdef import ModelDefinition
-from sphinx_confidence.arrays import Floats, Ints, sigmoid
+from sphinx_confidence.arrays import Bools, Floats, Ints, sigmoid
 from sphinx_confidence.confidence.model import ModeModel, Target
 from sphinx_confidence.confidence.sugeno import PaperFis, explain, with_limit
 from sphinx_confidence.confidence.verdicts import unknown_flags, verdict
@@ -56,25 +56,26 @@ class Scored:
 
 @dataclass(frozen=True, eq=False)
 class Fuser:
-    """One mode's fusions, which turn evidence into scored words."""
+    """One mode's fusions, and the evidence that they turn into one snapshot's scored words."""
 
     fitted: ModeModel
     paper: PaperFis
     options: Options
     mdef: ModelDefinition
     frame_rate: float
+    snapshot: Snapshot
+    evidence: Evidence
 
-    def __call__(
-        self, snapshot: Snapshot, evidence: Evidence, search: Search, network_output: NetworkOutput | None
-    ) -> Scored:
+    def score(self, search: Search, network_output: NetworkOutput | None) -> Scored:
+        snapshot, evidence = self.snapshot, self.evidence
         learned = self.fitted.fusion(Target.WORD, evidence.words)
         if learned is None:
             raise InputError(f"the confidence model has no fusion for this {snapshot.mode} result. Train it again.")
-        possible = ~(evidence.silent | [token.word.startswith(GENERIC_OOV) for token in snapshot.words])
+        possible = ~(evidence.silent | self._is_generic_oov)
         calibrated = np.minimum(learned(evidence.words), _ceilings(evidence.words)) * possible
         confidences = self.paper(evidence.words) * possible if self._by_paper else calibrated
         measures = with_confidence(evidence.words, calibrated)
-        words = self._words(snapshot, evidence, measures, calibrated, confidences)
+        words = self._words(measures, calibrated, confidences)
         overall = utterance_inputs(measures, calibrated)
         tags = search.grammar.parse([word.word for word in words]) if isinstance(search, GrammarSearch) else None
         scored = Scored(
@@ -82,7 +83,7 @@ class Fuser:
             self.fitted,
             confidence=self._whole(overall, measures, confidences, _acted_on(words, tags or ())),
             is_command=isinstance(search, Language) and search.is_small,
-            out_of_domain=self._out_of_domain(overall, evidence),
+            out_of_domain=self._out_of_domain(overall),
             loop_phones=loop_phones(evidence, self.mdef) if any(word.oov for word in words) else (),
             measures=evidence.words,
         )
@@ -91,24 +92,26 @@ class Fuser:
             found = extra_speech_records(spans, network_output.phones, self.mdef, snapshot.first_frame, self.frame_rate)
             scored = replace(scored, extra_speech=found)
         if isinstance(search, GrammarSearch):
-            return self._under_grammar(scored, search, tags, evidence, measures, confidences)
+            return self._under_grammar(scored, search.grammar, tags, measures, confidences)
         return scored
 
     @property
     def _by_paper(self) -> bool:
         return self.options.fusion == "paper"
 
-    def _words(
-        self, snapshot: Snapshot, evidence: Evidence, measures: Measures, calibrated: Floats, confidences: Floats
-    ) -> tuple[Word, ...]:
-        options, tokens = self.options, snapshot.words
-        flags = np.array([token.word.startswith(GENERIC_OOV) for token in tokens])
+    @property
+    def _is_generic_oov(self) -> Bools:
+        return np.array([name.startswith(GENERIC_OOV) for name in self.evidence.names])
+
+    def _words(self, measures: Measures, calibrated: Floats, confidences: Floats) -> tuple[Word, ...]:
+        options, evidence, tokens = self.options, self.evidence, self.snapshot.words
+        flags = self._is_generic_oov
         oov_scores = self._oov_scores(measures, calibrated) * ~evidence.silent if options.flag_oov else None
         if oov_scores is not None:
             flags |= unknown_flags(oov_scores, calibrated, self.fitted.oov)
         system = self.paper if self._by_paper else self.fitted.fusion(Target.WORD, measures)
         explanations = explain(system, measures) if options.explain and system else [None] * len(tokens)
-        phones = self._phones(snapshot, evidence, calibrated, confidences)
+        phones = self._phones(calibrated, confidences)
         alternatives = word_alternatives(self.fitted, evidence.other_words, measures, calibrated)
         return tuple(
             replace(
@@ -133,14 +136,13 @@ class Fuser:
         system = self.fitted.fusion(Target.OOV, measures)
         return (1 - confidences) * (system(measures) if system else 1.0)
 
-    def _phones(
-        self, snapshot: Snapshot, evidence: Evidence, calibrated: Floats, confidences: Floats
-    ) -> list[tuple[Phone, ...]]:
+    def _phones(self, calibrated: Floats, confidences: Floats) -> list[tuple[Phone, ...]]:
+        evidence = self.evidence
         owners = evidence.lexical.word_of_phone
         inputs = phone_inputs(evidence.phones, owners, calibrated)
         system = self.paper if self._by_paper else self.fitted.fusion(Target.PHONE, inputs)
         sure = system(inputs) * ~evidence.silent[owners] if system else confidences[owners]
-        return phone_records(evidence, sure, self.mdef, snapshot.first_frame, self.frame_rate)
+        return phone_records(evidence, sure, self.mdef, self.snapshot.first_frame, self.frame_rate)
 
     def _whole(self, inputs: Measures, measures: Measures, confidences: Floats, acted_on: list[int]) -> float:
         """Returns the utterance's confidence: by its own fusion, or from the words and the chance that they are all.
@@ -155,30 +157,25 @@ class Fuser:
         complete = self.fitted.fusion(Target.COMPLETE, inputs)
         return product * complete(inputs).item() if complete else product
 
-    def _out_of_domain(self, inputs: Measures, evidence: Evidence) -> float | None:
+    def _out_of_domain(self, inputs: Measures) -> float | None:
         system = self.fitted.fusion(Target.OUT_OF_DOMAIN, inputs)
-        return max(system(inputs).item(), float(evidence.silent.all())) if system else None
+        return max(system(inputs).item(), float(self.evidence.silent.all())) if system else None
 
     def _under_grammar(
-        self,
-        scored: Scored,
-        search: GrammarSearch,
-        tags: Sequence[Tag] | None,
-        evidence: Evidence,
-        measures: Measures,
-        confidences: Floats,
+        self, scored: Scored, grammar: Grammar, tags: Sequence[Tag] | None, measures: Measures, confidences: Floats
     ) -> Scored:
         """Returns `scored` with its tags. `tags` is None for a path that stops short of the grammar's end."""
         whole = 0.0 if tags is None else scored.confidence  # that is no command, however well its words fit
-        if evidence.other_sentences and not self._by_paper:
-            competitor = evidence.other_sentences.measures["candidate_posterior"].max(keepdims=True)
+        other_sentences = self.evidence.other_sentences
+        if other_sentences and not self._by_paper:
+            competitor = other_sentences.measures["candidate_posterior"].max(keepdims=True)
             whole = min(whole, _lead(measures["meaning_posterior"][:1], competitor).item())
 
         def rated(tag: Tag) -> Tag:
             own = confidences[tag.first : tag.last + 1].tolist()
             return replace(tag, confidence=max(self.fitted.span(own), whole) if own else whole)
 
-        others = sentence_alternatives(self.fitted, evidence.other_sentences, measures, whole, search.grammar)
+        others = sentence_alternatives(self.fitted, other_sentences, measures, whole, grammar)
         return replace(scored, confidence=whole, tags=tuple(map(rated, tags or ())), alternatives=others)
 
 

@@ -157,10 +157,10 @@ def _relative(log_mel: Floats, loudness: str) -> Floats:
 
 
 def add_rescored_measures(
-    evidence: Evidence, lattice: Lattice, network_output: NetworkOutput, mdef: ModelDefinition
+    evidence: Evidence, lattice: Lattice, network_output: NetworkOutput, network: PhoneNetwork, mdef: ModelDefinition
 ) -> None:
     """Adds what a format 1 file's fusions take from the stock lattice, which gets no second search under it."""
-    scores = network_link_scores(lattice, mdef, network_output.posteriors.states, network_output.log_priors)
+    scores = network_link_scores(lattice, mdef, network_output.posteriors.states, network.log_priors)
     for prefix, posteriors in rescored_posteriors(lattice, scores).items():
         evidence.words |= lattice_measures(word_links(lattice, posteriors), evidence.names, evidence.lexical, prefix)
     neighbours = neighbour_measures(evidence.words, evidence.lexical, len(network_output.speech))

@@ -113,16 +113,17 @@ class ScoredUtterance:
 
     def measure(self, snapshot: Snapshot, groups: frozenset[Group] = ALL_GROUPS) -> Evidence:
         """Returns the evidence for `self.snapshot` or `self.second`."""
-        acoustic, output = self.scorer.acoustic, self.network_output
+        acoustic, parts, output = self.scorer.acoustic, self.scorer.model.parts, self.network_output
         stock = self.snapshot if snapshot is self.second else None
-        evidence = gather(acoustic, self.scorer.model.parts, snapshot, self.search, output, stock, groups)
-        if Group.RESCORING in groups and snapshot.lattice and output and not output.search_result:
-            add_rescored_measures(evidence, snapshot.lattice, output, acoustic.mdef)
+        evidence = gather(acoustic, parts, snapshot, self.search, output, stock, groups)
+        if Group.RESCORING in groups and snapshot.lattice and parts.network and output and not output.search_result:
+            add_rescored_measures(evidence, snapshot.lattice, output, parts.network, acoustic.mdef)
         return evidence
 
     def score(self, snapshot: Snapshot, fitted: ModeModel) -> Scored:
         if not snapshot.words:
             return Scored(())
         scorer = self.scorer
-        fuser = Fuser(fitted, scorer.model.paper, scorer.options, scorer.acoustic.mdef, scorer.bank.frate)
-        return fuser(snapshot, self.measure(snapshot, scorer.model.groups), self.search, self.network_output)
+        evidence, mdef = self.measure(snapshot, scorer.model.groups), scorer.acoustic.mdef
+        fuser = Fuser(fitted, scorer.model.paper, scorer.options, mdef, scorer.bank.frate, snapshot, evidence)
+        return fuser.score(self.search, self.network_output)

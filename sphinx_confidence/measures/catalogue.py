@@ -108,7 +108,7 @@ class Group(StrEnum):
     FUSED = "word confidence"
 
 
-class System(Flag):
+class Systems(Flag):
     """The kinds of fuzzy system that training offers only some measures to."""
 
     WORD = auto()  # that a word is right. It is as right with tags as without
@@ -133,7 +133,7 @@ class Copy(Flag):
 @dataclass(frozen=True)
 class Measure:
     groups: frozenset[Group]  # everything that it needs
-    systems: System
+    systems: Systems
     portable: bool  # means much the same under any acoustic model
     meaning: str
     unit: Unit
@@ -141,7 +141,7 @@ class Measure:
 
 
 ALL_GROUPS = frozenset(Group)
-USUAL = System.WORD | System.OOV
+USUAL = Systems.WORD | Systems.OOV
 MEASURES: dict[str, Measure] = {}
 
 
@@ -151,7 +151,7 @@ def copied(copy: Copy) -> tuple[str, ...]:
     return tuple(name for name, measure in MEASURES.items() if copy in measure.copies)
 
 
-def _declare(groups: set[Group], systems: System = USUAL, portable: bool = False, **rows: tuple[Any, ...]) -> None:
+def _declare(groups: set[Group], systems: Systems = USUAL, portable: bool = False, **rows: tuple[Any, ...]) -> None:
     """Adds measures. A row has the meaning, the unit, and any copies."""
     MEASURES.update({name: Measure(frozenset(groups), systems, portable, *row) for name, row in rows.items()})
 
@@ -167,7 +167,7 @@ def _posterior_rows(prefix: str, lattice: str, of_max: Copy = Copy.NONE, of_dens
     }
 
 
-def _declare_copies(copy: Copy, prefix: str, where: str, systems: System) -> None:
+def _declare_copies(copy: Copy, prefix: str, where: str, systems: Systems) -> None:
     for name in copied(copy):
         own = MEASURES[name]
         row = (f"{own.meaning} ({where})", own.unit)
@@ -190,7 +190,7 @@ _declare(
 )
 _declare(
     {Group.PHONE},
-    USUAL | System.PORTABLE_WORD,
+    USUAL | Systems.PORTABLE_WORD,
     portable=True,
     base_lsr=("LSR of the base phones", SQUASHED, Copy.NEIGHBOURS | Copy.MEAN),
     worst_base_lsr=("LSR of the worst base phone", SQUASHED),
@@ -205,7 +205,7 @@ _declare(
 )
 _declare(
     {Group.LATTICE},
-    USUAL | System.PORTABLE_WORD,
+    USUAL | Systems.PORTABLE_WORD,
     portable=True,
     stock_prob=("PocketSphinx's own posterior", LOG_ODDS),
     **_posterior_rows("lattice", "lattice", Copy.NEIGHBOURS | Copy.MEAN, Copy.MEAN),
@@ -245,7 +245,7 @@ _declare(
 _declare({Group.CONTEXT}, portable=True, pause_before=("pause before", PAUSE), pause_after=("pause after", PAUSE))
 _declare(
     {Group.CONTEXT},
-    USUAL | System.UTTERANCE,
+    USUAL | Systems.UTTERANCE,
     portable=True,
     log_words=("number of words", LOG_COUNT),
     dynamic_range=("level above the background", LEVEL),
@@ -253,13 +253,13 @@ _declare(
 )
 _declare(
     {Group.CONTEXT},
-    System.WORD | System.UTTERANCE,
+    Systems.WORD | Systems.UTTERANCE,
     portable=True,
     mean_offset=("error of the live cepstral mean", LOG1P_SCORE),
 )
 _declare(
     {Group.CONTEXT, Group.NETWORK},
-    USUAL | System.UTTERANCE,
+    USUAL | Systems.UTTERANCE,
     net_outside=("speech outside the words", LOG1P_FIVE_FRAMES),
     worst_stretch_anywhere=("network's worst 150 ms of the utterance", SQUASHED, Copy.OWNER),
     speech_at_edges=("speech before and after the words", LOG1P_FIVE_FRAMES),
@@ -310,14 +310,14 @@ _declare(
 _declare({Group.SEARCH}, unknown_share=("share of speech that the vocabulary lacks", LOG_SCORE))
 _declare(
     {Group.NETWORK, Group.SEARCH},
-    System.OOV | System.UTTERANCE,
+    Systems.OOV | Systems.UTTERANCE,
     meaning_posterior=("posterior of the sentence, or of its tags, in the grammar", LOG_ODDS),
     log_tags=("number of tags", LOG1P_COUNT),
     stock_same_meaning=("PocketSphinx has the same sentence, or the same tags", PLAIN),
 )
 _declare(
     {Group.NETWORK, Group.SEARCH},
-    USUAL | System.UTTERANCE,
+    USUAL | Systems.UTTERANCE,
     grammar_fit=("fit of the grammar's best sentence", SQUASHED, Copy.OWNER),
     brief_background=("evidence for a soft word outside the command", LOG1P_SCORE),
     stock_sentence_posterior=("posterior of PocketSphinx's other sentence", LOG_ODDS),
@@ -325,7 +325,7 @@ _declare(
 )
 _declare(
     {Group.NETWORK, Group.SEARCH},
-    System.OOV,
+    Systems.OOV,
     harmless_doubt=("posterior of other words with the same tags", SHARE),
     acted_on=("word has a tag, or none has", PLAIN),
 )
@@ -352,7 +352,7 @@ _declare(
 )
 _declare(
     {Group.FUSED},
-    USUAL | System.UTTERANCE,
+    USUAL | Systems.UTTERANCE,
     portable=True,
     utterance_confidence=("mean confidence of the words", LOG_ODDS),
     utterance_sure_share=("expected share of the phones that lie in right words", LOG_SHARE),
@@ -369,10 +369,10 @@ _declare(  # only model files of format 1 name these
 )
 _declare_copies(Copy.NEIGHBOURS, "previous", "previous word", USUAL)
 _declare_copies(Copy.NEIGHBOURS, "next", "next word", USUAL)
-_declare_copies(Copy.MEAN, "utterance", "all words", USUAL | System.UTTERANCE)
-_declare_copies(Copy.LEAST, "least", "worst word", USUAL | System.UTTERANCE)
-_declare_copies(Copy.LEAST_TAGGED, "least_tagged", "worst tagged word", USUAL | System.UTTERANCE)
-_declare_copies(Copy.MOST, "most", "any word", USUAL | System.UTTERANCE)
+_declare_copies(Copy.MEAN, "utterance", "all words", USUAL | Systems.UTTERANCE)
+_declare_copies(Copy.LEAST, "least", "worst word", USUAL | Systems.UTTERANCE)
+_declare_copies(Copy.LEAST_TAGGED, "least_tagged", "worst tagged word", USUAL | Systems.UTTERANCE)
+_declare_copies(Copy.MOST, "most", "any word", USUAL | Systems.UTTERANCE)
 MEASURES |= {
     f"nothing_{name}": replace(MEASURES["candidate_is_nothing"], meaning=f"{MEASURES[name].meaning}, if none was said")
     for name in copied(Copy.INSERTION)

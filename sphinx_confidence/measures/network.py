@@ -54,7 +54,6 @@ Search = GrammarSearch | Language | None  # None for keywords, a text or phones
 @dataclass(frozen=True, eq=False)
 class NetworkOutput:
     posteriors: Posteriors
-    log_priors: Floats  # [base state]
     scores: FrameScores
     phones: Floats  # probabilities [frame, phone]
     speech: Floats  # [frame], the probability that it is no pause or noise
@@ -64,7 +63,7 @@ class NetworkOutput:
     def of(cls, posteriors: Posteriors, log_priors: Floats, mdef: ModelDefinition) -> "NetworkOutput":
         """Returns the output before any search."""
         phones = posteriors.phones(mdef.states_per_phone)
-        return cls(posteriors, log_priors, frame_scores(posteriors, log_priors, mdef), phones, phones @ ~mdef.fillers)
+        return cls(posteriors, frame_scores(posteriors, log_priors, mdef), phones, phones @ ~mdef.fillers)
 
 
 def run_second_search(

@@ -58,16 +58,12 @@ class ExpandedLattice:
 
 
 def expand(
-    proposals: Proposals,
-    lattice: WordLattice,
-    frame_scores: FrameScores,
-    mdef: ModelDefinition,
-    language: LanguageModel,
+    proposals: Proposals, lattice: WordLattice, heard: FrameScores, mdef: ModelDefinition, language: LanguageModel
 ) -> ExpandedLattice:
     """Returns the trigram lattice of the proposals that are likeliest by unigrams. `lattice` is the stock one."""
-    scores = proposal_scores(proposals, lattice, frame_scores, mdef, language)
+    scores = proposal_scores(proposals, lattice, heard, mdef, language)
     fits = _best_fits(proposals, scores)
-    most = int(PROPOSALS_PER_FRAME * len(frame_scores))
+    most = int(PROPOSALS_PER_FRAME * len(heard))
     kept = likely_spans(proposals.starts, proposals.ends, scores @ USUAL_WEIGHTS, most)
     kept = distinct(kept, np.flatnonzero(proposals.decoded))
     proposals, scores = proposals.take(kept), scores[kept]
@@ -95,11 +91,7 @@ def rescore(expansion: ExpandedLattice, weights: Floats) -> SearchResult:
 
 
 def proposal_scores(
-    proposals: Proposals,
-    lattice: WordLattice,
-    frame_scores: FrameScores,
-    mdef: ModelDefinition,
-    language: LanguageModel,
+    proposals: Proposals, lattice: WordLattice, heard: FrameScores, mdef: ModelDefinition, language: LanguageModel
 ) -> Floats:
     """Returns the arc features [proposal, each of SCORES], with unigrams for the language model."""
     used, entries = np.unique(proposals.entries, return_inverse=True)
@@ -108,13 +100,13 @@ def proposal_scores(
     lengths = proposals.ends - proposals.starts
     is_word = np.array([bool(word) for word in words])[entries]
     posteriors = is_word * lattice.summed(lattice.ids(words)[entries], proposals.starts, proposals.ends) / lengths
-    fits = span_scores(frame_scores.tables, *_columns(sounds, mdef), entries, proposals.starts, lengths)
+    fits = span_scores(heard.tables, *_columns(sounds, mdef), entries, proposals.starts, lengths)
     scores = [
         np.maximum(fits, TOO_SHORT * lengths),
         np.array([language((word,)) if word else 0.0 for word in words])[entries],
         is_word,
         ~is_word,
-        _edge_scores(frame_scores, sounds, entries, proposals, mdef),
+        _edge_scores(heard, sounds, entries, proposals, mdef),
         np.array([len(phones) for phones in sounds])[entries],
         lengths * is_word,
         np.nan_to_num(proposals.gaussians),

@@ -17,7 +17,7 @@ from sphinx_confidence.arrays import Bools, Floats, logit
 from sphinx_confidence.confidence.model import Baseline, ModeModel, Target
 from sphinx_confidence.confidence.sugeno import Sugeno
 from sphinx_confidence.evaluation.metrics import measure
-from sphinx_confidence.measures.catalogue import MEASURES, Group, System
+from sphinx_confidence.measures.catalogue import MEASURES, Group, Systems
 from sphinx_confidence.measures.evidence import with_confidence
 from sphinx_confidence.records import Mode, SpanModel
 from sphinx_confidence.training.examples import Example, later_datasets, word_dataset
@@ -60,7 +60,7 @@ class FeatureSet:
 
     without: frozenset[Group] = frozenset()
     portable: bool = False
-    word_system: System = System.WORD
+    word_system: Systems = Systems.WORD
 
     def inputs(self, names: Collection[str]) -> list[str]:
         known = ((name, MEASURES[name]) for name in sorted(names))
@@ -83,8 +83,8 @@ def back_off(mode: Mode, corrected: bool) -> list[FeatureSet]:
         ]
         return [
             *fitted,
-            FeatureSet(frozenset(), True, System.PORTABLE_WORD),
-            FeatureSet(lattice, True, System.PORTABLE_WORD),
+            FeatureSet(frozenset(), True, Systems.PORTABLE_WORD),
+            FeatureSet(lattice, True, Systems.PORTABLE_WORD),
         ]
     # Where in the talk a keyword falls says nothing about it, and training would teach otherwise.
     without = frozenset({Group.CONTEXT} if mode == Mode.KEYWORD else ())
@@ -137,7 +137,7 @@ def fit_mode(examples: Sequence[Example], method: Method) -> ModeModel | None:
     return ModeModel({target: tuple(systems) for target, systems in fusions.items()}, accept, reject, *settings)
 
 
-def _offered_to(system: System, names: Sequence[str]) -> list[str]:
+def _offered_to(system: Systems, names: Sequence[str]) -> list[str]:
     return [name for name in names if system in MEASURES[name].systems]
 
 
@@ -146,9 +146,9 @@ def _later_inputs(target: Target, feature_set: FeatureSet, data: Dataset) -> lis
         return []  # there are no candidates without a network
     names = feature_set.inputs(data.columns)
     if target in WEAK_EVIDENCE:
-        names = _offered_to(System.OOV, names)
+        names = _offered_to(Systems.OOV, names)
     if target in (Target.COMPLETE, Target.UTTERANCE, Target.OUT_OF_DOMAIN):
-        names = _offered_to(System.UTTERANCE, names)
+        names = _offered_to(Systems.UTTERANCE, names)
     return names
 
 
