@@ -24,7 +24,7 @@ from sphinx_confidence.acoustics.frontend import Filterbank
 from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.acoustics.model import AcousticModel, load_acoustic_model
 from sphinx_confidence.acoustics.network import Posteriors, in_blocks
-from sphinx_confidence.arrays import Samples
+from sphinx_confidence.arrays import Floats, Samples
 from sphinx_confidence.batch.pool import run_jobs
 from sphinx_confidence.confidence.model import ConfidenceModel, Identity, ModeModel
 from sphinx_confidence.confidence.modelfile import write_model
@@ -38,7 +38,7 @@ from sphinx_confidence.records import Mode, SpanModel
 from sphinx_confidence.search.scores import frame_scores
 from sphinx_confidence.training.descent import LENGTHS, SCHEDULES, Schedule, descend
 from sphinx_confidence.training.forced import UNKNOWN_WORD, UNLABELLED, ForcedAlignment, align_words, dictionary_words
-from sphinx_confidence.training.networks import Module, exported, logits_of, mixed_precision, new_module
+from sphinx_confidence.training.networks import DEVICE, Module, exported, mixed_precision, new_module
 from sphinx_confidence.training.scenes import Scenes
 from sphinx_confidence.training.store import Clip, Outputs, Source, Store, without_misread_words, write_labels
 
@@ -121,6 +121,14 @@ def teacher(checkpoint: Path, outputs: Outputs) -> Module:
     with np.load(checkpoint) as archive:
         weights = {name: archive[name] for name in archive if name != "step" and ":" not in name}
     return new_module("large", sum(outputs.heads), weights)
+
+
+@torch.no_grad()
+def logits_of(module: Module, spectra: Floats) -> Floats:
+    """[frame, output] for one block's spectra. Few lengths are used, since each has its kernels compiled."""
+    padded = np.pad(spectra, ((0, -len(spectra) % 16), (0, 0)), "reflect")
+    with mixed_precision():
+        return module(torch.tensor(padded, device=DEVICE)[None])[0].float().cpu().numpy()
 
 
 def align_by_network(store: Store, checkpoint: Path, log_priors: np.ndarray, teaches: bool, rows: Rows) -> None:

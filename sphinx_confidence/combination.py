@@ -57,7 +57,7 @@ DEFAULT_VOTE = Vote()
 
 
 @dataclass(frozen=True)
-class System:
+class Recogniser:
     """One recogniser's words."""
 
     name: str
@@ -85,7 +85,7 @@ def _as_word(word: CtmWord) -> Word:
     return Word(word.word, word.start, word.start + word.duration, confidence=confidence)
 
 
-def _load(hypothesis: CtmSource, number: int, vote: Vote) -> System:
+def _load(hypothesis: CtmSource, number: int, vote: Vote) -> Recogniser:
     if isinstance(hypothesis, str | PathLike):
         name = str(hypothesis)
         words = read_ctm(Path(hypothesis))
@@ -99,7 +99,7 @@ def _load(hypothesis: CtmSource, number: int, vote: Vote) -> System:
         track.append(word)
         if problem := _problem(track, vote):
             raise InputError(f"{name}: {word.word!r} at {word.start:g} s in {word.file} {problem}")
-    return System(name, tracks)
+    return Recogniser(name, tracks)
 
 
 def _problem(track: list[CtmWord], vote: Vote) -> str | None:
@@ -118,7 +118,7 @@ def _problem(track: list[CtmWord], vote: Vote) -> str | None:
     return None
 
 
-def _tracks(systems: Sequence[System]) -> list[FileChannel]:
+def _tracks(systems: Sequence[Recogniser]) -> list[FileChannel]:
     """All tracks. A CTM cannot say that nothing was heard, so a missing one is silence, unless the files share none."""
     fullest = max(systems, key=lambda system: len(system.tracks))
     for system in systems:

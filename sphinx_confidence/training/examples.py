@@ -20,6 +20,7 @@ from sphinx_confidence.evaluation.trials import (
     Trial,
     posteriors_of,
     scored_utterances,
+    scorer_for,
     scorer_with,
     snapshot_decoder_for,
     vocabulary,
@@ -46,6 +47,7 @@ from sphinx_confidence.training.forced import Utterance, force_align
 from sphinx_confidence.training.fuzzy import Dataset
 
 SAME_PHONE = 0.3  # of a phone's frames must carry it in the transcript's alignment
+UNSEEN_EDITS = 0.3  # counted for every pair of phones
 
 LabelledRows = tuple[Measures, Bools]
 
@@ -200,6 +202,32 @@ def measure(model: Path, alignment_options: Mapping[str, Any], job: DecodeJob, c
 
     key = ["examples", source_digest(), content_key(model), trial.key(), trial.recording.text, trial.recording.group]
     return _unpack(cache.get([*key, job.further, job.texts_only], compute))
+
+
+def count_phone_edits(model: Path, job: DecodeJob, cache: Cache) -> Ints:
+    """[phone or none, (phone or none, then the number of chances)]: how often an edit beats the true text."""
+
+    def compute() -> Arrays:
+        scorer = scorer_for({**job.trial.options, "confidence_model": model})
+        none = len(scorer.acoustic.mdef.names)
+        counts = np.zeros((none + 1, none + 2), dtype=np.int32)
+        for scored_utterance, snapshot in aligned_texts(job, scorer, cache):
+            evidence = scored_utterance.measure(snapshot)
+            assert evidence.competitors
+            phone_edits, phones = evidence.competitors.phone_edits, evidence.lexical.phones
+            np.add.at(counts, (phones[:, None], phone_edits.changed_to), phone_edits.change_gains > 0)
+            np.add.at(counts[none], phone_edits.added, phone_edits.addition_gains > 0)
+            np.add.at(counts[:, -1], phones, 1)
+            counts[none, -1] += len(phone_edits.added)
+        return {"counts": counts}
+
+    key = ["edits", source_digest(), content_key(model), job.trial.key(), job.further]
+    return cache.get(key, compute)["counts"]
+
+
+def edit_rates(counts: Ints) -> Floats:
+    """The edits' log rates, as `competitor_measures` takes them. None is held to be rarer than one in a thousand."""
+    return np.log((counts[:, :-1] + UNSEEN_EDITS) / (counts[:, -1:] + 50)).clip(-7, None)
 
 
 @cache

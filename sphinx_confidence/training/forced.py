@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, product
+from pathlib import Path
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
@@ -13,7 +14,7 @@ from sphinx_confidence.acoustics.model import AcousticModel
 from sphinx_confidence.arrays import Bools, Floats, Ints, Samples
 from sphinx_confidence.confidence.sugeno import PaperFis
 from sphinx_confidence.evaluation.cache import Arrays, Cache, options_key
-from sphinx_confidence.evaluation.trials import Trial, scorer_for, snapshot_decoder_for, without_search
+from sphinx_confidence.evaluation.trials import Trial, scorer_for, scorer_with, snapshot_decoder_for, without_search
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.grammars.graph import Arc, WordGraph
 from sphinx_confidence.lexicon.g2p import variants
@@ -96,6 +97,29 @@ def state_statistics(trial: Trial, cache: Cache) -> StateStatistics:
 
     key = ["states", trial.audio_key(), model.gaussians_digest, words.units.tolist(), words.starts.tolist()]
     return StateStatistics(**cache.get(key, gather))
+
+
+def misheard_phones(model: Path, trial: Trial, cache: Cache) -> Bools:
+    """[transcript's phone, (the trial's own model, the model file)]: whether another phone is the likeliest there."""
+    first, utterance = scorer_for(trial.options), force_align(trial, cache)
+    assert utterance.alignment
+    mdef, per_phone = first.acoustic.mdef, first.acoustic.mdef.states_per_phone
+    audio = features(utterance.energies, trial.samples(int(first.bank.samprate)), first.bank)
+    phone_of_frame = utterance.alignment.labels[:, 0] // per_phone
+    misheard = []
+    for scorer in (first, scorer_with(model, trial.options)):
+        # By whole phones, since the first model has placed their edges, and would win there.
+        phones, means = phone_means(phone_of_frame, scorer.posteriors(audio).phones(per_phone))
+        is_speech = (phones >= 0) & (phones != mdef.silence)
+        misheard.append((means.argmax(axis=1) != phones)[is_speech])
+    return np.column_stack(misheard)
+
+
+def phone_means(phone_of_frame: Ints, probabilities: Floats) -> tuple[Ints, Floats]:
+    """The phones in their order, and the mean of the probabilities [frame, phone] over the frames of each."""
+    firsts = np.flatnonzero(np.diff(phone_of_frame, prepend=-1))
+    lengths = np.diff(firsts, append=len(phone_of_frame))
+    return phone_of_frame[firsts], np.add.reduceat(probabilities, firsts) / lengths[:, None]
 
 
 def first_seconds(utterances: Sequence[Utterance], seconds: float) -> list[Utterance]:

@@ -6,7 +6,6 @@ Their parameters have the names and the arithmetic of the numpy networks in `aco
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -136,14 +135,6 @@ def exported(module: Module, log_priors: Floats) -> SpectralNetwork:
     """The numpy network, rounded as the model file will store it."""
     weights = {name: value.half().float().cpu().numpy() for name, value in module.state_dict().items()}
     return module.product(weights, log_priors)
-
-
-@torch.no_grad()
-def logits_of(module: Module, spectra: Floats) -> Floats:
-    """[frame, output] for one block's spectra. Few lengths are used, since each has its kernels compiled."""
-    padded = np.pad(spectra, ((0, -len(spectra) % 16), (0, 0)), "reflect")
-    with mixed_precision():
-        return module(torch.tensor(padded, device=DEVICE)[None])[0].float().cpu().numpy()
 
 
 def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 
 from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.acoustics.network import PhoneNetwork, SpectralNetwork
-from sphinx_confidence.arrays import Bools, Floats, Ints
+from sphinx_confidence.arrays import Floats, Ints
 from sphinx_confidence.confidence.model import ConfidenceModel, Target
 from sphinx_confidence.confidence.modelfile import default_model_path, read_model
 from sphinx_confidence.confidence.scorer import Scorer
@@ -37,28 +37,34 @@ from sphinx_confidence.measures.network import Language, ModelParts, expansion
 from sphinx_confidence.records import InputError, Mode
 from sphinx_confidence.search.dictation import USUAL_WEIGHTS, ExpandedLattice
 from sphinx_confidence.search.lattice import Links
-from sphinx_confidence.training.examples import DecodeJob, Example, aligned_texts, measure, source_digest, word_dataset
+from sphinx_confidence.training.examples import (
+    Example,
+    count_phone_edits,
+    edit_rates,
+    measure,
+    source_digest,
+    word_dataset,
+)
 from sphinx_confidence.training.forced import (
     Utterance,
-    features,
     first_seconds,
     fit_durations,
     fit_likelihoods,
     fit_paper,
     force_align,
+    misheard_phones,
     state_statistics,
 )
 from sphinx_confidence.training.fusions import FeatureSet, examples_for, fit_baselines, fit_mode
 from sphinx_confidence.training.fuzzy import Method
 from sphinx_confidence.training.phrases import Phrases
 from sphinx_confidence.training.recipe import Recipe
-from sphinx_confidence.training.store import Source, phone_means
+from sphinx_confidence.training.store import Source
 
 logger = logging.getLogger(__name__)
 
 
 LEXICON_WORDS = 30000  # pronunciations
-UNSEEN_EDITS = 0.3  # counted for every pair of phones
 FIRST_STEPS = np.array([0.02, 0.15, 0.4, 0.5, 0.05, 0.3, 0.015, 0.01, 0.01, 0.003])  # from the usual weights
 SHORTEST_PAUSE_FRAMES = 15  # a word in the middle of one is an error
 LOST_WORD = 0.03  # added to each spoken word's posterior, so that one that is hopeless weighs no more than this
@@ -276,22 +282,6 @@ def _require_better_network(
         )
 
 
-def misheard_phones(model: Path, trial: Trial, cache: Cache) -> Bools:
-    """[transcript's phone, (the trial's own model, the model file)]: whether another phone is the likeliest there."""
-    first, utterance = scorer_for(trial.options), force_align(trial, cache)
-    assert utterance.alignment
-    mdef, per_phone = first.acoustic.mdef, first.acoustic.mdef.states_per_phone
-    audio = features(utterance.energies, trial.samples(int(first.bank.samprate)), first.bank)
-    phone_of_frame = utterance.alignment.labels[:, 0] // per_phone
-    misheard = []
-    for scorer in (first, scorer_with(model, trial.options)):
-        # By whole phones, since the first model has placed their edges, and would win there.
-        phones, means = phone_means(phone_of_frame, scorer.posteriors(audio).phones(per_phone))
-        is_speech = (phones >= 0) & (phones != mdef.silence)
-        misheard.append((means.argmax(axis=1) != phones)[is_speech])
-    return np.column_stack(misheard)
-
-
 def _tuned(
     model: ConfidenceModel, recipe: Recipe, alignment_options: Mapping[str, Any], runner: Runner
 ) -> ConfidenceModel:
@@ -328,32 +318,6 @@ def build_lexicon(decoder: SnapshotDecoder, mdef: ModelDefinition) -> Lexicon | 
     log_probs, words, sounds = zip(*sorted(likeliest, key=lambda entry: len(entry[2])), strict=True)
     phones = np.array([own + [NO_PHONE] * (LONGEST - len(own)) for own in sounds], dtype=np.uint8).T.copy()
     return Lexicon(words, phones, np.array(list(map(len, sounds))), np.array(log_probs))
-
-
-def count_phone_edits(model: Path, job: DecodeJob, cache: Cache) -> Ints:
-    """[phone or none, (phone or none, then the number of chances)]: how often an edit beats the true text."""
-
-    def compute() -> Arrays:
-        scorer = scorer_for({**job.trial.options, "confidence_model": model})
-        none = len(scorer.acoustic.mdef.names)
-        counts = np.zeros((none + 1, none + 2), dtype=np.int32)
-        for scored_utterance, snapshot in aligned_texts(job, scorer, cache):
-            evidence = scored_utterance.measure(snapshot)
-            assert evidence.competitors
-            phone_edits, phones = evidence.competitors.phone_edits, evidence.lexical.phones
-            np.add.at(counts, (phones[:, None], phone_edits.changed_to), phone_edits.change_gains > 0)
-            np.add.at(counts[none], phone_edits.added, phone_edits.addition_gains > 0)
-            np.add.at(counts[:, -1], phones, 1)
-            counts[none, -1] += len(phone_edits.added)
-        return {"counts": counts}
-
-    key = ["edits", source_digest(), content_key(model), job.trial.key(), job.further]
-    return cache.get(key, compute)["counts"]
-
-
-def edit_rates(counts: Ints) -> Floats:
-    """The edits' log rates, as `competitor_measures` takes them. None is held to be rarer than one in a thousand."""
-    return np.log((counts[:, :-1] + UNSEEN_EDITS) / (counts[:, -1:] + 50)).clip(-7, None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from sphinx_confidence.arrays import Floats, Ints, Samples, to_samples
 from sphinx_confidence.evaluation.trials import Trial
 from sphinx_confidence.formats.files import atomic_write
 from sphinx_confidence.formats.recording import Recording
-from sphinx_confidence.training.forced import UNLABELLED, ForcedAlignment
+from sphinx_confidence.training.forced import UNLABELLED, ForcedAlignment, phone_means
 
 PEAK_SAMPLE = 20000
 TEACHER_SCALE = 255  # the root of a teacher's probability is kept in one byte, since there are millions of frames
@@ -183,13 +183,6 @@ def without_misread_words(alignment: ForcedAlignment, heard: Posteriors, states_
         if (means.max(axis=1) > np.maximum(CLEARLY_HEARD, MISREAD_RATIO * written)).any():
             labels[start:end] = UNLABELLED
     return replace(alignment, labels=labels)
-
-
-def phone_means(phone_of_frame: Ints, probabilities: Floats) -> tuple[Ints, Floats]:
-    """The phones in their order, and the mean of the probabilities [frame, phone] over the frames of each."""
-    firsts = np.flatnonzero(np.diff(phone_of_frame, prepend=-1))
-    lengths = np.diff(firsts, append=len(phone_of_frame))
-    return phone_of_frame[firsts], np.add.reduceat(probabilities, firsts) / lengths[:, None]
 
 
 def write_labels(store: Store, clip: Clip, alignment: ForcedAlignment | None, frame_rate: int = 100) -> None:

@@ -21,6 +21,7 @@ from sphinx_confidence.training.phrases import DIGITS
 from sphinx_confidence.training.pipeline import Corpus, Plan, collect
 
 from support.material import TESTDATA, TIDIGITS, command, feed, grammar, needs_testdata, write_manifest
+from support.released import released_model
 from support.robot_task import CLIP, DICT, GRAMMAR, LM, SAID, SAMPLES
 from support.shared import FORMAT_1_MODEL
 from support.synthetic_corpus import VOICES, WORDS, errands, language_model, recorded
@@ -106,9 +107,10 @@ def test_an_older_model_goes_on_from_the_shipped_network_if_that_fits(monkeypatc
 @pytest.mark.network
 def test_a_new_network_that_hears_worse_than_the_old_one_is_refused(corpus, tmp_path, monkeypatch):
     pytest.importorskip("torch")
-    monkeypatch.setattr(pipeline, "default_model_path", lambda _: FORMAT_1_MODEL)
+    old = released_model("format 2", tmp_path)
+    monkeypatch.setattr(pipeline, "default_model_path", lambda _: old)
     manifest, options = corpus
-    network = ["--network-epochs", 0.1, "--start-from", FORMAT_1_MODEL]
+    network = ["--network-epochs", 0.1, "--start-from", old]
     error = command("train", manifest, "-o", tmp_path / "m.npz", *network, *options, code=1).stderr
     assert "the new network mishears" in error and not (tmp_path / "m.npz").exists()
 
