@@ -2,15 +2,16 @@
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from sphinx_confidence.arrays import Floats, Samples
+from sphinx_confidence.arrays import Floats, Ints, Samples
 from sphinx_confidence.records import InputError
 
 # The encoder of Whisper, frozen, in numpy. It takes audio of any length up to its 30 seconds, without padding.
@@ -28,41 +29,14 @@ FAINTEST_PEAK = -6.0  # next to digital silence, which is not amplified
 
 
 @dataclass(frozen=True, eq=False)
-class Encoder:
-    """The weights have the names that they have in the published file, less `model.encoder.`."""
+class Transformer:
+    """Whisper's encoder or decoder. The weights have their published names, less `model.encoder.` or the like."""
 
     weights: Mapping[str, Floats]
 
     @property
     def depth(self) -> int:
         return sum(name.endswith("fc1.weight") for name in self.weights)
-
-    def layers(self, spectra: Floats, wanted: Sequence[int]) -> Floats:
-        """[step, the channels of each wanted layer], for spectra [frame, band]. A step is two frames.
-
-        Layers count from 1. Each output is normalised, as the next layer would take it.
-        """
-        hidden = _gelu(self._convolve("conv1", spectra, stride=1))
-        hidden = _gelu(self._convolve("conv2", hidden, stride=2))
-        hidden += self.weights["embed_positions.weight"][: len(hidden)]
-        outputs = []
-        for layer in range(max(wanted)):
-            hidden += self._attend(f"layers.{layer}.self_attn", hidden)
-            hidden += self._feed_forward(f"layers.{layer}", hidden)
-            if layer + 1 in wanted:
-                outputs.append(standardise(hidden))
-        return np.hstack(outputs)
-
-    def _convolve(self, name: str, inputs: Floats, stride: int) -> Floats:
-        kernel = self.weights[f"{name}.weight"]
-        return windows(inputs, 3, stride) @ kernel.reshape(len(kernel), -1).T + self.weights[f"{name}.bias"]
-
-    def _attend(self, name: str, hidden: Floats) -> Floats:
-        inputs = self._normalise(f"{name}_layer_norm", hidden)
-        queries = self._linear(f"{name}.q_proj", inputs)
-        keys = inputs @ self.weights[f"{name}.k_proj.weight"].T
-        values = self._linear(f"{name}.v_proj", inputs)
-        return self._linear(f"{name}.out_proj", attend(queries, keys, values))
 
     def _feed_forward(self, name: str, hidden: Floats) -> Floats:
         inputs = self._normalise(f"{name}.final_layer_norm", hidden)
@@ -75,6 +49,38 @@ class Encoder:
 
     def _normalise(self, name: str, hidden: Floats) -> Floats:
         return standardise(hidden) * self.weights[f"{name}.weight"] + self.weights[f"{name}.bias"]
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder(Transformer):
+    def layers(self, spectra: Floats, wanted: Sequence[int], positions: Ints | None = None) -> Floats:
+        """[step, the channels of each wanted layer], for spectra [frame, band]. A step is two frames.
+
+        Layers count from 1. Each output is normalised, as the next layer would take it.
+        `positions` places the steps in Whisper's 30 seconds. A step then stands for those skipped before it too.
+        """
+        hidden = _gelu(self._convolve("conv1", spectra, stride=1))
+        hidden = _gelu(self._convolve("conv2", hidden, stride=2))
+        hidden += self.weights["embed_positions.weight"][slice(len(hidden)) if positions is None else positions]
+        bias = None if positions is None else log_counts(positions)
+        outputs = []
+        for layer in range(max(wanted)):
+            hidden += self._attend(f"layers.{layer}.self_attn", hidden, bias)
+            hidden += self._feed_forward(f"layers.{layer}", hidden)
+            if layer + 1 in wanted:
+                outputs.append(standardise(hidden))
+        return np.hstack(outputs)
+
+    def _convolve(self, name: str, inputs: Floats, stride: int) -> Floats:
+        kernel = self.weights[f"{name}.weight"]
+        return windows(inputs, 3, stride) @ kernel.reshape(len(kernel), -1).T + self.weights[f"{name}.bias"]
+
+    def _attend(self, name: str, hidden: Floats, bias: Floats | None) -> Floats:
+        inputs = self._normalise(f"{name}_layer_norm", hidden)
+        queries = self._linear(f"{name}.q_proj", inputs)
+        keys = inputs @ self.weights[f"{name}.k_proj.weight"].T
+        values = self._linear(f"{name}.v_proj", inputs)
+        return self._linear(f"{name}.out_proj", attend(queries, keys, values, bias))
 
 
 def whisper_spectra(samples: Samples, frames: int) -> Floats:
@@ -109,12 +115,19 @@ def windows(rows: Floats, taps: int, stride: int) -> Floats:
     return views.reshape(len(views), -1)
 
 
-def attend(queries: Floats, keys: Floats, values: Floats) -> Floats:
+def log_counts(positions: Ints) -> Floats:
+    """The bias of attention that makes each step count for the skipped positions before it as well."""
+    return np.log(np.diff(positions, prepend=-1), dtype=np.float32)
+
+
+def attend(queries: Floats, keys: Floats, values: Floats, bias: Floats | None = None) -> Floats:
     """Attention with several heads, for arrays [step, channel]. It overwrites the values, and returns them."""
     queries = queries * np.float32(HEAD_SIZE**-0.5)
     for first in range(0, values.shape[1], HEAD_SIZE):
         head = slice(first, first + HEAD_SIZE)
         attention = queries[:, head] @ keys[:, head].T
+        if bias is not None:
+            attention += bias
         attention -= attention.max(axis=1, keepdims=True)
         np.exp(np.maximum(attention, -40, out=attention), out=attention)  # subnormal numbers are slow
         values[:, head] = attention @ values[:, head] / attention.sum(axis=1, keepdims=True)
@@ -143,7 +156,7 @@ def _gelu(values: Floats) -> Floats:
     return values
 
 
-# Finds the weights of Whisper's encoders: in a folder of the user's, or on the model hub. We ship none of them.
+# Finds Whisper's files: in a folder of the user's, or on the model hub. We ship none of them.
 
 
 FILE = "model.safetensors"
@@ -153,19 +166,27 @@ FOLDER_VARIABLE = "SPHINX_CONFIDENCE_WHISPER"
 
 @dataclass(frozen=True)
 class Published:
-    """One revision of a model on the hub."""
+    """One file of one revision of a model on the hub."""
 
     name: str
     revision: str
     sha256: str
     megabytes: int
+    file: str = FILE
 
     def is_at(self, path: Path) -> bool:
         """Whether the file is there and whole."""
         if not path.is_file():
             return False
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest() == self.sha256
+        status = path.stat()
+        return _sha256(path, (status.st_ino, status.st_size, status.st_ctime_ns)) == self.sha256
+
+
+@cache
+def _sha256(path: Path, version: tuple[int, ...]) -> str:
+    """The file's digest, worked out once for each version, since several networks read the same large file."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 BASE = Published(
@@ -173,6 +194,9 @@ BASE = Published(
     "911407f4214e0e1d82085af863093ec0b66f9cd6",
     "d4dd5542fd6a1d35639e21384238f3bfe6c557c849d392b5905d33ee29e71db5",
     290,
+)
+VOCABULARY = replace(
+    BASE, file="vocab.json", sha256="3ba3c3109ff33976c4bd966589c11ee14fcaa1f4c9e5e154c2ed7f99d80709e7", megabytes=1
 )
 TINY = Published(  # for the large networks of format 2
     "openai/whisper-tiny",
@@ -183,41 +207,57 @@ TINY = Published(  # for the large networks of format 2
 
 
 def load_encoder(model: Published) -> Encoder:
-    """A new copy, from the folder that the environment names or else from the hub, whose cache it fills."""
-    folder = os.environ.get(FOLDER_VARIABLE)
-    try:
+    """A new copy of the model's encoder."""
+    return Encoder(load_weights(model, PREFIX))
+
+
+def load_weights(model: Published, prefix: str) -> dict[str, Floats]:
+    """A new copy of the weights whose names have the prefix, by the rest of their names."""
+    with _needing_the_extra():
         from safetensors import safe_open
 
-        path = _in_folder(model, Path(folder)) if folder else _from_hub(model)
+    with safe_open(locate(model), "numpy") as tensors:
+        names = [name for name in tensors.offset_keys() if name.startswith(prefix)]
+        return {name.removeprefix(prefix): np.asarray(tensors.get_tensor(name), np.float32) for name in names}
+
+
+def locate(model: Published) -> Path:
+    """The checked file, in the folder that the environment names or else from the hub, whose cache it fills."""
+    folder = os.environ.get(FOLDER_VARIABLE)
+    with _needing_the_extra():
+        return _in_folder(model, Path(folder)) if folder else _from_hub(model)
+
+
+@contextmanager
+def _needing_the_extra() -> Iterator[None]:
+    try:
+        yield
     except ModuleNotFoundError as error:
         raise InputError(f'the large network needs {error.name}. In the checkout: pip install ".[large]"') from None
-    with safe_open(path, "numpy") as tensors:
-        names = [name for name in tensors.offset_keys() if name.startswith(PREFIX)]
-        return Encoder({name.removeprefix(PREFIX): np.asarray(tensors.get_tensor(name), np.float32) for name in names})
 
 
 def _in_folder(model: Published, folder: Path) -> Path:
-    if not model.is_at(folder / FILE):
+    if not model.is_at(folder / model.file):
         raise InputError(
-            f"{folder / FILE} is missing, or is not the {FILE} of {model.name} that this model was trained on. "
-            f"Put that there, or unset {FOLDER_VARIABLE}."
+            f"{folder / model.file} is missing, or is not the {model.file} of {model.name} that this model "
+            f"needs. Put that there, or unset {FOLDER_VARIABLE}."
         )
-    return folder / FILE
+    return folder / model.file
 
 
 def _from_hub(model: Published) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    cached = try_to_load_from_cache(model.name, FILE, revision=model.revision)
+    cached = try_to_load_from_cache(model.name, model.file, revision=model.revision)
     if isinstance(cached, str) and model.is_at(Path(cached)):
         return Path(cached)
     try:
         # Forced, or the client would link to a damaged copy again.
-        path = Path(hf_hub_download(model.name, FILE, revision=model.revision, force_download=True))
+        path = Path(hf_hub_download(model.name, model.file, revision=model.revision, force_download=True))
     except Exception as error:  # the client raises its own errors, and those of whichever HTTP library it has
         raise InputError(
-            f"the large network needs {FILE} of {model.name} ({model.megabytes} MB), which could not be downloaded "
-            f"({type(error).__name__}). Go online once, or copy that file into a folder and name it in "
+            f"the large network needs {model.file} of {model.name} ({model.megabytes} MB), which could not be "
+            f"downloaded ({type(error).__name__}). Go online once, or copy that file into a folder and name it in "
             f"{FOLDER_VARIABLE}, or use the small network."
         ) from None
     if not model.is_at(path):
