@@ -11,7 +11,12 @@ import pytest
 
 from support.robot_task import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "models" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "models" / "README.md",
+    ROOT / "hooks" / "README.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+]
 FENCE = re.compile(r"^```(python|sh)\n(.*?)^```", re.M | re.S)
 EXAMPLES = [
     pytest.param(language, code, id=f"{page.name}-{i}")

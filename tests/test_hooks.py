@@ -1,3 +1,4 @@
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -34,6 +35,11 @@ def hook(monkeypatch, capsys, defaults):
 
     yield run
     pocketsphinx.__class__ = pocketsphinx.pocketsphinx.__class__ = ModuleType  # undoes install()
+
+
+def test_the_readme_lists_every_script():
+    listed = re.findall(r"^\| \[(\S+)\]", (ROOT / "hooks/README.md").read_text("utf-8"), re.M)
+    assert sorted(listed) == sorted(path.name for path in (ROOT / "hooks").glob("*.py"))
 
 
 def test_file(hook):
