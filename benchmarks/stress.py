@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 import numpy as np
+import soundfile
 
 from sphinx_confidence import Decoder
-from sphinx_confidence.formats.audio import read_audio
 
 ROOT = Path(__file__).parent.parent
 TASK = ROOT / "tests" / "data" / "robot"
@@ -21,11 +21,11 @@ def report(when: str) -> None:
     )
 
 
-@click.command()
+@click.command(help=__doc__)
 @click.option("--utterances", default=10_000)
 @click.option("--minutes", default=120)
 def main(utterances: int, minutes: int) -> None:
-    clip = read_audio(ROOT / "examples" / "hello.wav", 16000)
+    clip, _ = soundfile.read(ROOT / "examples" / "hello.wav", dtype="int16")
     with tempfile.TemporaryDirectory() as tempfile.tempdir:
         decoder = Decoder(dict=str(TASK / "robot.dict"), lm=str(TASK / "robot.lm"))
         for i in range(1, utterances + 1):

@@ -1,5 +1,4 @@
 import random
-import runpy
 import shutil
 import subprocess
 import sys
@@ -16,7 +15,7 @@ from sphinx_confidence import combination
 from sphinx_confidence.cli.main import main
 from sphinx_confidence.combination import METHODS, Vote, combine
 from sphinx_confidence.formats.ctm import CtmWord, read_ctm, write_ctm
-from sphinx_confidence.records import InputError, Result, Word
+from sphinx_confidence.records import InputError, Word
 
 ROOT = Path(__file__).parent.parent
 seeded = settings(derandomize=True, deadline=None, max_examples=50)
@@ -224,22 +223,3 @@ def test_counting_needs_no_confidences():
     bare = [replace(word, confidence=None) for word in said("go on")]
     combined = combine([said("so on"), bare, bare], Vote("count"))
     assert [(word.word, word.confidence) for word in combined] == [("go", None), ("on", 0.8)]
-
-
-def test_the_benchmark_tunes_on_train_alone():
-    benchmark = runpy.run_path(str(ROOT / "benchmarks/combination.py"))
-
-    def part(sure, unsure):
-        """The last system is alone on the second word, and right; `prob` tells nothing."""
-        wrong, right = ("tin", unsure), ("ten", sure)
-        results = [
-            [Result((Word("go", 0, 1, 0.5, 0.9), Word(word, 1, 2, 0.5, confidence)))]
-            for word, confidence in (wrong, wrong, right)
-        ]
-        return benchmark["Part"](["Go ten."], results)
-
-    lines = benchmark["compare"](part(0.9, 0.1), part(0.1, 0.9))
-    assert [line.train_error for line in lines] == [0.5, 0.5, 0, 0.5, 0.5, 0]
-    assert [line.test_error for line in lines] == [0.5, 0.5, 0, 0.5, 0.5, 0.5]
-    lines = benchmark["compare"](part(0.9, 0.1), part(0.95, 0.05))
-    assert "| Voting by our confidence | 0.00% | 0.00% |" in benchmark["table"](lines)

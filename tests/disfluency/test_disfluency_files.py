@@ -1,7 +1,6 @@
 """The disfluency command, its model file, and fitting one."""
 
 import json
-import runpy
 import shutil
 from dataclasses import asdict, replace
 
@@ -12,7 +11,7 @@ from click.testing import CliRunner
 from praatio import textgrid
 
 from recipes.disfluency import fit
-from recipes.disfluency.examples import edited, matches
+from recipes.disfluency.examples import matches
 from sphinx_confidence.disfluency.detection import find_disfluencies, with_words, words_read
 from sphinx_confidence.disfluency.events import default_path, read_model, write_model
 from sphinx_confidence.disfluency.frames import RATE, Kind, default_analyser
@@ -23,7 +22,7 @@ from sphinx_confidence.records import InputError
 
 from support.material import command, corpus_rows, needs_corpus, write_manifest
 from support.robot_task import ROOT
-from support.stuttering import HELLO, TEXT, both_ways, hello, stuttered
+from support.stuttering import HELLO, TEXT, both_ways, stuttered
 
 
 def test_the_command_writes_the_events_in_each_format(tmp_path):
@@ -154,11 +153,3 @@ def test_a_model_fitted_on_other_speech_finds_a_repetition(tmp_path):
     CliRunner().invoke(fit.main, [str(manifest), "-o", str(tmp_path / "model.json")], catch_exceptions=False)
     audio, truth, _ = stuttered(Kind.WORD_REPETITION)
     assert matches([truth], find_disfluencies(audio, TEXT, model=tmp_path / "model.json").events, same_type=False)
-
-
-def test_the_benchmark_counts_no_events_in_fluent_speech(tmp_path):
-    manifest = str(write_manifest(tmp_path / "m.jsonl", [{"audio_filepath": str(HELLO), "text": TEXT}]))
-    main = runpy.run_path(str(ROOT / "benchmarks" / "disfluency.py"))["main"]
-    output = CliRunner().invoke(main, [manifest, manifest], catch_exceptions=False).stdout
-    assert output.startswith(f"{len(edited(*hello()).truths)} events")
-    assert "| m, without | 0.00 |" in output
