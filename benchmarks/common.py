@@ -50,6 +50,8 @@ class Run:
 
     def rows(self, name: str, part: str = "test") -> list[Row]:
         path = self.corpus / part / f"{name}.jsonl"
+        if not path.is_file():
+            raise click.ClickException(f"{path} is missing. Add that set, or name the tasks that do without it.")
         rows = [json.loads(line) for line in path.read_text("utf-8").splitlines()]
         return [row | {"path": path.parent / row["audio_filepath"]} for row in rows[:: self.every]]
 
