@@ -1,16 +1,16 @@
 """A decoder's searches: grammars, keyphrases, the generic OOV word, and what the second search needs of them."""
 
-import fileinput
 import logging
 import math
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from io import BytesIO
-from itertools import dropwhile, islice, takewhile
+from itertools import count, islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,9 @@ from pocketsphinx import Config, FsgModel, NGramModel
 from pocketsphinx import Decoder as Stock
 
 from sphinx_confidence.acoustics.model import load_acoustic_model
+from sphinx_confidence.grammars.automaton import Automaton, Transition
 from sphinx_confidence.grammars.grammar import Grammar, parse_fsg
+from sphinx_confidence.grammars.graph import WordGraph
 from sphinx_confidence.grammars.jsgf import parse_jsgf
 from sphinx_confidence.grammars.syntax import listed_lines, read_source, with_plain_spaces
 from sphinx_confidence.lexicon.g2p import variants
@@ -33,7 +35,23 @@ from sphinx_confidence.snapshot import GENERIC_OOV, Pronunciation, Token
 logger = logging.getLogger(__name__)
 
 
-# From our grammars to the stock decoder's, and back.
+LEAST_FSG_PROBABILITY = 1e-37  # that stock can read
+MOST_PARALLEL_ARCS = 1000  # between two states of stock's FSG
+VARIANT_SUFFIX = re.compile(rb"\([^()\s]*\)")
+
+MOST_KEYPHRASES = 10_000
+WITH_THRESHOLD = re.compile(r"(.*)/([^/]*+)/")
+LOOSE_THRESHOLD = re.compile(r"\d[eE][+-]?\d++\W*+$|/[\s\d.,]*+$")  # one that lacks a slash, or both
+
+# Each phone's unigram probability in the generic OOV word. A higher one finds more unknown words but costs known ones.
+PHONE_PROBABILITY = 0.01
+PROBE_WORD = GENERIC_OOV + "?"  # in no dictionary, so never searched
+
+LOWEST_LOG_PROB = -25.0
+# No language model has these. One with <UNK> gives its probability to every other word of the dictionary, as to <sil>.
+NO_WORDS = ("no word", "<sil>")
+SMALL_VOCABULARY = 5000  # words; nobody dictates with fewer
+SAMPLE_WORDS = 1500  # words that are looked up to judge a vocabulary
 
 
 @dataclass(frozen=True)
@@ -45,7 +63,7 @@ class JsgfText:
 
     @staticmethod
     def given_to(add: Callable[..., Any], *arguments: Any) -> "JsgfText | None":
-        """From a call of one of stock's `add_` methods, with these arguments after the search's name."""
+        """Returns the JSGF in a call of one of stock's `add_` methods, with these arguments after the name."""
         if add is Stock.add_jsgf_file:
             return JsgfText.of_file(arguments[0])
         if add is Stock.add_jsgf_string:
@@ -55,7 +73,7 @@ class JsgfText:
 
     @staticmethod
     def of_file(name: str) -> "JsgfText | None":
-        """Read at once: a program may well delete the file before it decodes."""
+        """Returns the file's JSGF, read at once: a program may well delete the file before it decodes."""
         path = Path(name).absolute()
         try:
             return JsgfText(read_source(path), path) if path.is_file() else None  # stock has emptied a pipe
@@ -71,7 +89,7 @@ class SearchGrammars:
         self._texts: dict[str | None, JsgfText] = {}
 
     def note(self, search: str | None, origin: Grammar | JsgfText | None) -> None:
-        """The search is new, or gone. `origin` is what it was made from, if that is more than stock keeps."""
+        """Notes that a search is new, or gone. `origin` is what it was made from, if stock keeps less."""
         self._known.pop(search, None)
         self._texts.pop(search, None)
         if isinstance(origin, Grammar):
@@ -80,33 +98,95 @@ class SearchGrammars:
             self._texts[search] = origin
 
     def of(self, decoder: Stock, search: str | None) -> Grammar | None:
-        """None for another kind of search, and for a grammar that is past our limits."""
+        """Returns the search's grammar. It is None for another kind of search, or past our limits."""
         if search not in self._known:
             fsg = None if search is None else Stock.get_fsg(decoder, search)
-            self._known[search] = None if fsg is None else _read(decoder, fsg, self._texts.pop(search, None))
+            self._known[search] = None if fsg is None else _grammar_of_fsg(decoder, fsg, self._texts.pop(search, None))
         return self._known[search]
 
 
 def stock_fsg(decoder: Stock, name: str, grammar: Grammar) -> FsgModel:
-    """The same sentences, with the scores that stock would give them if it read the grammar itself."""
+    """Returns stock's FSG of the same sentences, with the scores that stock would give them if it read the grammar."""
     config = Stock.get_config(decoder)
     units_per_nat = (config["lw"] if grammar.language_weighted else 1.0) / math.log(config["logbase"])
-    graph = grammar.written_graph()
-    final = next(iter(graph.finals)) if list(graph.finals.values()) == [0.0] else graph.nodes
-    fsg = FsgModel(name, Stock.get_logmath(decoder), config["lw"], max(graph.nodes, final + 1))
-    fsg.set_start_state(0)
-    fsg.set_final_state(final)
-    numbers = {word: fsg.word_add(word) for word in grammar.written.words}
-    for arc in graph.arcs:
-        fsg.trans_add(arc.source, arc.target, round(arc.log_prob * units_per_nat), numbers[arc.word])
-    for node, log_prob in graph.finals.items():
-        if node != final:
-            fsg.null_trans_add(node, final, round(log_prob * units_per_nat))
+    variants_of = _other_variants(decoder, grammar.written.words) if config["fsgusealtpron"] else {}
+    # `add_alt` goes through the whole FSG for each variant. Stock adds none itself once one has been added that way.
+    left_to_stock = next(((word, others.pop()) for word, others in variants_of.items() if others), None)
+    automaton = _stock_automaton(grammar.written_graph(), variants_of)
+    fsg = _fsg_with_words(decoder, name, automaton)
+    numbers = {word: number for number, word in enumerate(automaton.words)}
+    for source, target, word, log_prob, _ in automaton.transitions:
+        if word:
+            fsg.trans_add(source, target, round(log_prob * units_per_nat), numbers[word])
+        else:
+            fsg.null_trans_add(source, target, round(log_prob * units_per_nat))
+    if left_to_stock:
+        fsg.add_alt(*left_to_stock)
     return fsg
 
 
+def _fsg_with_words(decoder: Stock, name: str, automaton: Automaton) -> FsgModel:
+    """Returns an FSG with the automaton's words in their order, each on one of its transitions at the lowest score.
+
+    `word_add` compares a word with all earlier ones. Stock's reader of files does not, but it rounds the scores.
+    """
+    states = 1 + max(max(each.source, each.target) for each in automaton.transitions)
+    lines = [f"FSG_BEGIN {name}", f"NUM_STATES {states}", "START_STATE 0", f"FINAL_STATE {automaton.final}"]
+    by_word = {each.word: each for each in automaton.transitions if each.word}
+    lines += [f"T {each.source} {each.target} {LEAST_FSG_PROBABILITY} {word}" for word, each in by_word.items()]
+    with _temporary_file([*lines, "FSG_END"]) as path:
+        return Stock.read_fsg(decoder, path)
+
+
+def _other_variants(decoder: Stock, words: Iterable[str]) -> dict[str, list[str]]:
+    """Returns the names of each word's further pronunciations. A dictionary's file may number them in any way."""
+    lookup = partial(Stock.lookup_word, decoder)
+    in_file = set(VARIANT_SUFFIX.findall(_dictionary_bytes(Stock.get_config(decoder))))
+    suffixes = sorted(suffix.decode(errors="replace") for suffix in in_file)
+    found = {}
+    for word in words:
+        numbered = takewhile(lookup, (f"{word}({number})" for number in count(2)))  # also those added since
+        found[word] = list(dict.fromkeys([*numbered, *filter(lookup, (word + suffix for suffix in suffixes))]))
+    return found
+
+
+def _stock_automaton(graph: WordGraph, variants_of: Mapping[str, list[str]]) -> Automaton:
+    """Returns the graph as stock wants it, with one final state and a transition for each variant.
+
+    Stock compares each transition with all others between the same states, so long lists are spread over new states.
+    """
+    new_states = count(graph.nodes)
+    final = next(iter(graph.finals)) if list(graph.finals.values()) == [0.0] else next(new_states)
+    endings = {node: log_prob for node, log_prob in graph.finals.items() if node != final}
+    transitions = []
+    parallel = defaultdict(list)
+    for arc in graph.arcs:
+        parallel[arc.source, arc.target].append(arc)
+    for (source, target), arcs in parallel.items():
+        for first in range(0, len(arcs), MOST_PARALLEL_ARCS):
+            reached = next(new_states) if first else target
+            if reached != target:
+                transitions.append(Transition(reached, target, None, 0.0))
+                if target in endings:  # stock takes only one null transition in a row
+                    endings[reached] = endings[target]
+            for arc in arcs[first : first + MOST_PARALLEL_ARCS]:
+                for word in (arc.word, *variants_of.get(arc.word, ())):
+                    transitions.append(Transition(source, reached, word, arc.log_prob))
+    transitions += [Transition(state, final, None, log_prob) for state, log_prob in endings.items()]
+    return Automaton(tuple(transitions), 0, final)
+
+
+@contextmanager
+def _temporary_file(lines: Sequence[str] = ()) -> Iterator[str]:
+    """Gives the name of a file with these lines, for what stock only reads or writes as a file."""
+    with tempfile.TemporaryDirectory(prefix="sphinx-confidence-") as folder:
+        path = Path(folder, "search")
+        path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+        yield str(path)
+
+
 def filler_test(decoder: Stock) -> Callable[[str], bool]:
-    """Whether a word is one of the decoder's words for silence and noise."""
+    """Returns a test of whether a word is one of the decoder's words for silence and noise."""
 
     def is_filler(word: str) -> bool:
         phones = (Stock.lookup_word(decoder, word) or "").split()
@@ -115,9 +195,11 @@ def filler_test(decoder: Stock) -> Callable[[str], bool]:
     return is_filler
 
 
-def _read(decoder: Stock, fsg: FsgModel, jsgf: JsgfText | None) -> Grammar | None:
-    written = _text_of(fsg)
-    grammar = _with_tags(jsgf, fsg, written) if jsgf else None
+def _grammar_of_fsg(decoder: Stock, fsg: FsgModel, jsgf: JsgfText | None) -> Grammar | None:
+    with _temporary_file() as path:
+        fsg.writefile(path)
+        written = Path(path).read_text(encoding="utf-8", errors="replace")
+    grammar = _grammar_with_tags(jsgf, fsg, written) if jsgf else None
     try:
         grammar = grammar or parse_fsg(written, filler_test(decoder))
         _ = grammar.bare_graph  # if it is too large, that shows now
@@ -127,8 +209,8 @@ def _read(decoder: Stock, fsg: FsgModel, jsgf: JsgfText | None) -> Grammar | Non
     return grammar
 
 
-def _with_tags(jsgf: JsgfText, fsg: FsgModel, written: str) -> Grammar | None:
-    """The JSGF as we read it, unless stock has made something else of it."""
+def _grammar_with_tags(jsgf: JsgfText, fsg: FsgModel, written: str) -> Grammar | None:
+    """Returns the JSGF as we read it, or None if stock has made something else of it."""
     rule = written.partition("\n")[0].removeprefix("FSG_BEGIN ")  # stock names the FSG after the rule that it chose
     try:
         grammar = parse_jsgf(jsgf.text, rule, path=jsgf.path)
@@ -144,25 +226,9 @@ def _with_tags(jsgf: JsgfText, fsg: FsgModel, written: str) -> Grammar | None:
     return None
 
 
-def _text_of(fsg: FsgModel) -> str:
-    """Stock shows an FSG only as a file."""
-    with tempfile.TemporaryDirectory(prefix="sphinx-confidence-") as folder:
-        path = Path(folder, "grammar.fsg")
-        fsg.writefile(str(path))
-        return path.read_text(encoding="utf-8", errors="replace")
-
-
-# Phrases to spot: from a user's text or file to the stock decoder, and one hit for each time they are said.
-
-
-MOST_KEYPHRASES = 10_000
-WITH_THRESHOLD = re.compile(r"(.*)/([^/]*+)/")
-LOOSE_THRESHOLD = re.compile(r"\d[eE][+-]?\d++\W*+$|/[\s\d.,]*+$")  # one that lacks a slash, or both
-
-
 @dataclass(frozen=True)
 class Keyphrase:
-    """Without a threshold of its own, it has the decoder's `kws_threshold`."""
+    """A phrase to spot. Without a threshold of its own, it has the decoder's `kws_threshold`."""
 
     words: tuple[str, ...]
     threshold: float | None
@@ -170,7 +236,7 @@ class Keyphrase:
 
 
 def read_keyphrases(path: Path) -> list[Keyphrase]:
-    """One phrase a line, each with or without a threshold between slashes."""
+    """Returns the phrases of a file that has one a line, each with or without a threshold between slashes."""
     phrases = []
     for place, line in listed_lines(path):
         phrases.append(parse_keyphrase(line, place))
@@ -194,19 +260,15 @@ def parse_keyphrase(text: str, place: str) -> Keyphrase:
     return Keyphrase(tuple(text.split()), threshold, place)
 
 
-@contextmanager
-def keyphrase_file(phrases: Sequence[Keyphrase]) -> Iterator[str]:
-    """The name of a clean file for stock, which takes several phrases in no other way."""
+def keyphrase_file(phrases: Sequence[Keyphrase]) -> AbstractContextManager[str]:
+    """Gives the name of a clean file for stock, which takes several phrases in no other way."""
     thresholds = {" ".join(phrase.words): phrase.threshold for phrase in phrases}
     lines = [text if threshold is None else f"{text}/{threshold:e}/" for text, threshold in thresholds.items()]
-    with tempfile.TemporaryDirectory(prefix="sphinx-confidence-") as folder:
-        path = Path(folder, "keyphrases")
-        path.write_text("\n".join(lines) + "\n", encoding="utf-8")
-        yield str(path)
+    return _temporary_file(lines)
 
 
 def best_pronunciations(hits: Sequence[Token]) -> tuple[Token, ...]:
-    """Where several pronunciations of one phrase were spotted in the same place, only the best hit."""
+    """Returns the hits, with only the best where several pronunciations of one phrase overlap."""
     kept: dict[str, list[Token]] = {}  # by phrase, in order of time
     for hit in sorted(hits, key=lambda hit: hit.start_frame):
         earlier = kept.setdefault(base_word(hit.word), [])
@@ -228,74 +290,61 @@ def _threshold(text: str, place: str) -> float:
     return threshold
 
 
-# A generic OOV word in the search: every phone joins the vocabulary, so that a run of them can spell anything.
-
-
-# Each phone's unigram probability. On the training part, a higher one finds more unknown words but costs known ones.
-PHONE_PROBABILITY = 0.01
-PROBE = GENERIC_OOV + "?"  # in no dictionary, so never searched
-
-
 def add_generic_oov(decoder: Stock) -> None:
-    """For a decoder that has just loaded its language model. A subclass's methods are not called."""
+    """Adds every phone as a word to a newly loaded language model, so that a run of them can spell anything."""
     language_model = Stock.get_lm(decoder)
     if language_model is None:
         raise InputError("generic_oov works in dictation. Give a language model, or use flag_oov.")
-    mdef = load_acoustic_model(Stock.get_config(decoder)).mdef
-    phones = [name for name, filler in zip(mdef.names, mdef.fillers, strict=True) if not filler]
-    # A new word's probability is its weight over the vocabulary's size, which PocketSphinx shows in no other way.
-    language_model.add_word(PROBE, 1.0)
-    size = 1 / Stock.get_logmath(decoder).exp(language_model.prob([PROBE]))
+    phones = speech_phones(decoder)
+    size = vocabulary_size(decoder)
     for added, phone in enumerate(phones, start=1):
         language_model.add_word(GENERIC_OOV + phone, PHONE_PROBABILITY * (size + added))
         Stock.add_word(decoder, GENERIC_OOV + phone, phone, update=phone == phones[-1])
 
 
-# What the second search needs of a decoder's active search: its grammar, or its language model.
+def speech_phones(decoder: Stock) -> list[str]:
+    mdef = load_acoustic_model(Stock.get_config(decoder)).mdef
+    return [name for name, filler in zip(mdef.names, mdef.fillers, strict=True) if not filler]
 
 
-LOWEST_LOG_PROB = -25.0
-# No language model has these. One with <UNK> gives its probability to every other word of the dictionary, as to <sil>.
-NO_WORDS = ("no word", "<sil>")
-SMALL_VOCABULARY = 5000  # words; nobody dictates with fewer
-SAMPLE = 1500  # words that are looked up to judge a vocabulary
+def vocabulary_size(decoder: Stock) -> float:
+    """Returns the language model's size, by which stock divides a new word's weight. Only adding a word shows it."""
+    language_model = Stock.get_lm(decoder)
+    language_model.add_word(PROBE_WORD, 1.0)
+    return 1 / Stock.get_logmath(decoder).exp(language_model.prob([PROBE_WORD]))
 
 
 def in_nats(prob: Callable[[list[str]], int], base: float) -> LanguageModel:
-    """`prob` is a stock language model's."""
+    """Returns a stock language model's `prob` as a function that gives nats."""
     scale = math.log(base)
     return lambda ngram: max(prob(list(ngram)) * scale, LOWEST_LOG_PROB)
 
 
 def signature(prob: Callable[[list[str]], int]) -> tuple[int, int]:
-    """Tells language models apart."""
+    """Returns two of a language model's scores, which tell it from others."""
     return prob(["</s>"]), prob(["</s>", "<s>"])
 
 
 def word_test(model: LanguageModel) -> Callable[[str], bool]:
-    """Whether a word is one of the language model's."""
+    """Returns a test of whether a word is one of the language model's."""
     strangers = {model((word,)) for word in NO_WORDS}
     return lambda word: model((word,)) not in strangers
 
 
 def dictionary_words(config: Config, most: int | None = None) -> tuple[Iterator[str], int]:
-    """The words of the dictionary's file, or about `most` of them, and how many lines each stands for."""
-    dictionary = Path(config["dict"]).read_bytes() if config["dict"] else b""
+    """Returns the words of the dictionary's file, or about `most` of them, and how many lines each stands for."""
+    dictionary = _dictionary_bytes(config)
     step = dictionary.count(b"\n") // most + 1 if most else 1
     lines = islice(BytesIO(dictionary), 0, None, step)
     return (line.split()[0].decode(errors="replace") for line in lines if line.strip()), step
 
 
-def arpa_words(path: str) -> list[str]:
-    """The words of a language model in ARPA's text format, without markers such as <s>. A binary one gives none."""
-    with fileinput.hook_compressed(path, "rb") as file:
-        lines = islice(dropwhile(lambda line: line.strip() != b"\\1-grams:", file), 1, None)
-        rows = [line.split() for line in takewhile(lambda line: not line.startswith(b"\\"), lines)]
-    return [row[1].decode(errors="replace") for row in rows if len(row) > 1 and row[1][:1] not in b"<["]
+def _dictionary_bytes(config: Config) -> bytes:
+    return Path(config["dict"]).read_bytes() if config["dict"] else b""
 
 
 def language_of(stock: NGramModel, config: Config, lookup: Lookup, lexicon: Lexicon | None) -> Language:
-    """PocketSphinx does not list a language model's words, so it is asked about samples of words."""
+    """Returns what dictation's second search needs. Stock lists no model's words, so it is asked about samples."""
     model = in_nats(stock.prob, config["logbase"])
     in_model = word_test(model)
 
@@ -308,14 +357,23 @@ def language_of(stock: NGramModel, config: Config, lookup: Lookup, lexicon: Lexi
         form = known_form(word)
         return form if form and phones in variants(lookup, form) else None
 
-    sample, step = dictionary_words(config, SAMPLE)
+    sample, step = dictionary_words(config, SAMPLE_WORDS)
     is_small = sum(in_model(word) or bool(known_form(word.lower())) for word in sample) * step < SMALL_VOCABULARY
     if lexicon is None:
         return Language(model, is_small, None, None)
     shares = np.exp(lexicon.log_probs).cumsum()
-    running_text = shares.searchsorted(np.linspace(0, shares[-1], SAMPLE, endpoint=False))
+    running_text = shares.searchsorted(np.linspace(0, shares[-1], SAMPLE_WORDS, endpoint=False))
     entries, counts = np.unique(running_text, return_counts=True)
     unknown = [not known_form(lexicon.words[entry]) for entry in entries.tolist()]
     if any(unknown):  # or words that the decoder lacks would crowd its own out of the beam
         lexicon = lexicon.only(np.array([bool(known_form(word)) for word in lexicon.words]))
-    return Language(model, is_small, float(counts @ unknown / SAMPLE), SearchVocabulary(lexicon, spelling))
+    return Language(model, is_small, float(counts @ unknown / SAMPLE_WORDS), SearchVocabulary(lexicon, spelling))
+
+
+@contextmanager
+def _temporary_file(lines: Sequence[str] = ()) -> Iterator[str]:
+    """Gives the name of a file with these lines, for what stock only reads or writes as a file."""
+    with tempfile.TemporaryDirectory(prefix="sphinx-confidence-") as folder:
+        path = Path(folder, "search")
+        path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+        yield str(path)

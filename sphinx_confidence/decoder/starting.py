@@ -1,4 +1,8 @@
-"""Starts a decoder for a set of options, or says why it cannot start. Each thread keeps its last few."""
+"""Starts a decoder for a set of options, or says why it cannot start. Each thread keeps its last few.
+
+PocketSphinx passes over many faults in a grammar or a list of keyphrases, and prints what it cannot parse. So these
+are read here, and the decoder starts without a search and is then handed a clean one.
+"""
 
 import itertools
 import json
@@ -25,45 +29,10 @@ from sphinx_confidence.grammars.syntax import read_source
 from sphinx_confidence.options import split_options
 from sphinx_confidence.records import InputError
 
-# The files that a decoder reads.
-
-
 MODEL_PATHS = frozenset(
     {"hmm", "featparams", "mdef", "senmgau", "tmat", "mean", "var", "mixw", "sendump", "mllr", "lda", "dict", "fdict"}
     | {"lm", "lmctl", "fsg", "jsgf", "kws", "allphone", "words", "confidence_model"}
 )
-
-
-def model_files(options: Mapping[str, Any]) -> list[Path]:
-    """The files that a decoder with these options reads, with those that its grammar imports."""
-    return [file for key, value in sorted(options.items()) for file in files_of_option(key, value)]
-
-
-def files_of_option(key: str, value: Any) -> list[Path]:
-    """Those that exist. There are none for an option that is no path."""
-    if key not in MODEL_PATHS or not value or not isinstance(value, str | os.PathLike):
-        return []
-    files = [file for file in files_at(Path(value)) if file.is_file()]
-    return jsgf_files(Path(value)) if key == "jsgf" and files else files
-
-
-def files_at(path: Path) -> list[Path]:
-    """An acoustic model is a folder of files."""
-    return sorted(file for file in path.iterdir() if file.is_file()) if path.is_dir() else [path]
-
-
-def file_stamp(path: Path) -> tuple[str, int, int]:
-    """Changes when the file does."""
-    status = path.stat()
-    return str(path.absolute()), status.st_size, status.st_mtime_ns
-
-
-# Starts a decoder as `transcribe`, `Listener` and the commands want it, or says why it cannot start.
-#
-# PocketSphinx passes over many faults in a grammar or a list of keyphrases, and prints what it cannot parse. So these
-# are read here, and the decoder starts without a search and is then handed a clean one.
-
-
 # Under a grammar, `bestpath` gives paths that stop before the end, and can take minutes.
 GRAMMAR_DEFAULTS = {"bestpath": False}
 # Stock's threshold misses many true hits. The verdict weeds out the false ones that this lets through.
@@ -76,15 +45,34 @@ SEARCH_DEFAULTS: dict[str, Mapping[str, Any]] = {
     "keyphrase": KEYPHRASE_DEFAULTS,
     "kws": KEYPHRASE_DEFAULTS,
 }
-MOST_WAYS = 16  # to say one keyphrase
+MOST_KEYPHRASE_VARIANTS = 16
 START_STOCK = "import json, sys, pocketsphinx; pocketsphinx.Decoder(**json.load(sys.stdin))"
 LOGGED_ERROR = re.compile(r'^(?:ERROR|FATAL): "[^"]*", line \d+: (.*)', re.MULTILINE)
+DECODERS_KEPT = 3  # a decoder with the default language model takes 90 MB
 
 AnyDecoder = TypeVar("AnyDecoder", bound=SnapshotDecoder)
+Started = TypeVar("Started")
+
+_local = threading.local()  # Dask's workers, and users' programs, may have several threads
+
+
+def decoder_for(options: Mapping[str, Any]) -> Decoder:
+    """Returns a decoder that later callers share: reset its front end, and leave its search and dictionary as found."""
+    complete = completed(options)
+    return shared(fingerprint(complete), lambda: start_decoder(complete))
+
+
+def shared(key: str, start: Callable[[], Started]) -> Started:
+    """Returns this thread's decoder for the key. The one unused for longest makes room for a new one."""
+    cache = vars(_local).setdefault("decoders", {})
+    cache[key] = cache.pop(key) if key in cache else start()
+    if len(cache) > DECODERS_KEPT:
+        del cache[next(iter(cache))]
+    return cache[key]
 
 
 def start_decoder(options: Mapping[str, Any]) -> Decoder:
-    """A decoder of the caller's own. `options` are the keyword arguments of `Decoder`, and `words`.
+    """Returns a new decoder. `options` are the keyword arguments of `Decoder`, and `words`.
 
     It corrects unless told not to.
     """
@@ -92,7 +80,7 @@ def start_decoder(options: Mapping[str, Any]) -> Decoder:
 
 
 def start_snapshot_decoder(options: Mapping[str, Any]) -> SnapshotDecoder:
-    """The same search as `start_decoder` gives, in a decoder that needs no confidence model."""
+    """Returns a decoder with the same search as `start_decoder` gives, which needs no confidence model."""
     ours, stock = split_options(completed(options))
     decoder = _start(SnapshotDecoder, stock)
     if ours.generic_oov:
@@ -101,7 +89,7 @@ def start_snapshot_decoder(options: Mapping[str, Any]) -> SnapshotDecoder:
 
 
 def completed(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options as plain values, with the defaults of their search."""
+    """Returns the options as plain values, with the defaults of their search."""
     plain = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in options.items()}
     if plain.get("words") is not None:
         plain["words"] = as_path_or_lines(plain["words"])
@@ -158,10 +146,10 @@ def _spelled_grammar(grammar: Grammar, vocabulary: DecoderVocabulary) -> Grammar
 
 
 def _ways_to_say(phrase: Keyphrase, vocabulary: DecoderVocabulary) -> list[Keyphrase]:
-    """Stock listens for one pronunciation of a phrase. So each that was given or guessed becomes a phrase."""
+    """Returns a phrase for each pronunciation that was given or guessed, as stock listens for only one."""
     words = [vocabulary.spelling(word, phrase.place) for word in phrase.words]
     ways = itertools.product(*(vocabulary.variants.get(word, [word]) for word in words))
-    return [replace(phrase, words=way) for way in itertools.islice(ways, MOST_WAYS)]
+    return [replace(phrase, words=way) for way in itertools.islice(ways, MOST_KEYPHRASE_VARIANTS)]
 
 
 def _construct(kind: Callable[..., AnyDecoder], options: Mapping[str, Any]) -> AnyDecoder:
@@ -176,7 +164,7 @@ def _construct(kind: Callable[..., AnyDecoder], options: Mapping[str, Any]) -> A
 
 
 def _logged_cause(options: Mapping[str, Any]) -> str:
-    """PocketSphinx only logs the cause, and its log belongs to the process. So fail once more in another."""
+    """Returns why stock fails. It only logs that, and its log belongs to the process, so it fails again in another."""
     known = pocketsphinx.Config()
     stock = {key: value for key, value in options.items() if key in known} | {"loglevel": "ERROR", "logfn": None}
     command = [sys.executable, "-P", "-c", START_STOCK]
@@ -186,32 +174,31 @@ def _logged_cause(options: Mapping[str, Any]) -> str:
     return "; ".join(causes) + f". Check {', '.join(named) or 'the settings'}." if causes else ""
 
 
-# A decoder for a set of options, started once in each thread.
-
-
-KEPT = 3  # a decoder with the default language model takes 90 MB
-
-Started = TypeVar("Started")
-
-_local = threading.local()  # Dask's workers, and users' programs, may have several threads
-
-
-def decoder_for(options: Mapping[str, Any]) -> Decoder:
-    """The decoder is shared with later callers: reset its front end, and leave its search and dictionary as found."""
-    complete = completed(options)
-    return shared(fingerprint(complete), lambda: start_decoder(complete))
-
-
-def shared(key: str, start: Callable[[], Started]) -> Started:
-    """This thread's decoder for the key. The one that has gone unused for longest makes room for a new one."""
-    cache = vars(_local).setdefault("decoders", {})
-    cache[key] = cache.pop(key) if key in cache else start()
-    if len(cache) > KEPT:
-        del cache[next(iter(cache))]
-    return cache[key]
-
-
 def fingerprint(options: Mapping[str, Any]) -> str:
-    """Changes when an option does, or its default, or a file that it leads the decoder to read."""
+    """Returns a text that changes when an option does, or its default, or a file that the decoder reads for it."""
     stamps = [file_stamp(file) for file in model_files(options)]
     return json.dumps([completed(options), stamps], sort_keys=True, default=str)
+
+
+def model_files(options: Mapping[str, Any]) -> list[Path]:
+    """Returns the files that a decoder with these options reads, with those that its grammar imports."""
+    return [file for key, value in sorted(options.items()) for file in files_of_option(key, value)]
+
+
+def files_of_option(key: str, value: Any) -> list[Path]:
+    """Returns the existing files that an option names. There are none for an option that is no path."""
+    if key not in MODEL_PATHS or not value or not isinstance(value, str | os.PathLike):
+        return []
+    files = [file for file in files_at(Path(value)) if file.is_file()]
+    return jsgf_files(Path(value)) if key == "jsgf" and files else files
+
+
+def files_at(path: Path) -> list[Path]:
+    """Returns the files of a folder, such as an acoustic model, or else the path itself."""
+    return sorted(file for file in path.iterdir() if file.is_file()) if path.is_dir() else [path]
+
+
+def file_stamp(path: Path) -> tuple[str, int, int]:
+    """Returns a value that changes when the file does."""
+    status = path.stat()
+    return str(path.absolute()), status.st_size, status.st_mtime_ns

@@ -1,19 +1,19 @@
 """Makes a decoder know the words that a user wrote, in a grammar, a text or the `words` option."""
 
-import itertools
+import fileinput
 import logging
 import multiprocessing
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import chain, dropwhile, islice, product, takewhile, zip_longest
 from pathlib import Path
 
 from pocketsphinx import Decoder as Stock
 
-from sphinx_confidence.acoustics.model import load_acoustic_model
-from sphinx_confidence.decoder.searches import PROBE, arpa_words, dictionary_words, in_nats, word_test
+from sphinx_confidence.decoder.searches import dictionary_words, in_nats, speech_phones, vocabulary_size, word_test
 from sphinx_confidence.grammars.syntax import listed_lines, with_plain_spaces
 from sphinx_confidence.lexicon.g2p import VOWELS, variants
 from sphinx_confidence.lexicon.readings import TextItem, read_text_items
@@ -24,9 +24,6 @@ from sphinx_confidence.snapshot import Pronunciation
 logger = logging.getLogger(__name__)
 
 
-# The `words` option: words to add to a decoder, each with or without its phones.
-
-
 MOST_WORDS = 10_000
 MOST_PHONES = 200  # in one word
 FIELD = re.compile(r'[^\s,;"]+')
@@ -35,12 +32,22 @@ LONE_MARK = re.compile(r"[-–—/.:!?]+")
 LETTERS_PER_PHONE = 3  # at most, as in "though"
 LONGEST_PHONE = 3  # characters, as in "AH0"
 
+WORD_PROBABILITY = 1e-3  # of each added word in the language model, unless the model's average word has more
+ADDED_SHARE = 0.05  # of all added words together, at most
+MOST_PRONUNCIATIONS = 6
+PUNCTUATION = ".,:;!?¡¿…\"'“”‘’«»"
+BARE_WORD = re.compile(rf"(?:(?<!\.)\.(?=\d)|[^{PUNCTUATION}])(?:.*[^{PUNCTUATION}])?")  # ".5" keeps its point
+NOT_IN_MODEL = -(1 << 28)  # a language model's score for an unknown word lies below this
+NEVER_SPOKEN = "<rebuild>"
+SHOWN_GUESSES = 20
+
+
 WordList = str | os.PathLike[str] | Iterable[str] | Mapping[str, str | None]
 
 
 @dataclass(frozen=True)
 class ListedWord:
-    """As the user wrote it."""
+    """One line of the `words` option, as the user wrote it."""
 
     word: str
     phones: tuple[str, ...]  # none if they are to be looked up or guessed
@@ -49,7 +56,7 @@ class ListedWord:
 
 
 def as_path_or_lines(words: WordList) -> str | list[str]:
-    """A plain value that JSON can hold: the name of a file, or the lines that one would have."""
+    """Returns the option as a value that JSON can hold: the name of a file, or the lines that one would have."""
     if isinstance(words, str | os.PathLike):
         return os.fspath(words)
     if isinstance(words, Mapping):
@@ -66,8 +73,9 @@ def read_words(words: str | list[str]) -> list[ListedWord]:
     lines = listed_lines(Path(words)) if isinstance(words, str) else [("words", line) for line in words]
     listed = []
     for place, line in lines:
-        if fields := FIELD.findall(with_plain_spaces(line)):
-            columns = [found for cell in COLUMN_END.split(with_plain_spaces(line)) if (found := FIELD.findall(cell))]
+        columns = [found for cell in COLUMN_END.split(with_plain_spaces(line)) if (found := FIELD.findall(cell))]
+        fields = list(chain.from_iterable(columns))
+        if fields:
             if len(columns) > 1 and len(columns[0]) > 1:
                 phrase = " ".join(columns[0])[:60]
                 raise InputError(f"{place}: {phrase!r} is a phrase. Give phones for one word at a time.")
@@ -79,10 +87,10 @@ def read_words(words: str | list[str]) -> list[ListedWord]:
     return listed
 
 
-def single_words(line: ListedWord, phones: Collection[str], note: Callable[[str], None]) -> list[ListedWord]:
+def _single_words(line: ListedWord, phones: Collection[str]) -> list[ListedWord]:
     """Returns the line if it is a word with its phones, and its words if it is a phrase. `phones` are the model's."""
     rest = line.phones
-    known = [field for field in rest if model_phone(field, phones)]
+    known = [field for field in rest if _model_phone(field, phones)]
     if line.is_in_columns or not rest:
         return [line]
     if len(known) < len(rest):
@@ -94,15 +102,15 @@ def single_words(line: ListedWord, phones: Collection[str], note: Callable[[str]
         are_initials = max(map(len, rest)) == 1 and VOWELS.issubset(phones)  # where no vowel is one letter
         if not (are_too_few or are_initials):
             return [line]
-        note(
+        _note_once(
             f"Note: {line.place}: took {' '.join([line.word, *rest])[:80]!r} for a phrase. "
             f"If it is {line.word[:60]!r} with its phones, put a tab or a comma before them."
         )
     return [ListedWord(word, (), line.place) for word in (line.word, *rest) if not LONE_MARK.fullmatch(word)]
 
 
-def model_phone(written: str, phones: Collection[str]) -> str | None:
-    """Returns it in the model's own case, and without a stress digit that the model lacks."""
+def _model_phone(written: str, phones: Collection[str]) -> str | None:
+    """Returns the phone in the model's own case, and without a stress digit that the model lacks."""
     forms = (written, written.upper(), written.upper().rstrip("012"))
     return next((form for form in forms if form in phones), None)
 
@@ -111,21 +119,8 @@ def _joined(phones: str | Iterable[str] | None) -> str:
     return phones if isinstance(phones, str) else " ".join(phones or ())
 
 
-# Makes a decoder know the words that a user wrote. The lexicon says how they sound.
-
-
-WORD_PROBABILITY = 1e-3  # of each added word in the language model, unless the model's average word has more
-ADDED_SHARE = 0.05  # of all added words together, at most
-MOST_PRONUNCIATIONS = 6
-PUNCTUATION = ".,:;!?¡¿…\"'“”‘’«»"
-BARE_WORD = re.compile(rf"(?:(?<!\.)\.(?=\d)|[^{PUNCTUATION}])(?:.*[^{PUNCTUATION}])?")  # ".5" keeps its point
-NOT_IN_MODEL = -(1 << 28)  # a language model's score for an unknown word lies below this
-NEVER_SPOKEN = "<rebuild>"
-SHOWN_GUESSES = 20
-
-
 class DecoderVocabulary:
-    """Adds to one decoder's dictionary. A search that is added afterwards can use the new words."""
+    """The words added to one decoder's dictionary. A search that is added afterwards can use them."""
 
     def __init__(self, decoder: Stock) -> None:
         self.decoder = decoder
@@ -134,8 +129,8 @@ class DecoderVocabulary:
         self._adopted = 0
 
     def add_listed(self, listed: Sequence[ListedWord]) -> None:
-        """To the dictionary and, in dictation, to the language model."""
-        listed = [word for line in listed for word in single_words(line, self._model_phones, _note_once)]
+        """Adds the words to the dictionary and, in dictation, to the language model."""
+        listed = [word for line in listed for word in _single_words(line, self._model_phones)]
         phones = {each: self._checked_phones(each) for each in listed if each.phones}
         names = {each: self._name_of(base_word(each.word)) for each in listed}
         if self.decoder.get_lm():  # first, or stock would add each word with a probability of its own choosing
@@ -146,9 +141,9 @@ class DecoderVocabulary:
             self.spelling(base_word(each.word), each.place)
 
     def add_cased(self, path: str) -> None:
-        """The words of this language model that the dictionary has only in another letter case."""
+        """Adds the words of this language model that the dictionary has only in another letter case."""
         lookup = self.decoder.lookup_word
-        words = dict.fromkeys(arpa_words(path))
+        words = dict.fromkeys(_arpa_words(path))
         forms = {word: dictionary_form(lookup, word.lower()) for word in words if not lookup(word)}
         lost = {word: form for word, form in forms.items() if form and form not in words}
         if len(lost) > MOST_WORDS:  # stock takes longer over each word that it adds
@@ -162,31 +157,31 @@ class DecoderVocabulary:
                 self._add(word, phones)
 
     def rebuild_dictation(self) -> None:
-        """So that it hears the added words. Stock rebuilds its search only along with a new word."""
+        """Makes dictation hear the added words. Stock rebuilds its search only along with a new word."""
         if language_model := self.decoder.get_lm():
             language_model.add_word(NEVER_SPOKEN, 1e-30)
             self.decoder.add_word(NEVER_SPOKEN, "SIL", update=True)
 
     def require_shared_word(self, path: str) -> None:
-        """Stock starts with a language model of which it can pronounce nothing, and then hears nothing."""
+        """Refuses a language model with no word in the dictionary. Stock would start, and hear nothing."""
         config = self.decoder.config
         in_model = word_test(in_nats(self.decoder.get_lm().prob, config["logbase"]))
         words, _ = dictionary_words(config)
-        if not any(map(in_model, itertools.chain(self.variants, words))):
+        if not any(map(in_model, chain(self.variants, words))):
             raise InputError(
                 f"{path}: none of the language model's words is in the dictionary, {config['dict']}. "
                 "Give a dictionary of the same language and letter case."
             )
 
     def spelling(self, written: str, place: str) -> str:
-        """The dictionary's word for a written one. If it has none, it gets one."""
+        """Returns the dictionary's word for a written one, which is added if there is none."""
         name = self._name_of(written)
         if not self.decoder.lookup_word(name):
             self._adopt(name, written, place)
         return name
 
     def report_guesses(self) -> None:
-        """A batch's workers start the same decoder as their parent did, so they keep quiet."""
+        """Logs the guessed phones. A batch's workers start the same decoder as their parent, and keep quiet."""
         if not self.guesses or multiprocessing.parent_process():
             return
         shown = [f"{word} as {' '.join(phones)}" for word, phones in self.guesses.items()][:SHOWN_GUESSES]
@@ -197,7 +192,7 @@ class DecoderVocabulary:
         )
 
     def _name_of(self, written: str) -> str:
-        """As the dictionary spells it, or else in lower case and without the punctuation around it."""
+        """Returns the word as the dictionary spells it, or else in lower case and without punctuation around it."""
         lookup = self.decoder.lookup_word
         if lookup(written):
             return written
@@ -222,7 +217,7 @@ class DecoderVocabulary:
             self.guesses[name] = pronunciations[0]
 
     def _add(self, name: str, phones: Pronunciation) -> None:
-        """As the word's next variant, unless it has one with these phones."""
+        """Adds the phones as the word's next variant, unless it has one with these phones."""
         variant = name
         number = 1
         while (known := self.decoder.lookup_word(variant)) and tuple(known.split()) != phones:
@@ -235,7 +230,7 @@ class DecoderVocabulary:
     def _checked_phones(self, listed: ListedWord) -> Pronunciation:
         phones = []
         for written in listed.phones:
-            phone = model_phone(written, self._model_phones)
+            phone = _model_phone(written, self._model_phones)
             if phone is None:
                 raise InputError(
                     f"{listed.place}: {written[:40]!r}, after {listed.word[:60]!r}, is not a phone. Give one word at "
@@ -245,33 +240,38 @@ class DecoderVocabulary:
         return tuple(phones)
 
     def _add_to_language_model(self, words: Iterable[str]) -> None:
-        """Stock offers no way to change the probability of a word that the model has."""
+        """Adds the words that the model lacks. Stock offers no way to change the others' probabilities."""
         model = self.decoder.get_lm()
         new = [word for word in words if model.prob([word]) < NOT_IN_MODEL]
-        # A new word's probability is its weight over the vocabulary's size, which PocketSphinx shows in no other way.
-        model.add_word(PROBE, 1.0)
-        size = 1 / self.decoder.get_logmath().exp(model.prob([PROBE]))
+        size = vocabulary_size(self.decoder)
         for added, word in enumerate(new, start=1):
             probability = min(WORD_PROBABILITY, ADDED_SHARE / len(new))
             model.add_word(word, max(probability * (size + added), 1.0))
 
     @cached_property
     def _model_phones(self) -> list[str]:
-        mdef = load_acoustic_model(self.decoder.config).mdef
-        return [name for name, filler in zip(mdef.names, mdef.fillers, strict=True) if not filler]
+        return speech_phones(self.decoder)
+
+
+def _arpa_words(path: str) -> list[str]:
+    """Returns the words of a language model in ARPA's text format, without markers. A binary one gives none."""
+    with fileinput.hook_compressed(path, "rb") as file:
+        lines = islice(dropwhile(lambda line: line.strip() != b"\\1-grams:", file), 1, None)
+        rows = [line.split() for line in takewhile(lambda line: not line.startswith(b"\\"), lines)]
+    return [row[1].decode(errors="replace") for row in rows if len(row) > 1 and row[1][:1] not in b"<["]
 
 
 def _pronunciations(items: Sequence[TextItem]) -> list[Pronunciation]:
-    """Of the items said in a row, as the two in "living-room" are. Each reading's first comes before any second."""
+    """Returns the ways to say the items in a row, as in "living-room". Each reading's first precedes any second."""
     if not items:
         return []
-    readings = itertools.islice(itertools.product(*(item.readings for item in items)), MOST_PRONUNCIATIONS)
-    ways = [itertools.product(*(word.pronunciations for part in reading for word in part)) for reading in readings]
-    in_turn = filter(None, itertools.chain.from_iterable(itertools.zip_longest(*ways)))
-    return [tuple(itertools.chain(*parts)) for parts in itertools.islice(in_turn, MOST_PRONUNCIATIONS)]
+    readings = islice(product(*(item.readings for item in items)), MOST_PRONUNCIATIONS)
+    ways = [product(*(word.pronunciations for part in reading for word in part)) for reading in readings]
+    in_turn = filter(None, chain.from_iterable(zip_longest(*ways)))
+    return [tuple(chain(*parts)) for parts in islice(in_turn, MOST_PRONUNCIATIONS)]
 
 
 @lru_cache(maxsize=64)
 def _note_once(message: str) -> None:
-    """One run may start several decoders with the same words."""
+    """Logs the message once, though one run may start several decoders with the same words."""
     logger.warning(message)

@@ -1,4 +1,8 @@
-"""A grammar as an automaton with tags, and its determinisation and minimisation to a word graph."""
+"""A grammar as an automaton with tags, and its determinisation and minimisation to a word graph.
+
+OpenFst, as kaldifst wraps it, cannot do this work: it bounds states but not arcs, so it cannot refuse a long run of
+optional words, and its minimisation pushes the weights, which changes what PocketSphinx prunes.
+"""
 
 import heapq
 import math
@@ -10,23 +14,27 @@ from typing import NamedTuple
 
 from sphinx_confidence.grammars.graph import Arc, WordGraph, arcs_from, routes_to_end
 
-# A grammar as states and transitions, which may be null (without a word) and may start a tag.
-
-
 MOST_TRANSITIONS = 1_000_000
 DECIMALS = 9  # log probabilities that agree this far are equal
+MERGING_DECIMALS = 6  # the same in minimisation, whose sums run along whole paths
+# Determinisation is given up after so many steps.
+LEAST_STEPS = 50_000
+STEPS_PER_TRANSITION = 5
+SPARE_STEPS = 200_000  # for optional parts in a row: n of them need n * n / 2 arcs
 
 States = tuple[tuple[int, float], ...]  # each with a log probability
 
 
 class TagScope(NamedTuple):
-    """A tag covers the words from the transition that carries it until the path next reaches the state `end`."""
+    """A tag, which covers the words from the transition that carries it until the path next reaches `end`."""
 
     text: str
     end: int
 
 
 class Transition(NamedTuple):
+    """A step between two states. Without a word it is a null (epsilon) transition."""
+
     source: int
     target: int
     word: str | None
@@ -43,7 +51,7 @@ class Arrival(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Automaton:
-    """A sentence is a path from `start` to `final`. As in PocketSphinx, its probability is that of its best path."""
+    """A weighted acceptor. As in PocketSphinx, a sentence's probability is that of its best path to `final`."""
 
     transitions: tuple[Transition, ...]
     start: int
@@ -62,7 +70,7 @@ class Automaton:
         return _by_source(each for each in self.transitions if each.word)
 
     def closure(self, states: States) -> dict[int, Arrival]:
-        """Where null transitions lead from these states."""
+        """Returns the best way to each state that null transitions lead to from these, themselves included."""
         arrivals = {state: Arrival(log_prob, None) for state, log_prob in states}
         queue = sorted((-arrival.log_prob, state) for state, arrival in arrivals.items() if state in self.nulls_from)
         while queue:
@@ -78,7 +86,7 @@ class Automaton:
         return arrivals
 
     def respelled(self, spell: Callable[[str], str | None]) -> "Automaton":
-        """With another word in place of each, or with a null transition where `spell` gives None."""
+        """Returns the automaton with another word in place of each, or a null transition where `spell` gives None."""
         spellings: dict[str | None, str | None] = {word: spell(word) for word in self.words}
         if all(word == spelling for word, spelling in spellings.items()):
             return self
@@ -88,13 +96,13 @@ class Automaton:
 
 
 def normalised(log_probs: dict[int, float]) -> tuple[States, float]:
-    """The states with the best log probability taken off, and that log probability."""
+    """Returns the states with the best log probability taken off, and that log probability."""
     best = max(log_probs.values())
     return tuple(sorted([(state, round(log_prob - best, DECIMALS)) for state, log_prob in log_probs.items()])), best
 
 
 def trimmed(transitions: list[Transition], start: int, final: int) -> Automaton | None:
-    """With only the transitions that some sentence takes. None if there is no sentence."""
+    """Returns the automaton of the transitions that some sentence takes, or None if there is no sentence."""
     successors = defaultdict(list)
     predecessors = defaultdict(list)
     for transition in transitions:
@@ -124,32 +132,24 @@ def _by_source(transitions: Iterable[Transition]) -> dict[int, list[Transition]]
     return grouped
 
 
-# An automaton to a word graph: no null transitions, and sentences that start alike share their arcs.
-
-
-LEAST_STEPS = 50_000
-STEPS_PER_TRANSITION = 5
-SPARE_STEPS = 200_000  # for optional parts in a row: n of them need n * n / 2 arcs
-
-
-def share_prefixes(automaton: Automaton) -> WordGraph | None:
-    """With one path for each sentence, if that takes few steps. None if even a graph with more paths is too large.
+def determinised(automaton: Automaton) -> WordGraph | None:
+    """Returns a graph with one path for each sentence, or else one with more paths, or None if both are too large.
 
     One path for each sentence can take exponentially many nodes or, with weights in loops, infinitely many.
     """
     steps = LEAST_STEPS + STEPS_PER_TRANSITION * len(automaton.transitions)
-    deterministic = _Subsets(automaton, apart=frozenset()).graph(steps)
-    return deterministic or _Subsets(automaton, apart=_junctions(automaton)).graph(steps + SPARE_STEPS)
+    deterministic = _SubsetConstruction(automaton, apart=frozenset()).graph(steps)
+    return deterministic or _SubsetConstruction(automaton, apart=_junctions(automaton)).graph(steps + SPARE_STEPS)
 
 
 def _junctions(automaton: Automaton) -> set[int]:
-    """The states at which paths meet or can go on without a word. All others form trees, which merge cheaply."""
+    """Returns the states where paths meet or can go on without a word. The rest form trees, which merge cheaply."""
     ways_in = Counter(transition.target for transition in automaton.transitions)
     ways_in[automaton.start] += 1
     return {state for state, count in ways_in.items() if count > 1} | automaton.nulls_from.keys()
 
 
-class _Subsets:
+class _SubsetConstruction:
     """The weighted subset construction: a node stands for the states that the same words lead to.
 
     A state in `apart` does not share its node with others that the same word leads to.
@@ -180,7 +180,7 @@ class _Subsets:
         return WordGraph(len(self.subsets), tuple(arcs), finals, {})
 
     def moves(self, subset: States) -> Iterator[tuple[str, dict[int, float]]]:
-        """Each word that can come next, and the states that it leads to."""
+        """Yields each word that can come next, and the states that it leads to."""
         moves: dict[tuple[str, int | None], dict[int, float]] = {}
         for state, log_prob in subset:
             for _, target, word, step, _ in self.automaton.words_from.get(state, ()):
@@ -190,7 +190,7 @@ class _Subsets:
         return ((word, reached) for (word, _), reached in moves.items())
 
     def enter(self, states: States) -> tuple[int, float]:
-        """The node for these states, and the log probability of the null transitions that all paths take there."""
+        """Returns the node for these states, and the log probability of the null transitions that all paths take."""
         if states not in self.entered:
             closure = self.automaton.closure(states)
             self.steps += len(closure)
@@ -207,14 +207,8 @@ class _Subsets:
         return self.entered[states]
 
 
-# A smaller word graph, in which sentences that end alike share their arcs.
-
-
-MERGING_DECIMALS = 6
-
-
-def share_suffixes(graph: WordGraph) -> WordGraph:
-    """Merges nodes whose ways to the end differ by one constant, which moves to the arcs into them.
+def minimised(graph: WordGraph) -> WordGraph:
+    """Returns the graph with nodes merged whose ways to the end differ by a constant, which moves to the arcs in.
 
     It takes one pass, so within loops it may miss some.
     """
@@ -241,7 +235,7 @@ def share_suffixes(graph: WordGraph) -> WordGraph:
 
 
 def _representatives(graph: WordGraph, leaving: list[list[int]], to_end: list[float]) -> list[int]:
-    """For each node, the one that stands for all like it: that with the best way to the end, so that no arc gains."""
+    """Returns for each node the one that stands for all like it: that with the best way to the end, so no arc gains."""
     groups = list(range(graph.nodes))
     by_future: dict[Hashable, int] = {}
     for node in _successors_first(graph, leaving):
@@ -261,7 +255,7 @@ def _representatives(graph: WordGraph, leaving: list[list[int]], to_end: list[fl
 
 
 def _successors_first(graph: WordGraph, leaving: list[list[int]]) -> Iterator[int]:
-    """Each node after those that it leads to, as far as loops allow."""
+    """Yields each node after those that it leads to, as far as loops allow."""
     seen = {0}
     stack = [(0, iter(leaving[0]))]
     while stack:

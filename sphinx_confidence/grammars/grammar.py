@@ -14,9 +14,9 @@ from sphinx_confidence.grammars.automaton import (
     States,
     TagScope,
     Transition,
+    determinised,
+    minimised,
     normalised,
-    share_prefixes,
-    share_suffixes,
     trimmed,
 )
 from sphinx_confidence.grammars.graph import WordGraph, part_around
@@ -25,10 +25,77 @@ from sphinx_confidence.lexicon.text import base_word
 from sphinx_confidence.records import InputError, Tag
 from sphinx_confidence.snapshot import Pronunciation
 
-# The likeliest path of a sentence through an automaton, and the tags on it.
-
-
 MOST_REMEMBERED = 200_000  # states and transitions
+LEAST_PROBABILITY = 1e-7  # in place of 0: PocketSphinx writes only six decimals
+
+Pronounce = Callable[[str], Sequence[Pronunciation]]
+
+
+@dataclass(frozen=True, eq=False)
+class Grammar:
+    """The sentences that may be spoken, with their probabilities and tags.
+
+    Sentences have no fillers, and have `a` where the grammar has the pronunciation variant `a(2)`.
+    """
+
+    written: Automaton = field(repr=False)  # with fillers and variants
+    source: str  # names the grammar in messages
+    fillers: frozenset[str] = frozenset()
+    language_weighted: bool = False  # PocketSphinx multiplies an FSG's log probabilities by `lw`, but not a JSGF's
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        return self._spoken.words
+
+    @cached_property
+    def has_tags(self) -> bool:
+        return any(transition.tag for transition in self.written.transitions)
+
+    def parse(self, words: Sequence[str]) -> tuple[Tag, ...] | None:
+        """Returns the tags on the likeliest derivation of the words, or None unless they are a whole sentence."""
+        path = self._deriver.path([base_word(word) for word in words])
+        return None if path is None else _tags_on(path)
+
+    def graph(self, pronounce: Pronounce) -> WordGraph:
+        """Returns the graph of all sentences. `pronounce` must give each word at least one pronunciation."""
+        return replace(self.bare_graph, pronunciations={word: tuple(pronounce(word)) for word in self.words})
+
+    def graph_around(self, words: Sequence[str], pronounce: Pronounce, most_arcs: int) -> WordGraph:
+        """Returns the sentences that sound most like the words, which may be none or only the start of a sentence.
+
+        The words' own sentence is always there, and `most_arcs` is passed by one sentence's length at most.
+        """
+        return part_around(self.graph(pronounce), [base_word(word) for word in words], most_arcs)
+
+    def respelled(self, spellings: Mapping[str, str]) -> "Grammar":
+        """Returns the grammar with other words in place of these written ones."""
+        return replace(self, written=self.written.respelled(lambda word: spellings.get(word, word)))
+
+    @cached_property
+    def bare_graph(self) -> WordGraph:
+        """The graph of all sentences, without pronunciations."""
+        return self._word_graph(self._spoken)
+
+    def written_graph(self) -> WordGraph:
+        """Returns `bare_graph` with the fillers and variants that the grammar names."""
+        return self.bare_graph if self._spoken is self.written else self._word_graph(self.written)
+
+    @cached_property
+    def _spoken(self) -> Automaton:
+        return self.written.respelled(lambda word: None if word in self.fillers else base_word(word))
+
+    @cached_property
+    def _deriver(self) -> "_Deriver":
+        return _Deriver(self._spoken)
+
+    def _word_graph(self, automaton: Automaton) -> WordGraph:
+        graph = determinised(automaton)
+        if graph is None:
+            raise InputError(
+                f"{self.source}: too many words can follow each other. "
+                "Put fewer optional parts in a row, or use a language model."
+            )
+        return minimised(graph)
 
 
 class _Frontier(NamedTuple):
@@ -45,7 +112,7 @@ class _Frontier(NamedTuple):
         return self.successors[word]
 
 
-class Deriver:
+class _Deriver:
     """A Viterbi search over words. It remembers its frontiers, because a list of phrases makes the first ones wide."""
 
     def __init__(self, automaton: Automaton) -> None:
@@ -54,7 +121,7 @@ class Deriver:
         self._remembered = 0
 
     def path(self, words: Sequence[str]) -> list[Transition] | None:
-        """None unless the words are a whole sentence."""
+        """Returns the likeliest path of the words, or None unless they are a whole sentence."""
         frontiers = [self._frontier(((self.automaton.start, 0.0),))]
         for word in words:
             if word not in frontiers[-1].onward:
@@ -97,8 +164,8 @@ def _trace_back(frontiers: list[_Frontier], words: Sequence[str], state: int) ->
         state = transition.source
 
 
-def tags_on(path: Sequence[Transition]) -> tuple[Tag, ...]:
-    """In the order in which they end, so a tag comes after those within it, as it does in the grammar's text."""
+def _tags_on(path: Sequence[Transition]) -> tuple[Tag, ...]:
+    """Returns the path's tags in the order in which they end, so each comes after those within it, as in the text."""
     tags = []
     opened: list[tuple[TagScope, int]] = []
     spoken = 0
@@ -113,86 +180,6 @@ def tags_on(path: Sequence[Transition]) -> tuple[Tag, ...]:
     return tuple(tags)
 
 
-# What a grammar can be asked, whichever format it came in.
-
-
-Pronounce = Callable[[str], Sequence[Pronunciation]]
-
-
-@dataclass(frozen=True, eq=False)
-class Grammar:
-    """The sentences that may be spoken, with their probabilities and tags.
-
-    Sentences have no fillers, and have `a` where the grammar has the pronunciation variant `a(2)`.
-    """
-
-    written: Automaton = field(repr=False)  # with fillers and variants
-    source: str  # names the grammar in messages
-    files: tuple[Path, ...] = ()  # its own and those that it imports
-    fillers: frozenset[str] = frozenset()
-    language_weighted: bool = False  # PocketSphinx multiplies an FSG's log probabilities by `lw`, but not a JSGF's
-
-    @property
-    def words(self) -> tuple[str, ...]:
-        return self._spoken.words
-
-    @cached_property
-    def has_tags(self) -> bool:
-        return any(transition.tag for transition in self.written.transitions)
-
-    def parse(self, words: Sequence[str]) -> tuple[Tag, ...] | None:
-        """The tags on the likeliest derivation of the words. None unless they are a whole sentence."""
-        path = self._deriver.path([base_word(word) for word in words])
-        return None if path is None else tags_on(path)
-
-    def graph(self, pronounce: Pronounce) -> WordGraph:
-        """All sentences, in few arcs. `pronounce` must give each word at least one pronunciation."""
-        return replace(self.bare_graph, pronunciations={word: tuple(pronounce(word)) for word in self.words})
-
-    def graph_around(self, words: Sequence[str], pronounce: Pronounce, most_arcs: int) -> WordGraph:
-        """The sentences that sound most like the words, which may be none or only the start of a sentence.
-
-        The words' own sentence is always there, and `most_arcs` is passed by one sentence's length at most.
-        """
-        return part_around(self.graph(pronounce), [base_word(word) for word in words], most_arcs)
-
-    def respelled(self, spellings: Mapping[str, str]) -> "Grammar":
-        """With other words in place of these written ones."""
-        return replace(self, written=self.written.respelled(lambda word: spellings.get(word, word)))
-
-    @cached_property
-    def bare_graph(self) -> WordGraph:
-        """`graph` without the pronunciations."""
-        return self._compact(self._spoken)
-
-    def written_graph(self) -> WordGraph:
-        """`bare_graph` with the fillers and variants that the grammar names."""
-        return self.bare_graph if self._spoken is self.written else self._compact(self.written)
-
-    @cached_property
-    def _spoken(self) -> Automaton:
-        return self.written.respelled(lambda word: None if word in self.fillers else base_word(word))
-
-    @cached_property
-    def _deriver(self) -> Deriver:
-        return Deriver(self._spoken)
-
-    def _compact(self, automaton: Automaton) -> WordGraph:
-        graph = share_prefixes(automaton)
-        if graph is None:
-            raise InputError(
-                f"{self.source}: too many words can follow each other. "
-                "Put fewer optional parts in a row, or use a language model."
-            )
-        return share_suffixes(graph)
-
-
-# Grammars in PocketSphinx's own finite-state format.
-
-
-LEAST_PROBABILITY = 1e-7  # in place of 0: PocketSphinx writes only six decimals
-
-
 class _FsgLine(NamedTuple):
     place: str
     keyword: str
@@ -200,7 +187,7 @@ class _FsgLine(NamedTuple):
 
 
 def parse_fsg(text: str, is_filler: Callable[[str], bool] | None = None, *, path: Path | None = None) -> Grammar:
-    """The text of an FSG file. `is_filler` tells the words for silence and noise, which are no part of a sentence."""
+    """Returns the grammar in an FSG file's text. `is_filler` tells the words for silence and noise from the others."""
     source = str(path or "the grammar")
     lines = _lines(text, source)
     if not any(line.keyword == "FSG_BEGIN" for line in lines):  # PocketSphinx allows any text before it
@@ -217,12 +204,11 @@ def parse_fsg(text: str, is_filler: Callable[[str], bool] | None = None, *, path
     if automaton is None:
         raise InputError(f"{source}: allows no sentence. Add transitions that lead from state {start} to {final}.")
     fillers = frozenset(filter(is_filler, automaton.words) if is_filler else ())
-    files = (path.absolute(),) if path else ()
-    return Grammar(automaton, source, files, fillers, language_weighted=True)
+    return Grammar(automaton, source, fillers, language_weighted=True)
 
 
 def _lines(text: str, source: str) -> Iterator[_FsgLine]:
-    """Those that are neither blank nor comments, and then one without a keyword for the end of the text."""
+    """Yields the lines that are neither blank nor comments, and then one without a keyword for the end of the text."""
     for number, line in enumerate(with_plain_spaces(text).split("\n"), 1):
         fields = line.split()
         if fields and not fields[0].startswith("#"):

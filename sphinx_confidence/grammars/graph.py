@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sphinx_confidence.snapshot import Pronunciation
 
-# A graph of words, as the second search takes it.
+COST_PER_NAT = 0.001  # the grammar's own probabilities only break ties
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +24,7 @@ class Arc:
 
 @dataclass(frozen=True, eq=False)
 class WordGraph:
-    """Nodes count from 0, where every sentence starts. There may be loops, but no arc without a word."""
+    """A graph of words, in which every sentence starts at node 0. It may have loops, but no arc without a word."""
 
     nodes: int
     arcs: tuple[Arc, ...]
@@ -32,30 +32,23 @@ class WordGraph:
     pronunciations: Mapping[str, tuple[Pronunciation, ...]]  # of every word, in the order of the dictionary's variants
 
 
-# Cheapest paths in a word graph.
-
-
 class Routes(NamedTuple):
-    """For each node: the cost of its cheapest path, and that path's arc at the node, or None where the path ends."""
+    """The cost of each node's cheapest path, and that path's arc at the node, or None where the path ends."""
 
     costs: list[float]
     arcs: list[int | None]
 
 
 def arcs_from(graph: WordGraph) -> list[list[int]]:
-    """For each node, the indices of the arcs that leave it."""
+    """Returns for each node the indices of the arcs that leave it."""
     leaving: list[list[int]] = [[] for _ in range(graph.nodes)]
     for index, arc in enumerate(graph.arcs):
         leaving[arc.source].append(index)
     return leaving
 
 
-def routes_from_start(graph: WordGraph, costs: Sequence[float]) -> Routes:
-    """`costs` has a cost for each arc, and none is negative."""
-    return _dijkstra(graph.nodes, [(arc.source, arc.target) for arc in graph.arcs], costs, {0: 0.0})
-
-
 def routes_to_end(graph: WordGraph, costs: Sequence[float], final_costs: Mapping[int, float]) -> Routes:
+    """Returns the cheapest paths from each node to an end. `costs` has one for each arc, and none is negative."""
     return _dijkstra(graph.nodes, [(arc.target, arc.source) for arc in graph.arcs], costs, final_costs)
 
 
@@ -79,19 +72,13 @@ def _dijkstra(nodes: int, steps: list[tuple[int, int]], costs: Sequence[float], 
     return routes
 
 
-# The part of a large word graph that sounds most like a given sentence.
-
-
-COST_PER_NAT = 0.001  # the grammar's own probabilities only break ties
-
-
 def part_around(graph: WordGraph, words: Sequence[str], most_arcs: int) -> WordGraph:
-    """The path of the words, as far as the graph has one, and then whole sentences, the most similar first."""
+    """Returns a subgraph with the words' path, as far as there is one, and then the most similar whole sentences."""
     if len(graph.arcs) <= most_arcs:
         return graph
-    unlike = _unlikeness(graph, words)
-    costs = [unlike[arc.word] - COST_PER_NAT * arc.log_prob for arc in graph.arcs]
-    before = routes_from_start(graph, costs)
+    distances = _sound_distances(graph, words)
+    costs = [distances[arc.word] - COST_PER_NAT * arc.log_prob for arc in graph.arcs]
+    before = _dijkstra(graph.nodes, [(arc.source, arc.target) for arc in graph.arcs], costs, {0: 0.0})
     after = routes_to_end(graph, costs, dict.fromkeys(graph.finals, 0.0))
     through = [
         before.costs[arc.source] + cost + after.costs[arc.target] for arc, cost in zip(graph.arcs, costs, strict=True)
@@ -110,25 +97,25 @@ def part_around(graph: WordGraph, words: Sequence[str], most_arcs: int) -> WordG
     return _subgraph(graph, [graph.arcs[index] for index in sorted(chosen)])
 
 
-def _unlikeness(graph: WordGraph, words: Sequence[str]) -> dict[str, float]:
-    """For each word of the graph: 0 if it sounds as one of `words` does, up to 1 if it shares no phone with any."""
+def _sound_distances(graph: WordGraph, words: Sequence[str]) -> dict[str, float]:
+    """Returns for each word of the graph 0 if it sounds as one of `words` does, up to 1 if it shares no phone."""
     given = [_sounds(graph.pronunciations[word]) for word in set(words) if word in graph.pronunciations]
-    unlike = {}
+    distances = {}
     for word, pronunciations in graph.pronunciations.items():
         sounds = _sounds(pronunciations)
         overlaps = [2 * len(sounds & other) / (len(sounds) + len(other)) for other in given]
-        unlike[word] = (1 - max(overlaps, default=0.0)) ** 2  # two near misses come before one unrelated word
-    return unlike
+        distances[word] = (1 - max(overlaps, default=0.0)) ** 2  # two near misses come before one unrelated word
+    return distances
 
 
 def _sounds(pronunciations: Sequence[Pronunciation]) -> set[object]:
-    """A word's phones and its pairs of neighbouring phones."""
+    """Returns a word's phones and its pairs of neighbouring phones."""
     phones = pronunciations[0]
     return {*phones, *itertools.pairwise(("", *phones, ""))}
 
 
 def _path_of(graph: WordGraph, words: Sequence[str]) -> list[int]:
-    """The arcs of the best path for as many of the words as have one. One that ends a sentence is preferred."""
+    """Returns the arcs of the best path for as many of the words as have one, ending a sentence if it can."""
     leaving = arcs_from(graph)
     scores = {0: 0.0}
     history: list[dict[int, int]] = []  # for each word, the best arc into each node
@@ -148,7 +135,7 @@ def _path_of(graph: WordGraph, words: Sequence[str]) -> list[int]:
 
 
 def _follow(graph: WordGraph, routes: Routes, node: int, followed: set[int]) -> list[int]:
-    """The arcs of a node's route, up to where it joins one that was followed before."""
+    """Returns the arcs of a node's route, up to where it joins one that was followed before."""
     path = []
     while node not in followed and (index := routes.arcs[node]) is not None:
         followed.add(node)

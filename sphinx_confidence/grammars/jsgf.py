@@ -7,16 +7,64 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from sphinx_confidence.grammars.automaton import MOST_TRANSITIONS, Automaton, TagScope, Transition, trimmed
+from sphinx_confidence.grammars.automaton import MOST_TRANSITIONS, TagScope, Transition, trimmed
 from sphinx_confidence.grammars.grammar import Grammar
-from sphinx_confidence.grammars.syntax import DEEPEST, Choice, Item, JsgfFile, Reference, Rule, parse_file, read_source
+from sphinx_confidence.grammars.syntax import (
+    DEEPEST_NESTING,
+    Choice,
+    Item,
+    JsgfFile,
+    Reference,
+    Rule,
+    parse_file,
+    read_source,
+)
 from sphinx_confidence.records import InputError
 
-# The rules of a JSGF grammar and of all that it imports, by name.
+START = 0
+FINAL = 1
+LOG_HALF = math.log(0.5)  # after each round, a repeat is as likely to stop as to go on
 
 
-class Rulebook:
-    """As in PocketSphinx, imports are looked for in the folders of JSGF_PATH or else beside the main grammar."""
+def read_jsgf(path: str | os.PathLike[str], toprule: str | None = None) -> Grammar:
+    """Returns the grammar of `toprule` ("rule" or "grammar.rule"), or without it that of every public rule."""
+    return parse_jsgf(read_source(Path(path)), toprule, path=Path(path))
+
+
+def parse_jsgf(text: str, toprule: str | None = None, *, path: Path | None = None) -> Grammar:
+    """Returns what `read_jsgf` would for this text. `path` is where it came from, if it came from a file."""
+    source = str(path or "the grammar")
+    rulebook = _Rulebook(parse_file(text, source), path)
+    rules = _top_rules(rulebook, toprule, source)
+    _check_size(max(map(_RuleSizes(rulebook).of_rule, rules)), source)
+    automaton = trimmed(_RuleExpander(rulebook, source).expand(rules), START, FINAL)
+    if automaton is None:
+        raise InputError(f"{source}: allows no sentence. Look for <VOID>, weights of 0 and rules that never end.")
+    return Grammar(automaton, source)
+
+
+def jsgf_files(path: Path) -> list[Path]:
+    """Returns a grammar's own file and all that it imports, much more quickly than reading the grammar."""
+    return list(_Rulebook(parse_file(read_source(path), str(path)), path).files)
+
+
+def _top_rules(rulebook: "_Rulebook", toprule: str | None, source: str) -> list[Rule]:
+    main = rulebook.main
+    if not toprule:
+        if public := [rule for rule in main.rules if rule.public]:
+            return public
+        raise InputError(f'{source}: has no public rule. Write "public" before each rule that may be spoken.')
+    if rule := rulebook.find(toprule.strip("<>"), main.name):
+        return [rule]
+    names = ", ".join(rule.name for rule in main.rules[:20])
+    raise InputError(f"{source}: has no rule {toprule!r}. Set toprule to one of: {names}.")
+
+
+class _Rulebook:
+    """The rules of a grammar and of all that it imports, by name.
+
+    As in PocketSphinx, imports are looked for in the folders of JSGF_PATH or else beside the main grammar.
+    """
 
     def __init__(self, main: JsgfFile, path: Path | None) -> None:
         listed = os.environ.get("JSGF_PATH")
@@ -38,7 +86,7 @@ class Rulebook:
                 self._import(reference, self.files[found], into=file)
 
     def find(self, name: str, grammar: str) -> Rule | None:
-        """The rule that a name stands for, within that grammar."""
+        """Returns the rule that a name stands for, within that grammar."""
         return self._rules.get(name if "." in name else f"{grammar}.{name}")
 
     def _define(self, file: JsgfFile) -> None:
@@ -66,7 +114,7 @@ class Rulebook:
         )
 
     def _import(self, reference: Reference, file: JsgfFile, into: JsgfFile) -> None:
-        """An imported rule answers to its short name too, unless another rule has that name."""
+        """Lets an imported rule answer to its short name too, unless another rule has that name."""
         grammar, _, name = reference.name.rpartition(".")
         rules = [rule for rule in file.rules if name in (rule.name, "*")]
         if not rules:
@@ -78,13 +126,10 @@ class Rulebook:
                 self._rules.setdefault(f"{into.name}.{rule.name}", rule)
 
 
-# How large rules are when written out, found without writing them out.
+class _RuleSizes:
+    """The words, brackets and uses of rules in each rule written out. Loops and shared endings are undercounted."""
 
-
-class Sizes:
-    """Counts words, brackets and uses of rules. It counts too few where rules loop, or end with the same rule."""
-
-    def __init__(self, rulebook: Rulebook) -> None:
+    def __init__(self, rulebook: _Rulebook) -> None:
         self.rulebook = rulebook
         self.known: dict[Rule, int] = {}
 
@@ -95,8 +140,8 @@ class Sizes:
         return self.known[rule]
 
     def _of_choice(self, choice: Choice, grammar: str, depth: int) -> tuple[int, int]:
-        """The size without the rules at its end, and that of the largest of those: they may share their states."""
-        if depth > 2 * DEEPEST:
+        """Returns the size without the rules at its end, which may share their states, and the largest of those."""
+        if depth > 2 * DEEPEST_NESTING:
             return 0, 0
         size = 0
         largest_ending = 0
@@ -115,14 +160,6 @@ class Sizes:
         return size, largest_ending
 
 
-# JSGF rules to an automaton, with the probabilities that PocketSphinx gives them.
-
-
-START = 0
-FINAL = 1
-LOG_HALF = math.log(0.5)  # after each round, a repeat is as likely to stop as to go on
-
-
 class _Use(NamedTuple):
     """A rule, to be expanded between two states."""
 
@@ -130,18 +167,6 @@ class _Use(NamedTuple):
     entry: int
     exit: int
     unfinished: frozenset[Rule]  # the rules around it that have more to say after it
-
-
-def expand(rulebook: Rulebook, rules: Sequence[Rule], source: str) -> Automaton | None:
-    """The sentences of all these rules, each rule as likely as the others. None if there is no sentence."""
-    _check_size(max(map(Sizes(rulebook).of_rule, rules)), source)
-    expansion = _RuleExpander(rulebook, source)
-    for rule in rules:
-        expansion.enter(rule, START, FINAL, -math.log(len(rules)), frozenset())
-    while expansion.pending:
-        use = expansion.pending.pop()
-        expansion.add_choice(use.rule.body, use.entry, use.exit, 0.0, use)
-    return trimmed(expansion.transitions, START, FINAL)
 
 
 def _check_size(items: int, source: str) -> None:
@@ -153,9 +178,9 @@ def _check_size(items: int, source: str) -> None:
 
 
 class _RuleExpander:
-    """Each `add_` method joins `source` to `target`, and puts `log_prob` on the first step between them."""
+    """Rules to transitions. Each `add_` method joins `source` to `target`, with `log_prob` on its first step."""
 
-    def __init__(self, rulebook: Rulebook, name: str) -> None:
+    def __init__(self, rulebook: _Rulebook, name: str) -> None:
         self.rulebook = rulebook
         self.name = name
         self.states = itertools.count(FINAL + 1)
@@ -164,8 +189,17 @@ class _RuleExpander:
         self.entries: dict[tuple[Rule, int], int] = {}
         self.pending: list[_Use] = []
 
+    def expand(self, rules: Sequence[Rule]) -> list[Transition]:
+        """Returns the transitions of all these rules, each rule as likely as the others."""
+        for rule in rules:
+            self.enter(rule, START, FINAL, -math.log(len(rules)), frozenset())
+        while self.pending:
+            use = self.pending.pop()
+            self.add_choice(use.rule.body, use.entry, use.exit, 0.0, use)
+        return self.transitions
+
     def enter(self, rule: Rule, source: int, target: int, log_prob: float, unfinished: frozenset[Rule]) -> None:
-        """Uses of a rule that go on to the same state share its states. That makes right recursion a loop."""
+        """Adds a use of a rule. Uses with the same target share their states, so right recursion is a loop."""
         if (rule, target) not in self.entries:
             self.entries[rule, target] = next(self.states)
             self.pending.append(_Use(rule, self.entries[rule, target], target, unfinished))
@@ -224,41 +258,8 @@ class _RuleExpander:
                 f"{reference.place}: <{reference.name}> leads back to itself before its end. "
                 "A rule can only do that as its last item. Repeat with * or + instead."
             )
-        if len(unfinished) > DEEPEST:
-            raise InputError(f"{reference.place}: rules nest deeper than the limit of {DEEPEST}. Merge some of them.")
+        if len(unfinished) > DEEPEST_NESTING:
+            raise InputError(
+                f"{reference.place}: rules nest deeper than the limit of {DEEPEST_NESTING}. Merge some of them."
+            )
         return rule
-
-
-# Grammars in the JSpeech Grammar Format.
-
-
-def read_jsgf(path: str | os.PathLike[str], toprule: str | None = None) -> Grammar:
-    """The sentences of `toprule` ("rule" or "grammar.rule"), or without it those of every public rule in the file."""
-    return parse_jsgf(read_source(Path(path)), toprule, path=Path(path))
-
-
-def parse_jsgf(text: str, toprule: str | None = None, *, path: Path | None = None) -> Grammar:
-    """As `read_jsgf`. `path` is where the text came from, if it came from a file."""
-    source = str(path or "the grammar")
-    rulebook = Rulebook(parse_file(text, source), path)
-    automaton = expand(rulebook, _top_rules(rulebook, toprule, source), source)
-    if automaton is None:
-        raise InputError(f"{source}: allows no sentence. Look for <VOID>, weights of 0 and rules that never end.")
-    return Grammar(automaton, source, files=tuple(rulebook.files))
-
-
-def jsgf_files(path: Path) -> list[Path]:
-    """A grammar's own file and all that it imports. This is much quicker than reading the grammar."""
-    return list(Rulebook(parse_file(read_source(path), str(path)), path).files)
-
-
-def _top_rules(rulebook: Rulebook, toprule: str | None, source: str) -> list[Rule]:
-    main = rulebook.main
-    if not toprule:
-        if public := [rule for rule in main.rules if rule.public]:
-            return public
-        raise InputError(f'{source}: has no public rule. Write "public" before each rule that may be spoken.')
-    if rule := rulebook.find(toprule.strip("<>"), main.name):
-        return [rule]
-    names = ", ".join(rule.name for rule in main.rules[:20])
-    raise InputError(f"{source}: has no rule {toprule!r}. Set toprule to one of: {names}.")

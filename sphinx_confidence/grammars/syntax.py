@@ -11,54 +11,12 @@ from typing import NamedTuple, NoReturn
 
 from sphinx_confidence.records import InputError
 
-# The text of a grammar or a list of phrases.
-
-
-MOST_BYTES = 32 << 20
+MOST_FILE_BYTES = 32 << 20
 INVISIBLE_SPACE = re.compile("[\u200b\u2060\ufeff]")  # Python does not count these as white space
 COMMENT = re.compile(r"(?<!\S)#.*")
 UNREADABLE = "\ufffd"
 
-
-def read_source(path: Path) -> str:
-    """UTF-8 or UTF-16, with every line end as a line feed.
-
-    A comment may be in any encoding, so bytes that are not UTF-8 are only marked. See `check_readable`.
-    """
-    try:
-        with path.open("rb") as file:
-            data = file.read(MOST_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
-    if len(data) > MOST_BYTES:
-        raise InputError(f"{path}: larger than the limit of {MOST_BYTES >> 20} MB. Check the path, or shorten it.")
-    text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors="replace").read()
-    if "\0" in text:
-        raise InputError(f"{path}: not a text file. Check the path, or save the file as UTF-8 text.")
-    return text
-
-
-def listed_lines(path: Path) -> Iterator[tuple[str, str]]:
-    """Each line of a list after its place ("file:line"), without blank lines and `#` comments."""
-    for number, line in enumerate(with_plain_spaces(read_source(path)).split("\n"), 1):
-        if content := COMMENT.sub("", line).strip():
-            check_readable(content, f"{path}:{number}")
-            yield f"{path}:{number}", content
-
-
-def with_plain_spaces(text: str) -> str:
-    return INVISIBLE_SPACE.sub(" ", text)
-
-
-def check_readable(text: str, place: str) -> None:
-    if UNREADABLE in text:
-        raise InputError(f"{place}: not UTF-8 text. Save the file as UTF-8.")
-
-
-# The text of one JSGF file, to its imports and rules.
-
-
-DEEPEST = 100  # brackets within brackets, or rules within rules
+DEEPEST_NESTING = 100  # brackets within brackets, or rules within rules
 LEXEME = re.compile(
     r"""(?:\s++ | //[^\n]*+ | /\*.*?\*/)*+
     (?: (?P<rule>   <[^<>\n]++> )
@@ -74,6 +32,41 @@ LEXEME = re.compile(
 ESCAPE = re.compile(r'\\([\\"{}])')
 ITEM_STARTS = frozenset({"weight", "word", "quoted", "rule", "(", "["})
 CLOSING = {"(": ")", "[": "]"}
+
+
+def read_source(path: Path) -> str:
+    """Returns the text of a file in UTF-8 or UTF-16, with every line end as a line feed.
+
+    A comment may be in any encoding, so bytes that are not UTF-8 are only marked. See `check_readable`.
+    """
+    try:
+        with path.open("rb") as file:
+            data = file.read(MOST_FILE_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
+    if len(data) > MOST_FILE_BYTES:
+        raise InputError(f"{path}: larger than the limit of {MOST_FILE_BYTES >> 20} MB. Check the path, or shorten it.")
+    text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors="replace").read()
+    if "\0" in text:
+        raise InputError(f"{path}: not a text file. Check the path, or save the file as UTF-8 text.")
+    return text
+
+
+def listed_lines(path: Path) -> Iterator[tuple[str, str]]:
+    """Yields each line of a list after its place ("file:line"), without blank lines and `#` comments."""
+    for number, line in enumerate(with_plain_spaces(read_source(path)).split("\n"), 1):
+        if content := COMMENT.sub("", line).strip():
+            check_readable(content, f"{path}:{number}")
+            yield f"{path}:{number}", content
+
+
+def with_plain_spaces(text: str) -> str:
+    return INVISIBLE_SPACE.sub(" ", text)
+
+
+def check_readable(text: str, place: str) -> None:
+    if UNREADABLE in text:
+        raise InputError(f"{place}: not UTF-8 text. Save the file as UTF-8.")
 
 
 class Lexeme(NamedTuple):
@@ -121,7 +114,7 @@ class JsgfFile:
 
 @lru_cache(maxsize=16)  # each call of `transcribe` asks for the imports again
 def parse_file(text: str, source: str) -> JsgfFile:
-    """`source` names the text in messages."""
+    """Returns the imports and rules in a JSGF text, which `source` names in messages."""
     return _Parser(text, source).file()
 
 
@@ -139,7 +132,7 @@ def _lexemes(text: str, source: str) -> Iterator[Lexeme]:
 
 
 class _Parser:
-    """Recursive descent, with one lexeme of look-ahead."""
+    """A recursive descent parser, with one lexeme of look-ahead."""
 
     def __init__(self, text: str, source: str) -> None:
         self.text = with_plain_spaces(text)
@@ -180,8 +173,10 @@ class _Parser:
         return Rule(qualifier or grammar, name, public, self.choice(depth=0), defined.place)
 
     def choice(self, depth: int) -> Choice:
-        if depth > DEEPEST:
-            raise InputError(f"{self.place}: brackets nest deeper than the limit of {DEEPEST}. Flatten the rule.")
+        if depth > DEEPEST_NESTING:
+            raise InputError(
+                f"{self.place}: brackets nest deeper than the limit of {DEEPEST_NESTING}. Flatten the rule."
+            )
         alternatives = [self.sequence(depth)]
         while self.next.kind == "|":
             self.take()
@@ -256,5 +251,5 @@ class _Parser:
 
 
 def _unwrapped(text: str) -> str:
-    """The inside of a tag or of quotes."""
+    """Returns the inside of a tag or of quotes."""
     return ESCAPE.sub(r"\1", text[1:-1]).strip()

@@ -289,3 +289,42 @@ def test_a_language_model_that_cannot_be_matched_fails_with_the_cause(monkeypatc
     monkeypatch.setattr("sphinx_confidence.decoder.vocabulary.MOST_WORDS", 5)
     with pytest.raises(InputError, match=r"a\.lm: .* letter case, as 'AND' from 'and'"):
         hook(lm="a.lm")
+
+
+def stock_transitions(decoder):
+    decoder.get_fsg().writefile("written.fsg")
+    return [line.split()[1:] for line in Path("written.fsg").read_text().splitlines() if line.startswith("TRANS")]
+
+
+@pytest.mark.parametrize("with_variants", [True, False])
+def test_a_grammar_gets_the_variants_that_stock_would_give_it(with_variants):
+    entries = "go G OW\ngo(1) G UW\nthe DH AH\nthe(2) DH IY\nthe(4) TH IY\nway W EY\nway(fast) W EH\n"
+    path = write("g.gram", f"{HEADER}public <c> = go the way;")
+    options = {"jsgf": path, "dict": write("a.dict", entries), "fsgusealtpron": with_variants}
+    ours, stock = (
+        sorted(fields[3] for fields in stock_transitions(decoder) if fields[3:] and fields[3][0].islower())
+        for decoder in (hook(**options), pocketsphinx.Decoder(loglevel="FATAL", **options))
+    )
+    assert ours == stock and len(ours) == (7 if with_variants else 3)
+
+
+@pytest.mark.parametrize("rule", ["go <way> [ten meters]", "(go <way>)+"])
+def test_a_long_list_is_spread_over_states_and_heard_the_same(rule, monkeypatch):
+    path = write("g.gram", f"{HEADER}public <c> = {rule};\n<way> = left | right | forward | back;")
+    samples = say("go back")
+    whole = words_and_times(decode(hook(jsgf=path), samples))
+    monkeypatch.setattr("sphinx_confidence.decoder.searches.MOST_PARALLEL_ARCS", 1)
+    spread = hook(jsgf=path)
+    ends = {fields[1] for fields in stock_transitions(spread) if fields[-1] in ("left", "right", "forward", "back")}
+    assert len(ends) == 4
+    assert words_and_times(decode(spread, samples)) == whole
+    assert [word for word, _, _ in whole] == ["go", "back"]
+
+
+def test_words_with_signs_and_accents_keep_their_places_in_a_grammar():
+    dictionary = write("a.dict", "#1 W AH N\ncafé K AE F EY\nc++ S IY\nFSG_END EH N D\n")
+    decoder = hook(jsgf=write("g.gram", f"{HEADER}public <c> = #1 café c++ FSG_END;"), dict=dictionary)
+    moves = [fields for fields in stock_transitions(decoder) if fields[0] != fields[1]]
+    assert [(fields[0], float(fields[2]), fields[3]) for fields in moves] == [
+        (str(state), 1.0, word) for state, word in enumerate(["#1", "café", "c++", "FSG_END"])
+    ]

@@ -11,7 +11,7 @@ import pocketsphinx
 import pytest
 
 from sphinx_confidence.grammars.grammar import parse_fsg
-from sphinx_confidence.grammars.jsgf import parse_jsgf, read_jsgf
+from sphinx_confidence.grammars.jsgf import jsgf_files, parse_jsgf, read_jsgf
 from sphinx_confidence.records import InputError, Tag
 
 from support.robot_task import DICT
@@ -157,7 +157,7 @@ def test_imports(tmp_path, monkeypatch):
     (tmp_path / "red.gram").write_text("#JSGF V1.0; grammar red; public <red> = hearts {red};", encoding="utf-16")
     (tmp_path / "g.gram").write_text(f"{HEADER}import <lib.suits.suit>;\npublic <c> = ten <suit> | two <suits.suit>;")
     grammar = read_jsgf(tmp_path / "g.gram")
-    assert [file.name for file in grammar.files] == ["g.gram", "suits.gram", "red.gram"]
+    assert [file.name for file in jsgf_files(tmp_path / "g.gram")] == ["g.gram", "suits.gram", "red.gram"]
     assert grammar.parse(["two", "hearts"]) == (Tag("red", 1, 1),)
     assert grammar.parse(["ten", "clubs"]) == () and grammar.parse(["clubs"]) is None
     monkeypatch.setenv("JSGF_PATH", str(tmp_path))
