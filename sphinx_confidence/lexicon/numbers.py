@@ -1,4 +1,7 @@
-"""The ways to say a number in English, by the kind of number that its digits and signs show."""
+"""The ways to say a number in English, by the kind of number that its digits and signs show.
+
+A reading is a phrase of plain words, and each list of them has the likeliest first.
+"""
 
 import re
 import unicodedata
@@ -6,9 +9,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice, product
-
-# The ways to say a number in English. Each function gives phrases of plain words, likeliest first.
-
 
 MOST_READINGS = 12
 LONGEST_CARDINAL = 15  # digits; a longer number is read digit by digit
@@ -22,163 +22,9 @@ FRACTION_NAMES = {2: ("half", "halves"), 4: ("quarter", "quarters")}
 PARTS_OF_HOUR = {15: ["quarter", "a quarter", "fifteen"], 30: ["half"]}
 
 
-def in_turn(*parts: Sequence[str]) -> list[str]:
-    """One phrase of each part after another. Those made of the parts' earlier phrases come first."""
-    picks = sorted(product(*(range(len(part)) for part in parts)), key=sum)
-    phrases = (" ".join(part[i] for part, i in zip(parts, pick, strict=True) if part[i]) for pick in picks)
-    return likeliest(phrases)
-
-
-def likeliest(phrases: Iterable[str]) -> list[str]:
-    """The first dozen different ones."""
-    return list(islice(dict.fromkeys(phrases), MOST_READINGS))
-
-
-def cardinal(number: int) -> list[str]:
-    """As an amount: "one hundred five", "a hundred and five", "twelve hundred"."""
-    phrases = _with_and_without_and(_spelt_out(number, "cardinal"))
-    phrases += [f"a {phrase[4:]}" for phrase in phrases if phrase.startswith("one ")]
-    hundreds, rest = divmod(number, 100)
-    if 10 < hundreds < 100 and hundreds % 10:
-        tail = in_turn(["", "and"], cardinal(rest)) if rest else [""]
-        phrases += in_turn(cardinal(hundreds), ["hundred"], tail)
-    return phrases
-
-
-def ordinal(number: int) -> list[str]:
-    phrases = _with_and_without_and(_spelt_out(number, "ordinal"))
-    return phrases + [phrase[4:] for phrase in phrases if phrase.startswith("one ")]
-
-
-def in_pairs(number: int) -> list[str]:
-    """A number of three or four digits, as years and rooms are said: "nineteen oh five", "two twenty one"."""
-    first, second = divmod(number, 100)
-    return in_turn(cardinal(first), _pair(second) if second else ["hundred"])
-
-
-def digit_by_digit(digits: str) -> list[str]:
-    names = [_spelt_out(int(digit), "cardinal") for digit in digits]
-    phrases = [" ".join(names), " ".join(_with_doubles(names))]
-    return likeliest(form for phrase in phrases for form in (phrase, phrase.replace("zero", "oh")))
-
-
-def whole(typed: str) -> list[str]:
-    """Digits, with or without commas: an amount, a year or a code."""
-    digits = typed.replace(",", "")
-    if len(digits) > LONGEST_CARDINAL:
-        return digit_by_digit(digits)
-    number = int(digits)
-    if number == 0:
-        as_amount = {"0": ["nought"], "00": ["hundred"], "000": ["thousand"]}  # the last as in "10 000"
-        return digit_by_digit(digits) + as_amount.get(digits, [])
-    if "," in typed:
-        return cardinal(number)
-    if digits.startswith("0") or len(digits) >= SHORTEST_CODE:
-        pairs = in_turn(_pair(number // 100), _pair(number % 100) or ["hundred"]) if len(digits) == 4 else []
-        return likeliest(digit_by_digit(digits) + cardinal(number) + pairs)
-    pairs = in_pairs(number) if 100 <= number < 10_000 and number % 1000 else []
-    if number in YEARS and not 2000 <= number < 2010:
-        return likeliest(pairs + cardinal(number) + digit_by_digit(digits))
-    return likeliest(cardinal(number) + pairs + digit_by_digit(digits))
-
-
-def amount(typed: str) -> list[str]:
-    """A whole or decimal number that counts something, so is no year or code."""
-    before, point, after = typed.partition(".")
-    digits = before.replace(",", "")
-    units = digit_by_digit(digits) if len(digits) > LONGEST_CARDINAL else cardinal(int(digits or 0))
-    if not point:
-        return units
-    if units == ["zero"]:
-        units = ["zero", "", "oh", "nought"] if before else ["", "zero"]
-    decimals = digit_by_digit(after) + (_pair(int(after)) if len(after) == 2 else [])
-    halves = in_turn(units, ["and a half"]) if after == "5" and digits.strip("0") else []
-    return likeliest(in_turn(units, ["point"], decimals) + halves)
-
-
-def plural(digits: str) -> list[str]:
-    """A decade or a century: "nineteen eighties", "eighteen hundreds"."""
-    number = int(digits)
-    phrases = in_pairs(number) if number > 1000 and number % 1000 else cardinal(number)
-    phrases += [phrase[4:] for phrase in phrases if phrase.startswith("one ")]
-    return [_plural(phrase) for phrase in phrases if not phrase.startswith("a ")]
-
-
-def fraction(numerator: int, denominator: int) -> list[str]:
-    regular = ordinal(denominator)[-1]
-    one, many = FRACTION_NAMES.get(denominator, (regular, regular + "s"))
-    if numerator == 1:
-        return likeliest([f"a {one}", f"one {one}", one, f"one {regular}" if denominator > 2 else one])
-    return in_turn(cardinal(numerator), [many, regular + "s"] if denominator > 2 else [many])
-
-
-def clock(hour: int, minute: int) -> list[str]:
-    """A time of day, on the clock of 24 hours or of 12."""
-    hours = likeliest(cardinal(hour) + cardinal(hour % 12 or 12))
-    if minute == 0:
-        names = {0: ["midnight"], 12: ["noon"], 24: ["midnight"]}
-        return in_turn(hours, ["o'clock", "", "hundred"]) + names.get(hour, [])
-    phrases = in_turn(hours, _pair(minute))
-    if minute <= 30:
-        return phrases + in_turn(_minutes(minute), ["past", "after"] if minute < 30 else ["past"], hours[-1:])
-    return phrases + in_turn(_minutes(60 - minute), ["to"], cardinal(hour % 12 + 1))
-
-
-def date(year: int, month: int, day: int) -> list[str]:
-    """Empty if there is no such month or day."""
-    if not (1 <= month <= len(MONTHS) and 1 <= day <= 31):
-        return []
-    name = MONTHS[month - 1]
-    nth = ordinal(day)[0]
-    days = [f"{name} {nth}", f"the {nth} of {name}", f"{name} the {nth}"]
-    return in_turn(days, whole(f"{year:02}")[:2])
-
-
-def _minutes(count: int) -> list[str]:
-    return PARTS_OF_HOUR.get(count) or in_turn(cardinal(count), ["", "minutes"])
-
-
-def _pair(number: int) -> list[str]:
-    """Two digits that are said together. Empty for "00", which has a name of its own in each use."""
-    if number == 0:
-        return []
-    return in_turn(["oh"], cardinal(number)) if number < 10 else cardinal(number)
-
-
-def _plural(phrase: str) -> str:
-    if phrase.endswith("y"):
-        return phrase[:-1] + "ies"
-    return phrase + ("es" if phrase.endswith("x") else "s")
-
-
-def _with_doubles(names: Sequence[str]) -> list[str]:
-    """As in "double oh seven"."""
-    said: list[str] = []
-    for name in names:
-        if said and said[-1] == name:
-            said[-1] = f"double {name}"
-        else:
-            said.append(name)
-    return said
-
-
-def _with_and_without_and(phrase: str) -> list[str]:
-    return likeliest([phrase.replace(" and ", " "), phrase])
-
-
-@lru_cache(maxsize=4096)
-def _spelt_out(number: int, kind: str) -> str:
-    from num2words import num2words  # slow to import, and most texts have no digits
-
-    return num2words(number, to=kind).replace(",", "").replace("-", " ")
-
-
-# What kind of number a run of digits and signs is, and so how it may be said.
-
-
 @dataclass(frozen=True)
 class Currency:
-    """The names of its unit and of the hundredth part, each for one and for many."""
+    """The names of a currency's unit and of its hundredth part, each for one and for many."""
 
     unit: tuple[str, str]
     part: tuple[str, str] = ("cent", "cents")
@@ -200,6 +46,161 @@ AMOUNT = rf"(?:{WHOLE}(?:\.[0-9]++)?|(?<![\w.])\.[0-9]++)"
 SCALE = r"(?: ?(?:thousand|million|billion|trillion)|k|m|bn|b)\b"
 
 
+def in_turn(*parts: Sequence[str]) -> list[str]:
+    """Returns the ways to say one phrase of each part after another. Those of earlier phrases come first."""
+    picks = sorted(product(*(range(len(part)) for part in parts)), key=sum)
+    phrases = (" ".join(part[i] for part, i in zip(parts, pick, strict=True) if part[i]) for pick in picks)
+    return likeliest(phrases)
+
+
+def likeliest(phrases: Iterable[str]) -> list[str]:
+    """Returns the first dozen different phrases."""
+    return list(islice(dict.fromkeys(phrases), MOST_READINGS))
+
+
+def cardinal(number: int) -> list[str]:
+    """Returns the readings as an amount: "one hundred five", "a hundred and five", "twelve hundred"."""
+    phrases = _with_and_without_and(_spelt_out(number, "cardinal"))
+    phrases += _in_place_of_one("a ", phrases)
+    hundreds, rest = divmod(number, 100)
+    if 10 < hundreds < 100 and hundreds % 10:
+        tail = in_turn(["", "and"], cardinal(rest)) if rest else [""]
+        phrases += in_turn(cardinal(hundreds), ["hundred"], tail)
+    return phrases
+
+
+def ordinal(number: int) -> list[str]:
+    phrases = _with_and_without_and(_spelt_out(number, "ordinal"))
+    return phrases + _in_place_of_one("", phrases)
+
+
+def in_pairs(number: int) -> list[str]:
+    """Returns the readings of three or four digits as a year or a room: "nineteen oh five", "two twenty one"."""
+    first, second = divmod(number, 100)
+    return in_turn(cardinal(first), _pair(second) if second else ["hundred"])
+
+
+def digit_by_digit(digits: str) -> list[str]:
+    names = [_spelt_out(int(digit), "cardinal") for digit in digits]
+    phrases = [" ".join(names), " ".join(_with_doubles(names))]
+    return likeliest(form for phrase in phrases for form in (phrase, phrase.replace("zero", "oh")))
+
+
+def whole(typed: str) -> list[str]:
+    """Returns the readings of digits, with or without commas, as an amount, a year or a code."""
+    digits = typed.replace(",", "")
+    if len(digits) > LONGEST_CARDINAL:
+        return digit_by_digit(digits)
+    number = int(digits)
+    if number == 0:
+        as_amount = {"0": ["nought"], "00": ["hundred"], "000": ["thousand"]}  # the last as in "10 000"
+        return digit_by_digit(digits) + as_amount.get(digits, [])
+    if "," in typed:
+        return cardinal(number)
+    if digits.startswith("0") or len(digits) >= SHORTEST_CODE:
+        pairs = in_turn(_pair(number // 100), _pair(number % 100) or ["hundred"]) if len(digits) == 4 else []
+        return likeliest(digit_by_digit(digits) + cardinal(number) + pairs)
+    pairs = in_pairs(number) if 100 <= number < 10_000 and number % 1000 else []
+    if number in YEARS and not 2000 <= number < 2010:
+        return likeliest(pairs + cardinal(number) + digit_by_digit(digits))
+    return likeliest(cardinal(number) + pairs + digit_by_digit(digits))
+
+
+def amount(typed: str) -> list[str]:
+    """Returns the readings of a whole or decimal number that counts something, so is no year or code."""
+    before, point, after = typed.partition(".")
+    digits = before.replace(",", "")
+    units = digit_by_digit(digits) if len(digits) > LONGEST_CARDINAL else cardinal(int(digits or 0))
+    if not point:
+        return units
+    if units == ["zero"]:
+        units = ["zero", "", "oh", "nought"] if before else ["", "zero"]
+    decimals = digit_by_digit(after) + (_pair(int(after)) if len(after) == 2 else [])
+    halves = in_turn(units, ["and a half"]) if after == "5" and digits.strip("0") else []
+    return likeliest(in_turn(units, ["point"], decimals) + halves)
+
+
+def plural(digits: str) -> list[str]:
+    """Returns the readings of a decade or a century: "nineteen eighties", "eighteen hundreds"."""
+    number = int(digits)
+    phrases = in_pairs(number) if number > 1000 and number % 1000 else cardinal(number)
+    phrases += _in_place_of_one("", phrases)
+    return [_plural(phrase) for phrase in phrases if not phrase.startswith("a ")]
+
+
+def fraction(numerator: int, denominator: int) -> list[str]:
+    regular = ordinal(denominator)[-1]
+    one, many = FRACTION_NAMES.get(denominator, (regular, regular + "s"))
+    if numerator == 1:
+        return likeliest([f"a {one}", f"one {one}", one, f"one {regular}" if denominator > 2 else one])
+    return in_turn(cardinal(numerator), [many, regular + "s"] if denominator > 2 else [many])
+
+
+def clock(hour: int, minute: int) -> list[str]:
+    """Returns the readings of a time of day, on the clock of 24 hours or of 12."""
+    hours = likeliest(cardinal(hour) + cardinal(hour % 12 or 12))
+    if minute == 0:
+        names = {0: ["midnight"], 12: ["noon"], 24: ["midnight"]}
+        return in_turn(hours, ["o'clock", "", "hundred"]) + names.get(hour, [])
+    phrases = in_turn(hours, _pair(minute))
+    if minute <= 30:
+        return phrases + in_turn(_minutes(minute), ["past", "after"] if minute < 30 else ["past"], hours[-1:])
+    return phrases + in_turn(_minutes(60 - minute), ["to"], cardinal(hour % 12 + 1))
+
+
+def date(year: int, month: int, day: int) -> list[str]:
+    """Returns the readings of a date. There are none if there is no such month or day."""
+    if not (1 <= month <= len(MONTHS) and 1 <= day <= 31):
+        return []
+    name = MONTHS[month - 1]
+    nth = ordinal(day)[0]
+    days = [f"{name} {nth}", f"the {nth} of {name}", f"{name} the {nth}"]
+    return in_turn(days, whole(f"{year:02}")[:2])
+
+
+def _minutes(count: int) -> list[str]:
+    return PARTS_OF_HOUR.get(count) or in_turn(cardinal(count), ["", "minutes"])
+
+
+def _pair(number: int) -> list[str]:
+    """Returns the readings of two digits said together. "00" has none, as it has its own name in each use."""
+    if number == 0:
+        return []
+    return in_turn(["oh"], cardinal(number)) if number < 10 else cardinal(number)
+
+
+def _plural(phrase: str) -> str:
+    if phrase.endswith("y"):
+        return phrase[:-1] + "ies"
+    return phrase + ("es" if phrase.endswith("x") else "s")
+
+
+def _with_doubles(names: Sequence[str]) -> list[str]:
+    """Returns the digits' names with repeats joined, as in "double oh seven"."""
+    said: list[str] = []
+    for name in names:
+        if said and said[-1] == name:
+            said[-1] = f"double {name}"
+        else:
+            said.append(name)
+    return said
+
+
+def _in_place_of_one(start: str, phrases: Iterable[str]) -> list[str]:
+    return [start + phrase.removeprefix("one ") for phrase in phrases if phrase.startswith("one ")]
+
+
+def _with_and_without_and(phrase: str) -> list[str]:
+    return likeliest([phrase.replace(" and ", " "), phrase])
+
+
+@lru_cache(maxsize=4096)
+def _spelt_out(number: int, kind: str) -> str:
+    from num2words import num2words  # slow to import, and most texts have no digits
+
+    return num2words(number, to=kind).replace(",", "").replace("-", " ")
+
+
 def _money(sign: str, typed: str, scale: str | None = None) -> list[str]:
     currency = CURRENCIES[sign]
     if scale:
@@ -218,24 +219,15 @@ def _money(sign: str, typed: str, scale: str | None = None) -> list[str]:
     large = _counted(units, currency.unit)[0]
     in_full = in_turn([large], ["and", ""], small) + in_turn([large], amount(parts))
     briefly = in_turn(amount(units)[:3], ["oh" if parts < "10" else ""], amount(parts))
-    with_a = [f"a {phrase[4:]}" for phrase in in_full if phrase.startswith("one ")]
-    return in_full + briefly + with_a + as_decimal
-
-
-def _debt(sign: str, typed: str, scale: str | None) -> list[str]:
-    return in_turn(MINUS_NAMES, _money(sign, typed, scale))
+    return in_full + briefly + _in_place_of_one("a ", in_full) + as_decimal
 
 
 def _counted(typed: str, names: tuple[str, str]) -> list[str]:
-    """The singular serves many too, as in "a five dollar bill"."""
+    """Returns the readings of a number with its unit. The singular serves many too, as in "a five dollar bill"."""
     one, many = names
     if typed == "1":
         return [f"one {one}", f"a {one}"]
     return in_turn(amount(typed), [many, one, ""])
-
-
-def _ordinal(typed: str) -> list[str]:
-    return ordinal(int(typed.replace(",", "")))
 
 
 def _iso_date(year: str, month: str, day: str) -> list[str]:
@@ -293,27 +285,27 @@ def _number(typed: str) -> list[str]:
 
 
 # The first pattern that fits is taken. Its function is called with its groups.
-KINDS: dict[str, Callable[..., list[str]]] = {
+READERS: dict[str, Callable[..., list[str]]] = {
     rf"({SIGN}) ?({AMOUNT})({SCALE})?": _money,
-    rf"({SIGN})-({AMOUNT})({SCALE})?": _debt,
+    rf"({SIGN})-({AMOUNT})({SCALE})?": lambda *groups: in_turn(MINUS_NAMES, _money(*groups)),
     rf"({AMOUNT})(?: (?!. ?[0-9]))?({SIGN})": lambda typed, sign: _money(sign, typed),
     rf"({AMOUNT}) ?%": lambda typed: in_turn(amount(typed), ["percent", "per cent"]),
     r"([0-9]{4})-([0-9]{2})-([0-9]{2})(?![0-9])": _iso_date,
     r"([0-9]{1,2})/([0-9]{1,2})/([0-9]{4}|[0-9]{2})(?![0-9])": _slashed_date,
     r"([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}))?(?![0-9])": _time,
     r"(?:([0-9]{1,3}) (?=[1-7]/[2-8]\b))?([0-9]{1,3})/([0-9]{1,3})(?![0-9])": _slashed,
-    r"([0-9]{1,12}|[0-9]{1,3}(?:,[0-9]{3}){1,3})(?:st|nd|rd|th)\b": _ordinal,
+    r"([0-9]{1,12}|[0-9]{1,3}(?:,[0-9]{3}){1,3})(?:st|nd|rd|th)\b": lambda typed: ordinal(int(typed.replace(",", ""))),
     r"([1-9][0-9]{0,6})('?)s\b": _plural_readings,
     r"(?:([0-9]{1,3}) ?)?([¼-¾⅐-⅞])": _vulgar_fraction,
     r"([0-9]++(?:\.[0-9]++){2,})": _dotted,
     rf"({AMOUNT})": _number,
 }
-NUMERAL = "|".join(KINDS)
-PATTERNS = {re.compile(pattern): function for pattern, function in KINDS.items()}
+NUMERAL = "|".join(READERS)
+PATTERNS = {re.compile(pattern): function for pattern, function in READERS.items()}
 
 
 def numeral_phrases(typed: str) -> list[str]:
-    """The ways to say a lower-case match of NUMERAL, likeliest first."""
+    """Returns the readings of a lower-case match of NUMERAL."""
     for pattern, function in PATTERNS.items():
         if match := pattern.fullmatch(typed):
             return likeliest(function(*match.groups()))

@@ -13,9 +13,7 @@ from sphinx_confidence.lexicon.text import Lookup
 from sphinx_confidence.records import Opening
 from sphinx_confidence.snapshot import Pronunciation
 
-# English abbreviations and symbols, with what they stand for. Phrases are separated by commas, likeliest first.
-
-
+# What abbreviations and symbols stand for, with commas between the phrases, the likeliest first.
 # These are no ordinary words, so they are expanded wherever they stand.
 ANYWHERE = {
     "a.m": "a m",
@@ -172,9 +170,6 @@ IN_ADDRESS = {
 HEADINGS = frozenset({"act", "article", "book", "canto", "chapter", "part", "scene", "section", "volume", "war"})
 
 
-# The phrases that each term of a text may be read as. No dictionary is needed for this.
-
-
 NO_TERM = Term("", "", "", None, "", "")  # the neighbour at either end of the text
 LONGEST_ACRONYM = 5
 MOST_PARTS = 8  # runs of letters and of digits in a word such as "R2D2"
@@ -185,7 +180,10 @@ WEB_PREFIX = re.compile(r"(?:(https?)://)?(www\.)?")
 DAY = re.compile(r"([1-9]|[12][0-9]|3[01])(?:st|nd|rd|th)?")
 ROMAN = re.compile(r"C{0,3}(?:XC|XL|L?X{0,3})(?:IX|IV|V?I{0,3})")
 ROMAN_VALUES = {"I": 1, "V": 5, "X": 10, "L": 50, "C": 100}
-MONTH_NAMES = {*numbers.MONTHS, *SHORT_MONTHS}
+MONTH_NAMES = {*MONTHS, *SHORT_MONTHS}
+
+BLANK_LINE = re.compile(r"\n *+\n")
+PROBE_WORDS = ("the", "a", "one", "two", "yes", "no", "go")  # they show a dictionary's phones if the text cannot
 
 
 @dataclass(frozen=True)
@@ -199,7 +197,7 @@ class TermExpansion:
 
 
 def expand(text: str, is_said: IsSaid = is_likely) -> list[TermExpansion]:
-    """A plain word has itself as its one phrase."""
+    """Returns the phrases that each word of a text may be read as. A plain word has only itself."""
     terms = split_terms(text, is_said)
     capitals_tell = not text.isupper()
     words: list[list[TermExpansion]] = []
@@ -249,7 +247,7 @@ def _phrases(term: Term, previous: Term, following: Term, capitals_tell: bool) -
 
 
 def _meanings(term: Term, previous: Term, following: Term) -> list[str]:
-    """What an abbreviation or a symbol stands for in this place."""
+    """Returns what an abbreviation or a symbol stands for in this place."""
     word = term.typed.lower()
     has_full_stop = term.after.startswith(".")
     tables = [ANYWHERE, SYMBOLS]
@@ -278,7 +276,7 @@ def _numeral(term: Term, previous: Term, following: Term) -> list[str]:
 
 
 def _address(address: str) -> list[str]:
-    """People leave out "https://", "www." and a last slash, but nothing else."""
+    """Returns the readings of an address. People leave out "https://", "www." and a last slash, but nothing else."""
     prefix = WEB_PREFIX.match(address)
     assert prefix
     web = ["w w w dot"] if prefix[2] else []
@@ -303,19 +301,12 @@ def _part(part: str) -> list[str]:
 
 
 def _roman(typed: str) -> list[str]:
-    """As in "chapter four" and "Henry the fourth". Empty if the word is no Roman numeral."""
+    """Returns the readings of a Roman numeral, as in "chapter four" and "Henry the fourth". Other words have none."""
     if not ROMAN.fullmatch(typed):
         return []
     values = [ROMAN_VALUES[letter] for letter in typed]
     number = sum(-value if value < later else value for value, later in zip(values, [*values[1:], 0], strict=True))
     return [*numbers.cardinal(number), f"the {numbers.ordinal(number)[0]}"]
-
-
-# A text, as people type it, to the readings that an alignment searches.
-
-
-BLANK_LINE = re.compile(r"\n *+\n")
-LEXICON_WORDS = ("the", "a", "one", "two", "yes", "no", "go")  # they show a dictionary's phones if the text cannot
 
 
 @dataclass(frozen=True)
@@ -344,10 +335,10 @@ class TextItem:
 def read_text_items(
     text: str, lookup: Lookup, phones: Collection[str] = PHONES, is_said: IsSaid = is_likely
 ) -> list[TextItem]:
-    """`phones` are the acoustic model's. No guess has any other."""
+    """Returns a text's words with their readings. `phones` are the acoustic model's, and no guess has any other."""
     expansions = expand(text, is_said)
-    reader = _Pronouncer(lookup, phones, (expansion.word for expansion in expansions))
-    return [reader.item(expansion) for expansion in expansions]
+    pronouncer = _Pronouncer(lookup, phones, (expansion.word for expansion in expansions))
+    return [pronouncer.item(expansion) for expansion in expansions]
 
 
 class _Pronouncer:
@@ -356,7 +347,7 @@ class _Pronouncer:
     def __init__(self, lookup: Lookup, phones: Collection[str], words: Iterable[str]) -> None:
         self._listed = cache(lambda word: listed(word, lookup))
         self._guessed = cache(lambda typed: guessed(typed, lookup))
-        used = {phone for word in {*words, *LEXICON_WORDS} for known in self._listed(word) for phone in known}
+        used = {phone for word in {*words, *PROBE_WORDS} for known in self._listed(word) for phone in known}
         self._guessable = PHONES.intersection(phones) if used <= PHONES else frozenset()
 
     def item(self, expansion: TermExpansion) -> TextItem:
@@ -371,7 +362,7 @@ class _Pronouncer:
         return TextItem(expansion.word, expansion.written, unknown, distinct, term.aside, _opening(term))
 
     def _own_pronunciations(self, expansion: TermExpansion) -> tuple[Pronunciation, ...]:
-        """Those that the dictionary lists for the word as it stands, or with its apostrophe, as in "'em"."""
+        """Returns what the dictionary lists for the word as it stands, or with its apostrophe, as in "'em"."""
         term = expansion.term
         found = self._listed(expansion.word)
         if term.variant is not None and term.variant <= len(found):
@@ -394,14 +385,14 @@ class _Pronouncer:
 
 
 def _opening(term: Term) -> Opening | None:
-    """Lines of verse start with a capital. Other line ends only wrap the text."""
+    """Returns what the term opens. Lines of verse start with a capital; other line ends only wrap the text."""
     if BLANK_LINE.search(term.before):
         return "paragraph"
     return "line" if "\n" in term.before and term.typed[0].isupper() else None
 
 
 def _distinct(readings: Iterable[Reading]) -> tuple[Reading, ...]:
-    """Those that can be pronounced, and one only of any that sound the same, such as "mr" and "mister"."""
+    """Returns the readings that can be pronounced, with one of any that sound the same, such as "mr" and "mister"."""
     by_sound: dict[tuple[tuple[Pronunciation, ...], ...], Reading] = {}
     for reading in readings:
         sound = tuple(word.pronunciations for word in reading)

@@ -12,9 +12,7 @@ from itertools import accumulate, groupby, pairwise
 from sphinx_confidence.lexicon.numbers import NUMERAL
 from sphinx_confidence.records import InputError
 
-# What a text holds besides speech: subtitles' numbers and times, speaker labels, timestamps, stage directions.
-
-
+# Patterns of subtitles and asides.
 CLOCK = r"\d{1,2}:\d\d(?::\d\d)?(?:[.,:]\d{1,3})?"
 STAMP = rf"{CLOCK}(?: ?[-–,] ?{CLOCK})?"
 SRT_CUE = re.compile(r"^(?:\d++ *+\n)? *+\d++:\d++:[\d,.:]++ *+--> *+[\d,.:]++ *+(?:X1:.*)?$", re.M)
@@ -46,138 +44,7 @@ DIRECTION = re.compile(
 LONGEST_DIRECTION = 6  # words, unless it has a line of its own
 LONGEST_TAG = 3  # words
 
-
-@dataclass(frozen=True)
-class Aside:
-    """A part of a text that a faultless reader may leave out."""
-
-    start: int
-    end: int
-    is_label: bool = False  # another speaker's turn starts here
-    is_likely: bool = False  # counts as said, where no audio can decide
-
-
-def without_timings(text: str) -> str:
-    """Returns the cues of SRT or WebVTT with a blank line between them, and any other text as it is."""
-    if text.lstrip().startswith("WEBVTT"):
-        return "\n\n".join(_webvtt_cues(text.lstrip()))
-    if first := SRT_CUE.search(text):
-        return "\n\n".join([text[: first.start()], *_srt_cues(text[first.start() :])])
-    return text
-
-
-def _srt_cues(text: str) -> list[str]:
-    import srt
-
-    try:
-        return [html.unescape(STYLING.sub("", cue.content)) for cue in srt.parse(text)]
-    except srt.SRTParseError as error:
-        raise InputError(f"the subtitles are damaged at {error.unmatched_content[:60]!r}. Mend that cue.") from None
-
-
-def _webvtt_cues(text: str) -> list[str]:
-    import webvtt
-
-    try:
-        cues = [html.unescape(STYLING.sub("", cue.text)) for cue in webvtt.from_string(text).captions]
-    except (webvtt.errors.MalformedFileError, webvtt.errors.MalformedCaptionError) as error:
-        raise InputError(f"the subtitles are damaged: {error}. Mend them, or give the words alone.") from None
-    if "><c>" not in text:
-        return cues
-    # Captions that roll up word by word show each line in several cues.
-    return [line for line, _ in groupby(line.strip() for cue in cues for line in cue.split("\n") if line.strip())]
-
-
-def find_asides(text: str) -> list[Aside]:
-    """Returns them in order. None overlaps another."""
-    found: list[Aside] = []
-    for finder in (_timestamps, _labels, _verse_numbers, _square_brackets, _directions):
-        letters = list(text)
-        for aside in finder(text):
-            found.append(aside)
-            letters[aside.start : aside.end] = " " * (aside.end - aside.start)  # what follows may now open its line
-        text = "".join(letters)
-    asides: list[Aside] = []
-    for aside in sorted(found, key=lambda aside: (aside.start, -aside.end)):
-        if not asides or asides[-1].end <= aside.start:
-            asides.append(aside)
-    return asides
-
-
-def _timestamps(text: str) -> Iterator[Aside]:
-    """One line that opens with a time of day is a sentence about it."""
-    yield from (Aside(*match.span()) for match in BRACKETED_STAMP.finditer(text))
-    leading = list(LEADING_STAMP.finditer(text))
-    for match in leading:
-        stamp = match["stamp"]
-        if len(leading) > 1 or stamp.startswith(("0:", "00:")) or len(stamp) > len("12:30"):
-            yield Aside(match.start("stamp"), match.end())
-
-
-def _labels(text: str) -> Iterator[Aside]:
-    """One "Warning:" is a word of the text. A label is in capitals, or is one of several."""
-    capitals_tell = not text.isupper()
-    matches = [match for match in LABEL.finditer(text) if _is_name(match["name"])]
-    opening = sum(match["own_line"] is not None for match in matches)
-    for match in matches:
-        stands_out = (capitals_tell and match["name"].isupper()) or NUMBERED_SPEAKER.fullmatch(match["name"])
-        if stands_out or (opening > 1 and match["own_line"] is not None):
-            yield Aside(_start(match), match.end(), is_label=True)
-    roles = list(ROLE.finditer(text)) if capitals_tell else []
-    turns = Counter(match["name"] for match in roles)
-    yield from (Aside(_start(match), match.end(), is_label=True) for match in roles if turns[match["name"]] > 1)
-
-
-def _is_name(name: str) -> bool:
-    return bool(NUMBERED_SPEAKER.fullmatch(name)) or not any(word[0].islower() for word in name.split())
-
-
-def _verse_numbers(text: str) -> list[Aside]:
-    numbers = [Aside(_start(match), match.end()) for match in VERSE_NUMBER.finditer(text)]
-    return numbers if len(numbers) >= FEWEST_VERSES else []
-
-
-def _square_brackets(text: str) -> Iterator[Aside]:
-    for match in SQUARE.finditer(text):
-        if _fills_line(match):
-            yield Aside(_start(match), match.end())
-        else:
-            yield Aside(*match.span("whole"), is_likely=len(match["whole"][1:-1].split()) > LONGEST_TAG)
-
-
-def _directions(text: str) -> Iterator[Aside]:
-    """Round brackets and stars mostly hold words of the sentence, which a reader must say."""
-    for match in ROUND.finditer(text):
-        whole = match["whole"]
-        is_short = len(whole.split()) <= LONGEST_DIRECTION
-        is_direction = is_short and (DIRECTION.search(whole) or _is_between_sentences(text, match))
-        if _fills_line(match) and (is_direction or whole[0] == "("):
-            yield Aside(_start(match), match.end())
-        elif is_direction:
-            yield Aside(*match.span("whole"))
-
-
-def _fills_line(match: re.Match[str]) -> bool:
-    return match["own_line"] is not None and match["line_end"] is not None
-
-
-def _is_between_sentences(text: str, match: re.Match[str]) -> bool:
-    """Tells whether round brackets stand there, and hold no sentence themselves: "Stop. (to Anna) Come here"."""
-    start = match.start("whole")
-    before = text[max(start - 80, 0) : start]
-    opens_turn = match["own_line"] is not None and before.endswith((" ", "\n\n"))  # a label has become an indent
-    follows_stop = before.rstrip()[-1:] in ".!?"
-    return match["whole"][0] == "(" and match["whole"][-2] not in ".!?" and (opens_turn or follows_stop)
-
-
-def _start(match: re.Match[str]) -> int:
-    """Returns where it starts without its indent, in which earlier asides may lie."""
-    return match.end() - len(match[0].lstrip())
-
-
-# Cut a text, as people type it, into terms: the words, numbers and symbols that a reader says.
-
-
+# Characters and patterns of terms.
 BREAK = "\u200b"  # the space of no width: it parts two words, and is not written
 ACCENT = "\u0300"  # stands for every combining mark, since `\w` matches none
 APOSTROPHES = "’‘‛ʼʻ´`′＇"
@@ -226,6 +93,16 @@ TERM = re.compile(rf"(?:{ANY_KIND})(?:(?<![0-9])\((?P<variant>[1-9][0-9]?)\))?")
 
 
 @dataclass(frozen=True)
+class Aside:
+    """A part of a text that a faultless reader may leave out, such as a speaker's label or a stage direction."""
+
+    start: int
+    end: int
+    is_label: bool = False  # another speaker's turn starts here
+    is_likely: bool = False  # counts as said, where no audio can decide
+
+
+@dataclass(frozen=True)
 class Term:
     """One word, number, address or symbol. Only `written` keeps the text's own apostrophes, hyphens and ligatures."""
 
@@ -246,8 +123,8 @@ def is_likely(aside: Aside) -> bool:
 
 
 def split_terms(text: str, is_said: IsSaid = is_likely) -> list[Term]:
-    """Markup is left out, and so are the asides that are not said."""
-    text = without_timings(_visible("\n".join(text.splitlines())))
+    """Returns the text's terms, without markup and the asides that are not said."""
+    text = _without_timings(_visible("\n".join(text.splitlines())))
     text = EDITED_LETTERS.sub(r"\1\2", MARKUP.sub(BREAK, text))
     text, starts, asides = _without_unsaid(text, is_said)
     plain = text.translate({ord(char): _plain(char) for char in set(text)})  # of the same length
@@ -270,7 +147,7 @@ def _without_unsaid(text: str, is_said: IsSaid) -> tuple[str, list[int], list[As
     """Returns the text that is left, where each of its pieces starts, and the aside that each piece is."""
     pieces: list[tuple[str, Aside | None]] = []
     done = 0
-    for aside in find_asides(text):
+    for aside in _find_asides(text):
         before = text[done : aside.start]
         done = aside.end
         if is_said(aside):
@@ -286,14 +163,14 @@ def _without_unsaid(text: str, is_said: IsSaid) -> tuple[str, list[int], list[As
 
 
 def _visible(text: str) -> str:
-    """Without soft hyphens, byte order marks and the like, with plain spaces and each accent on its letter."""
+    """Returns the text without soft hyphens and the like, with plain spaces and each accent on its letter."""
     unseen = {ord(char): None for char in set(text) if unicodedata.category(char) == "Cf" and char != BREAK}
     spaces = {ord(char): " " for char in set(text) if unicodedata.category(char) == "Zs"}
     return unicodedata.normalize("NFC", text.translate(unseen).translate(spaces))
 
 
 def _plain(char: str) -> str:
-    """The one character that TERM sees in this one's place."""
+    """Returns the one character that TERM sees in this one's place."""
     if char in PLAIN_SIGNS:
         return PLAIN_SIGNS[char]
     if char.isspace():
@@ -310,9 +187,127 @@ def _typed(word: str) -> str:
 
 
 def _cut(gap: str) -> int:
-    """How much of a gap goes with the term before it. What opens a line, bracket or quotation goes with the next."""
+    """Returns how much of a gap goes with the term before it. What opens a line, bracket or quotation does not."""
     if "\n" in gap:
         return gap.rindex("\n")
     if " " in gap:
         return len(gap[: gap.rindex(" ")].rstrip(OPENING))
     return len(gap.rstrip(OPENING))
+
+
+def _without_timings(text: str) -> str:
+    """Returns the cues of SRT or WebVTT with a blank line between them, and any other text as it is."""
+    if text.lstrip().startswith("WEBVTT"):
+        return "\n\n".join(_webvtt_cues(text.lstrip()))
+    if first := SRT_CUE.search(text):
+        return "\n\n".join([text[: first.start()], *_srt_cues(text[first.start() :])])
+    return text
+
+
+def _srt_cues(text: str) -> list[str]:
+    import srt
+
+    try:
+        return [html.unescape(STYLING.sub("", cue.content)) for cue in srt.parse(text)]
+    except srt.SRTParseError as error:
+        raise InputError(f"the subtitles are damaged at {error.unmatched_content[:60]!r}. Mend that cue.") from None
+
+
+def _webvtt_cues(text: str) -> list[str]:
+    import webvtt
+
+    try:
+        cues = [html.unescape(STYLING.sub("", cue.text)) for cue in webvtt.from_string(text).captions]
+    except (webvtt.errors.MalformedFileError, webvtt.errors.MalformedCaptionError) as error:
+        raise InputError(f"the subtitles are damaged: {error}. Mend them, or give the words alone.") from None
+    if "><c>" not in text:
+        return cues
+    # Captions that roll up word by word show each line in several cues.
+    return [line for line, _ in groupby(line.strip() for cue in cues for line in cue.split("\n") if line.strip())]
+
+
+def _find_asides(text: str) -> list[Aside]:
+    """Returns the text's asides in order. None overlaps another."""
+    found: list[Aside] = []
+    for finder in (_timestamps, _labels, _verse_numbers, _square_brackets, _directions):
+        letters = list(text)
+        for aside in finder(text):
+            found.append(aside)
+            letters[aside.start : aside.end] = " " * (aside.end - aside.start)  # what follows may now open its line
+        text = "".join(letters)
+    asides: list[Aside] = []
+    for aside in sorted(found, key=lambda aside: (aside.start, -aside.end)):
+        if not asides or asides[-1].end <= aside.start:
+            asides.append(aside)
+    return asides
+
+
+def _timestamps(text: str) -> Iterator[Aside]:
+    """Yields the timestamps. A single line that opens with a time of day is a sentence about it."""
+    yield from (Aside(*match.span()) for match in BRACKETED_STAMP.finditer(text))
+    leading = list(LEADING_STAMP.finditer(text))
+    for match in leading:
+        stamp = match["stamp"]
+        if len(leading) > 1 or stamp.startswith(("0:", "00:")) or len(stamp) > len("12:30"):
+            yield Aside(match.start("stamp"), match.end())
+
+
+def _labels(text: str) -> Iterator[Aside]:
+    """Yields the speakers' labels, which are in capitals or one of several. A single "Warning:" is a word."""
+    capitals_tell = not text.isupper()
+    matches = [match for match in LABEL.finditer(text) if _is_name(match["name"])]
+    opening = sum(match["own_line"] is not None for match in matches)
+    for match in matches:
+        stands_out = (capitals_tell and match["name"].isupper()) or NUMBERED_SPEAKER.fullmatch(match["name"])
+        if stands_out or (opening > 1 and match["own_line"] is not None):
+            yield Aside(_start(match), match.end(), is_label=True)
+    roles = list(ROLE.finditer(text)) if capitals_tell else []
+    turns = Counter(match["name"] for match in roles)
+    yield from (Aside(_start(match), match.end(), is_label=True) for match in roles if turns[match["name"]] > 1)
+
+
+def _is_name(name: str) -> bool:
+    return bool(NUMBERED_SPEAKER.fullmatch(name)) or not any(word[0].islower() for word in name.split())
+
+
+def _verse_numbers(text: str) -> list[Aside]:
+    numbers = [Aside(_start(match), match.end()) for match in VERSE_NUMBER.finditer(text)]
+    return numbers if len(numbers) >= FEWEST_VERSES else []
+
+
+def _square_brackets(text: str) -> Iterator[Aside]:
+    for match in SQUARE.finditer(text):
+        if _fills_line(match):
+            yield Aside(_start(match), match.end())
+        else:
+            yield Aside(*match.span("whole"), is_likely=len(match["whole"][1:-1].split()) > LONGEST_TAG)
+
+
+def _directions(text: str) -> Iterator[Aside]:
+    """Yields the stage directions. Round brackets and stars mostly hold words that a reader must say."""
+    for match in ROUND.finditer(text):
+        whole = match["whole"]
+        is_short = len(whole.split()) <= LONGEST_DIRECTION
+        is_direction = is_short and (DIRECTION.search(whole) or _is_between_sentences(text, match))
+        if _fills_line(match) and (is_direction or whole[0] == "("):
+            yield Aside(_start(match), match.end())
+        elif is_direction:
+            yield Aside(*match.span("whole"))
+
+
+def _fills_line(match: re.Match[str]) -> bool:
+    return match["own_line"] is not None and match["line_end"] is not None
+
+
+def _is_between_sentences(text: str, match: re.Match[str]) -> bool:
+    """Tells whether round brackets stand there, and hold no sentence themselves: "Stop. (to Anna) Come here"."""
+    start = match.start("whole")
+    before = text[max(start - 80, 0) : start]
+    opens_turn = match["own_line"] is not None and before.endswith((" ", "\n\n"))  # a label has become an indent
+    follows_stop = before.rstrip()[-1:] in ".!?"
+    return match["whole"][0] == "(" and match["whole"][-2] not in ".!?" and (opens_turn or follows_stop)
+
+
+def _start(match: re.Match[str]) -> int:
+    """Returns where the match starts without its indent, in which earlier asides may lie."""
+    return match.end() - len(match[0].lstrip())

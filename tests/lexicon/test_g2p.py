@@ -10,7 +10,14 @@ from rapidfuzz.distance import Levenshtein
 
 from recipes.g2p import count_ngrams, fit, learn_pairing, measure, pair_up, stem
 from sphinx_confidence.batch.destinations import UnknownWord, dictionary_lines
-from sphinx_confidence.lexicon.g2p import NgramModel, bundled_dictionary, guess, read_g2p_model, spell, write_g2p_model
+from sphinx_confidence.lexicon.g2p import (
+    NgramModel,
+    bundled_dictionary,
+    guess,
+    read_g2p_model,
+    spellings,
+    write_g2p_model,
+)
 
 # Invented words, which the dictionary lacks.
 NEW_WORDS = {"blorping": "B L AO R P IH NG", "snathe": "S N EY DH", "quindle": "K W IH N D AH L", "drax": "D R AE K S"}
@@ -25,8 +32,8 @@ def test_new_words_are_read_by_the_rules_of_english(word, phones):
 
 
 def test_phones_are_spelt_so_that_they_read_back():
-    assert spell(["B", "L", "AO", "R", "P", "IH", "NG"]) == "blorping"
-    assert guess(spell(["S", "N", "AY", "T"]))[0] == ("S", "N", "AY", "T")
+    assert spellings(["B", "L", "AO", "R", "P", "IH", "NG"])[0] == "blorping"
+    assert guess(spellings(["S", "N", "AY", "T"])[0])[0] == ("S", "N", "AY", "T")
 
 
 def test_the_shipped_model_knows_its_dictionary():
@@ -39,7 +46,7 @@ def test_the_shipped_model_knows_its_dictionary():
 def test_what_cannot_be_guessed():
     assert guess("Zoë-Ann") == guess("zoeann") != ()
     assert [guess(word) for word in ("", "Москва", "r2", "a" * 51)] == [()] * 4
-    assert spell([]) == spell(["a:"]) == ""
+    assert spellings([]) == spellings(["a:"]) == []
 
 
 def test_probabilities_add_up_to_one_after_any_history():
