@@ -176,15 +176,6 @@ def _stock_automaton(graph: WordGraph, variants_of: Mapping[str, list[str]]) -> 
     return Automaton(tuple(transitions), 0, final)
 
 
-@contextmanager
-def _temporary_file(lines: Sequence[str] = ()) -> Iterator[str]:
-    """Gives the name of a file with these lines, for what stock only reads or writes as a file."""
-    with tempfile.TemporaryDirectory(prefix="sphinx-confidence-") as folder:
-        path = Path(folder, "search")
-        path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
-        yield str(path)
-
-
 def filler_test(decoder: Stock) -> Callable[[str], bool]:
     """Returns a test of whether a word is one of the decoder's words for silence and noise."""
 

@@ -222,12 +222,20 @@ def _money(sign: str, typed: str, scale: str | None = None) -> list[str]:
     return in_full + briefly + _in_place_of_one("a ", in_full) + as_decimal
 
 
+def _debt(sign: str, typed: str, scale: str | None) -> list[str]:
+    return in_turn(MINUS_NAMES, _money(sign, typed, scale))
+
+
 def _counted(typed: str, names: tuple[str, str]) -> list[str]:
     """Returns the readings of a number with its unit. The singular serves many too, as in "a five dollar bill"."""
     one, many = names
     if typed == "1":
         return [f"one {one}", f"a {one}"]
     return in_turn(amount(typed), [many, one, ""])
+
+
+def _ordinal(typed: str) -> list[str]:
+    return ordinal(int(typed.replace(",", "")))
 
 
 def _iso_date(year: str, month: str, day: str) -> list[str]:
@@ -287,14 +295,14 @@ def _number(typed: str) -> list[str]:
 # The first pattern that fits is taken. Its function is called with its groups.
 READERS: dict[str, Callable[..., list[str]]] = {
     rf"({SIGN}) ?({AMOUNT})({SCALE})?": _money,
-    rf"({SIGN})-({AMOUNT})({SCALE})?": lambda *groups: in_turn(MINUS_NAMES, _money(*groups)),
+    rf"({SIGN})-({AMOUNT})({SCALE})?": _debt,
     rf"({AMOUNT})(?: (?!. ?[0-9]))?({SIGN})": lambda typed, sign: _money(sign, typed),
     rf"({AMOUNT}) ?%": lambda typed: in_turn(amount(typed), ["percent", "per cent"]),
     r"([0-9]{4})-([0-9]{2})-([0-9]{2})(?![0-9])": _iso_date,
     r"([0-9]{1,2})/([0-9]{1,2})/([0-9]{4}|[0-9]{2})(?![0-9])": _slashed_date,
     r"([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}))?(?![0-9])": _time,
     r"(?:([0-9]{1,3}) (?=[1-7]/[2-8]\b))?([0-9]{1,3})/([0-9]{1,3})(?![0-9])": _slashed,
-    r"([0-9]{1,12}|[0-9]{1,3}(?:,[0-9]{3}){1,3})(?:st|nd|rd|th)\b": lambda typed: ordinal(int(typed.replace(",", ""))),
+    r"([0-9]{1,12}|[0-9]{1,3}(?:,[0-9]{3}){1,3})(?:st|nd|rd|th)\b": _ordinal,
     r"([1-9][0-9]{0,6})('?)s\b": _plural_readings,
     r"(?:([0-9]{1,3}) ?)?([¼-¾⅐-⅞])": _vulgar_fraction,
     r"([0-9]++(?:\.[0-9]++){2,})": _dotted,
