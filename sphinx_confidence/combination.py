@@ -42,7 +42,7 @@ class Vote:
     """
 
     method: str = "average"
-    alpha: float = 0.2  # this and the next are the best that benchmarks/combination.py finds
+    alpha: float = 0.2  # this and the next are the best that benchmarks/accuracy/combination.py finds
     null_confidence: float = 0.7  # of a system that has no word in a slot
 
     def __post_init__(self) -> None:
@@ -57,7 +57,7 @@ DEFAULT_VOTE = Vote()
 
 
 @dataclass(frozen=True)
-class Recogniser:
+class Voter:
     """One recogniser's words."""
 
     name: str
@@ -85,7 +85,7 @@ def _as_word(word: CtmWord) -> Word:
     return Word(word.word, word.start, word.start + word.duration, confidence=confidence)
 
 
-def _load(hypothesis: CtmSource, number: int, vote: Vote) -> Recogniser:
+def _load(hypothesis: CtmSource, number: int, vote: Vote) -> Voter:
     if isinstance(hypothesis, str | PathLike):
         name = str(hypothesis)
         words = read_ctm(Path(hypothesis))
@@ -99,7 +99,7 @@ def _load(hypothesis: CtmSource, number: int, vote: Vote) -> Recogniser:
         track.append(word)
         if problem := _problem(track, vote):
             raise InputError(f"{name}: {word.word!r} at {word.start:g} s in {word.file} {problem}")
-    return Recogniser(name, tracks)
+    return Voter(name, tracks)
 
 
 def _problem(track: list[CtmWord], vote: Vote) -> str | None:
@@ -118,7 +118,7 @@ def _problem(track: list[CtmWord], vote: Vote) -> str | None:
     return None
 
 
-def _tracks(systems: Sequence[Recogniser]) -> list[FileChannel]:
+def _tracks(systems: Sequence[Voter]) -> list[FileChannel]:
     """All tracks. A CTM cannot say that nothing was heard, so a missing one is silence, unless the files share none."""
     fullest = max(systems, key=lambda system: len(system.tracks))
     for system in systems:
