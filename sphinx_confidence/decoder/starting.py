@@ -24,7 +24,7 @@ from sphinx_confidence.decoder.observer import SnapshotDecoder
 from sphinx_confidence.decoder.searches import Keyphrase, add_generic_oov, filler_test, parse_keyphrase, read_keyphrases
 from sphinx_confidence.decoder.vocabulary import DecoderVocabulary, as_path_or_lines, read_words
 from sphinx_confidence.grammars.grammar import Grammar, parse_fsg
-from sphinx_confidence.grammars.jsgf import jsgf_files, read_jsgf
+from sphinx_confidence.grammars.jsgf import is_jsgf_text, jsgf_files, read_jsgf
 from sphinx_confidence.grammars.syntax import read_source
 from sphinx_confidence.options import split_options
 from sphinx_confidence.records import InputError
@@ -125,8 +125,8 @@ def _read_search(options: Mapping[str, Any]) -> Grammar | list[Keyphrase] | None
     searches = [key for key in SEARCH_KEYS if options.get(key)]
     if len(searches) > 1:
         raise InputError(f"the decoder runs one search. Give only one of {' and '.join(searches)}.")
-    if path := options.get("jsgf"):
-        return read_jsgf(path, options.get("toprule"))
+    if jsgf := options.get("jsgf"):
+        return read_jsgf(jsgf, options.get("toprule"))
     if path := options.get("fsg"):
         return parse_fsg(read_source(Path(path)), path=Path(path))
     if path := options.get("kws"):
@@ -189,6 +189,8 @@ def files_of_option(key: str, value: Any) -> list[Path]:
     """Returns the existing files that an option names. There are none for an option that is no path."""
     if key not in MODEL_PATHS or not value or not isinstance(value, str | os.PathLike):
         return []
+    if key == "jsgf" and is_jsgf_text(value):
+        return jsgf_files(value)
     files = [file for file in files_at(Path(value)) if file.is_file()]
     return jsgf_files(Path(value)) if key == "jsgf" and files else files
 

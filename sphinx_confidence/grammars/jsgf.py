@@ -26,9 +26,19 @@ FINAL = 1
 LOG_HALF = math.log(0.5)  # after each round, a repeat is as likely to stop as to go on
 
 
-def read_jsgf(path: str | os.PathLike[str], toprule: str | None = None) -> Grammar:
-    """Returns the grammar of `toprule` ("rule" or "grammar.rule"), or without it that of every public rule."""
-    return parse_jsgf(read_source(Path(path)), toprule, path=Path(path))
+def read_jsgf(jsgf: str | os.PathLike[str], toprule: str | None = None) -> Grammar:
+    """Returns the grammar in a file or a text: of `toprule` ("rule" or "grammar.rule"), or else every public rule."""
+    text, path = _text_and_path(jsgf)
+    return parse_jsgf(text, toprule, path=path)
+
+
+def is_jsgf_text(jsgf: object) -> bool:
+    """Returns whether this is a grammar's own text, and not the name of its file."""
+    return isinstance(jsgf, str) and ";" in jsgf and "=" in jsgf and not os.path.exists(jsgf)  # noqa: PTH110
+
+
+def _text_and_path(jsgf: str | os.PathLike[str]) -> tuple[str, Path | None]:
+    return (str(jsgf), None) if is_jsgf_text(jsgf) else (read_source(Path(jsgf)), Path(jsgf))
 
 
 def parse_jsgf(text: str, toprule: str | None = None, *, path: Path | None = None) -> Grammar:
@@ -43,9 +53,10 @@ def parse_jsgf(text: str, toprule: str | None = None, *, path: Path | None = Non
     return Grammar(automaton, source)
 
 
-def jsgf_files(path: Path) -> list[Path]:
+def jsgf_files(jsgf: str | os.PathLike[str]) -> list[Path]:
     """Returns a grammar's own file and all that it imports, much more quickly than reading the grammar."""
-    return list(_Rulebook(parse_file(read_source(path), str(path)), path).files)
+    text, path = _text_and_path(jsgf)
+    return list(_Rulebook(parse_file(text, str(path or "the grammar")), path).files)
 
 
 def _top_rules(rulebook: "_Rulebook", toprule: str | None, source: str) -> list[Rule]:

@@ -328,3 +328,12 @@ def test_words_with_signs_and_accents_keep_their_places_in_a_grammar():
     assert [(fields[0], float(fields[2]), fields[3]) for fields in moves] == [
         (str(state), 1.0, word) for state, word in enumerate(["#1", "café", "c++", "FSG_END"])
     ]
+
+
+def test_jsgf_takes_a_grammars_own_text():
+    write("more.gram", "#JSGF V1.0; grammar more; public <way> = forward | back;")
+    text = f"{HEADER}import <more.way>; public <top> = go <way> ten meters; // {'long ' * 2000}"
+    assert transcribe(say("go back ten meters"), jsgf=text, dict=DICT).text == "go back ten meters"
+    assert model_files({"jsgf": text}) == [Path("more.gram").absolute()]
+    with pytest.raises(InputError, match=r"the grammar:1: .*#JSGF"):
+        start_decoder({"jsgf": "public <answer> = yes | no;"})
