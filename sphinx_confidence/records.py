@@ -119,6 +119,7 @@ class OovRegion:
     last: int
     phones: tuple[str, ...]
     score: float | None  # the highest `oov_score`; None without `flag_oov`
+    spelling: str = ""  # a proposal, in lower case; empty if the phones suggest none
 
 
 @dataclass(frozen=True)

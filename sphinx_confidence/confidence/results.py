@@ -10,6 +10,7 @@ from itertools import groupby
 from sphinx_confidence.confidence.fusion import Scored, bare_word
 from sphinx_confidence.confidence.scorer import ScoredUtterance, Scorer
 from sphinx_confidence.confidence.verdicts import utterance_verdict, verdict
+from sphinx_confidence.lexicon.g2p import proposed_spelling
 from sphinx_confidence.lexicon.text import Lookup, base_word
 from sphinx_confidence.records import Mode, OovRegion, Result, Verdict, Word
 from sphinx_confidence.snapshot import GENERIC_OOV, Snapshot, Token
@@ -214,4 +215,4 @@ def _with_overflow(region: OovRegion, words: Sequence[Word], loop_phones: Sequen
         phones = loop_phones[before][len(words[before].phones) :] + phones
     if after < len(words) and words[after].phones and words[after].start <= region.end:
         phones += loop_phones[after][: -len(words[after].phones)]
-    return replace(region, phones=phones)
+    return replace(region, phones=phones, spelling=proposed_spelling(phones))

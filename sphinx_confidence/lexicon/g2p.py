@@ -1,5 +1,6 @@
 """A word's phones: from the dictionary, or else from the grapheme-to-phoneme (G2P) model, which also runs backwards."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ import numpy as np
 import pocketsphinx
 
 from sphinx_confidence.arrays import Floats, Ints
-from sphinx_confidence.lexicon.text import Lookup, dictionary_form, without_accents
+from sphinx_confidence.lexicon.text import Lookup, base_word, dictionary_form, without_accents
 from sphinx_confidence.options import models_folder
 from sphinx_confidence.snapshot import Pronunciation
 
@@ -125,6 +126,24 @@ def spellings(phones: Sequence[str]) -> list[str]:
     if not phones or len(phones) > LONGEST_WORD or not set(phones) <= PHONES:
         return []
     return _shipped_model().spellings(tuple(phones))
+
+
+def proposed_spelling(phones: Sequence[str]) -> str:
+    """The spelling to propose for an unknown word: the bundled dictionary's for these phones, or else a guess."""
+    guesses = spellings(phones)
+    if not guesses:
+        return ""
+    text = _bundled_text()
+    ends = (found.start() for found in re.finditer(f" {' '.join(phones)}\n", text))
+    heads = (text[text.rfind("\n", 0, end) + 1 : end] for end in ends)
+    homophones = [base_word(head) for head in heads if " " not in head]
+    regular = [guess for guess in guesses if guess in homophones]
+    return next(iter([*regular, *homophones, *filter(str.isalpha, guesses)]), "")
+
+
+@cache
+def _bundled_text() -> str:
+    return bundled_dictionary().read_text(encoding="utf-8")
 
 
 def bundled_dictionary() -> Path:

@@ -127,7 +127,8 @@ def _phone(phone: Phone) -> dict[str, Any]:
 
 def _region(region: OovRegion) -> dict[str, Any]:
     words = {"first": int(region.first), "last": int(region.last)}
-    return {**_times(region), **words, "phones": region.phones, "score": number(region.score)}
+    heard = {"phones": region.phones, "spelling": region.spelling}
+    return {**_times(region), **words, **heard, "score": number(region.score)}
 
 
 def _tag(tag: Tag) -> dict[str, Any]:
