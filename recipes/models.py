@@ -5,9 +5,12 @@
 
 The fusions learn from DATA's held-out speakers, whom no network has heard. The large network aligns their transcripts
 for both models, which therefore share PocketSphinx's decodes in WORK/cache.
+
+To fit only some modes, give --mode for each. With --onto, the other modes are those of that model file.
 """
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -17,6 +20,7 @@ from sphinx_confidence.evaluation.cache import Cache
 from sphinx_confidence.evaluation.trials import Runner
 from sphinx_confidence.formats.files import atomic_write
 from sphinx_confidence.formats.manifests import read_manifest
+from sphinx_confidence.records import Mode
 from sphinx_confidence.training.fuzzy import Method
 from sphinx_confidence.training.pipeline import Corpus, Plan, collect, fit
 
@@ -28,13 +32,20 @@ MINUTES = 50  # of dictation; the other modes go in proportion
 @click.argument("work", type=Path)
 @click.argument("kind", type=click.Choice(["small", "large"]))
 @click.option("-o", "--output", type=Path, required=True)
-def main(data: Path, work: Path, kind: str, output: Path) -> None:
+@click.option("--mode", "modes", type=click.Choice([mode.value for mode in Mode]), multiple=True)
+@click.option("--onto", type=Path, help="A model file that was fitted with the same network.")
+def main(data: Path, work: Path, kind: str, output: Path, modes: tuple[str, ...], onto: Path | None) -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
     sets = {path.stem: read_manifest(path, require_text=False) for path in sorted(data.glob("held-out/*.jsonl"))}
     foreign, learners = sets.pop("foreign"), sets.pop("learners")
     corpus = Corpus([row for rows in sets.values() for row in rows], foreign, learners=learners)
     network = read_model(work / f"{kind}.npz").parts.network
-    plan = Plan(MINUTES, start_from=work / "large.npz", trained=network)
+    plan = Plan(MINUTES, start_from=work / "large.npz", trained=network, modes=frozenset(map(Mode, modes or Mode)))
+    if onto:
+        earlier = read_model(onto)
+        if not (network and earlier.parts.network and earlier.parts.network.digest == network.digest):
+            raise click.UsageError(f"{onto} was fitted with another network. Leave out --onto.")
+        plan = replace(plan, trained=None, onto=earlier)
     model = fit(collect(corpus, {}, plan, Runner(Cache(work / "cache"))), Method())
     with atomic_write(output, "wb") as file:
         write_model(model, file)

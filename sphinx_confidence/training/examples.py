@@ -64,6 +64,12 @@ class DecodeJob:
     def recording(self) -> Recording:
         return self.trial.recording
 
+    @property
+    def mode(self) -> Mode:
+        if self.texts_only:
+            return Mode.ALIGN
+        return self.trial.search[0] if self.trial.search else Mode.DICTATION
+
 
 @dataclass(frozen=True, eq=False)
 class Example:

@@ -96,6 +96,8 @@ class Plan:
     start_from: Path | None = None  # the first model, which aligns the transcripts; None: the shipped one
     teacher: Path | None = None  # a model whose network the small one learns from
     trained: PhoneNetwork | None = None  # to take in place of the first model's. It must not have heard the corpus
+    modes: frozenset[Mode] = frozenset(Mode)  # that are fitted
+    onto: ConfidenceModel | None = None  # gives the network, the tables and the other modes
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +106,7 @@ class Material:
 
     model: ConfidenceModel  # its fusions are the fallback for a mode with too few examples
     examples: Sequence[Example]
+    modes: frozenset[Mode] = frozenset(Mode)  # that are to be fitted
 
     def of(self, mode: Mode, corrected: bool = False) -> list[Example]:
         return [example for example in self.examples if (example.mode, example.corrected) == (mode, corrected)]
@@ -126,7 +129,7 @@ def collect(corpus: Corpus, options: Mapping[str, Any], plan: Plan, runner: Runn
     if not phrases.sentences:
         raise InputError("every transcript has a word that the dictionary lacks. Add the missing words.")
 
-    model = replace(first.model, parts=_tables(first, aligned, alignment_options, runner), baselines={})
+    model = plan.onto or replace(first.model, parts=_tables(first, aligned, alignment_options, runner), baselines={})
     held, network, start = utterances, plan.trained, None
     if plan.network_epochs:
         held = [utterance for utterance in utterances if is_held_out(utterance.recording.group)]
@@ -145,19 +148,21 @@ def collect(corpus: Corpus, options: Mapping[str, Any], plan: Plan, runner: Runn
     can_stream = not decoder.config["varnorm"]
     learners = frozenset(recording.group for recording in corpus.learners)
     recipe = Recipe(speech, noise, foreign, phrases, options, first.bank.frate, plan.minutes, can_stream, learners)
-    if model.parts.network and model.parts.edit_rates is None:
-        model = _tuned(replace(model, parts=replace(model.parts, lexicon=lexicon)), recipe, alignment_options, runner)
-    jobs = recipe.jobs(runner.cache, dictation=decoder.get_lm() is not None)
+    dictates = Mode.DICTATION in plan.modes and decoder.get_lm() is not None
+    if model.parts.network and (model.parts.edit_rates is None or (plan.onto and dictates)):
+        model = replace(model, parts=replace(model.parts, lexicon=lexicon))
+        model = _tuned(model, recipe, dictates, alignment_options, runner)
+    jobs = [job for job in recipe.jobs(runner.cache, dictates) if job.mode in plan.modes]
     with shared_model(model, runner.cache) as path:
         measured = runner.map(partial(measure, path, alignment_options), jobs, "Decoding")
-    return Material(model, [example for examples in measured for example in examples])
+    return Material(model, [example for examples in measured for example in examples], plan.modes)
 
 
 def fit(material: Material, method: Method) -> ConfidenceModel:
     """The material's model, with the fusions of each mode that has enough examples."""
     model = material.model
     modes, corrected = dict(model.modes), dict(model.corrected)
-    for mode in Mode:
+    for mode in filter(material.modes.__contains__, Mode):
         examples = material.of(mode)
         logger.info("Fitting %s on %d words", mode, sum(len(example.right) for example in examples))
         if fitted := fit_mode(examples, method):
@@ -283,19 +288,19 @@ def _require_better_network(
 
 
 def _tuned(
-    model: ConfidenceModel, recipe: Recipe, alignment_options: Mapping[str, Any], runner: Runner
+    model: ConfidenceModel, recipe: Recipe, dictates: bool, alignment_options: Mapping[str, Any], runner: Runner
 ) -> ConfidenceModel:
     """The model with what depends on its network: the rates of phone edits, and the second search's weights."""
-    decoder = snapshot_decoder_for(recipe.options)
-    true_texts = [replace(job, further=job.further[:1]) for job in recipe.texts()]
-    dictated = list(recipe.dictation(runner.cache)) if decoder.get_lm() else []
+    texts = recipe.texts() if model.parts.edit_rates is None else ()
+    true_texts = [replace(job, further=job.further[:1]) for job in texts]
+    dictated = list(recipe.dictation(runner.cache)) if dictates else []
     dictated = [trial for trial in dictated if trial.options == recipe.options and trial.recording.text][:LATTICES]
     with shared_model(model, runner.cache) as path:
         counts = runner.map(partial(count_phone_edits, path), true_texts, "Counting the network's phone edits")
         lattices = runner.map(partial(label_lattice, path, alignment_options), dictated, "Tuning the second search")
     parts = replace(
         model.parts,
-        edit_rates=edit_rates(np.sum(counts, axis=0)) if counts else None,
+        edit_rates=edit_rates(np.sum(counts, axis=0)) if counts else model.parts.edit_rates,
         rescoring=fit_rescoring(list(filter(None, lattices))),
     )
     return replace(model, parts=parts)
