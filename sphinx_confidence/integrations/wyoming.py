@@ -3,8 +3,12 @@
 import asyncio
 import logging
 import math
+import re
+import socket
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
@@ -17,18 +21,25 @@ from wyoming.info import AsrModel, AsrProgram, Attribution, Describe, Info, Wake
 from wyoming.ping import Ping, Pong
 from wyoming.wake import Detect, Detection, NotDetected
 
-from sphinx_confidence.api.listener import Listener, Stream, WakeListener
+from sphinx_confidence.api.listener import Listener, PcmStream, WakeListener
 from sphinx_confidence.api.transcription import join
+from sphinx_confidence.decoder.starting import fingerprint
+from sphinx_confidence.integrations.handover import LONGEST_HANDOVER, PROMPT_HANDOVER, SEAM, WakeUp, starts_in_speech
 from sphinx_confidence.records import InputError, Result, Verdict
 
-MOST_CLIENTS = 8
+MOST_CLIENTS = 8  # transcripts at one time
+WAKE_STREAMS_PER_CLIENT = 4  # every room keeps one open, but few speak at once
+CONNECTIONS_PER_CLIENT = 16
 LONGEST_UTTERANCE = 30.0  # seconds of audio for speech to text; a wake word stream has no end
-LONGEST_WAIT = 60.0  # seconds for a client to send its next event, or to take ours
+LONGEST_WAIT = 60.0  # seconds for a client to take our event or, unless it waits for a wake word, to send its next
 LARGEST_EVENT = 1 << 22  # bytes
 TURN_BYTES = 1 << 12  # of one client's audio, before the others get their turn
+SETTLING_TIME = 0.01  # seconds without more audio show that a wake word stream has been read to its end
+WAKE_OVERLAP = 0.03  # seconds of the wake phrase that go with the command, which may begin with the same sound
+KEEPALIVE = 60  # seconds of quiet, after which TCP asks whether a client is still there
+VERSION_SUFFIX = re.compile(r"v\d+(?:\.\d+)+")
 
 NAME = "sphinx-confidence"
-SPEECH = None  # among the wake phrases, the key of speech to text
 
 logger = logging.getLogger(__name__)
 
@@ -43,34 +54,47 @@ class Server:
         language: str = "en",
         most_clients: int = MOST_CLIENTS,
     ) -> None:
-        self.wake = list(dict.fromkeys(wake))
-        self.info = _info(self.wake, language)
-        self._options = options
+        self.wake = {_wake_key(phrase): phrase for phrase in wake}
+        self.info = _info(list(self.wake.values()), language)
+        self.options = options
+        self.wake_ups: list[WakeUp] = []  # whose commands have not come yet
+        self.spotters = {phrase: [WakeListener(phrase, **options)] for phrase in self.wake.values()}  # idle ones
+        self._pool = Pool(options, fingerprint(options))  # bad options fail here
+        self._seen = self._pool.stamp
         self._most_clients = most_clients
-        self._clients = 0
-        self._idle = {key: [self._new_listener(key)] for key in (SPEECH, *self.wake)}  # bad options fail here
+        self._clients: list[Client] = []
 
     async def start(self, host: str, port: int) -> asyncio.Server:
         return await asyncio.start_server(self._serve, host, port)
 
-    def lend(self, key: str | None) -> Stream:
-        return self._idle[key].pop() if self._idle[key] else self._new_listener(key)
+    def pool(self) -> "Pool":
+        """Returns the listeners for the files as they are now or, while those are broken, as they last worked."""
+        stamp = _stamp(self.options)
+        if stamp not in (self._seen, self._pool.stamp):
+            try:
+                self._pool = Pool(self.options, stamp)
+            except (InputError, OSError) as error:
+                logger.warning("The last version that worked stays in use: %s", error)
+        self._seen = stamp
+        return self._pool
 
-    def take_back(self, key: str | None, listener: Stream) -> None:
-        listener.reset()
-        self._idle[key].append(listener)
+    def require_room(self, kind: type) -> None:
+        """Refuses one more request of a kind that is at its limit. Neither kind takes room from the other."""
+        most = self._most_clients * (WAKE_STREAMS_PER_CLIENT if kind is WakeStream else 1)
+        if sum(isinstance(client.request, kind) for client in self._clients) >= most:
+            name = "wake word streams" if kind is WakeStream else "transcripts"
+            raise InputError(f"the server has its limit of {most} {name}. Try again later, or raise --max-clients.")
 
-    def _new_listener(self, key: str | None) -> Stream:
-        if key is None:
-            return Listener(pause=math.inf, **self._options)  # the client says when the utterance ends
-        return WakeListener(key, **self._options)
+    def recent_wake_ups(self) -> list[WakeUp]:
+        self.wake_ups = [wake_up for wake_up in self.wake_ups if not wake_up.is_stale]
+        return self.wake_ups
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         client = Client(self, reader, writer)
-        self._clients += 1
+        self._clients.append(client)
         try:
-            if self._clients > self._most_clients:
-                raise InputError(f"the server has its limit of {self._most_clients} clients. Try again later.")
+            if len(self._clients) > (most := self._most_clients * CONNECTIONS_PER_CLIENT):
+                raise InputError(f"the server has its limit of {most} connections. Try again later.")
             await client.converse()
         except (OSError, EOFError, asyncio.CancelledError):  # it has vanished or fallen silent, or the server stops
             pass
@@ -80,9 +104,38 @@ class Server:
             with suppress(OSError):
                 await client.send(Error(message))
         finally:
-            self._clients -= 1
+            self._clients.remove(client)
             writer.close()
-            client.return_listeners()
+            client.request.reset()
+
+
+class Pool:
+    """The listeners of one version of the grammar and the other files. No more can start once those have changed."""
+
+    def __init__(self, options: Mapping[str, Any], stamp: str) -> None:
+        self.stamp = stamp
+        self.lent: dict[Utterance, Listener] = {}
+        self._options = options
+        self._idle = [self._start()]
+        self._can_grow = True
+
+    def lend(self, utterance: "Utterance", is_urgent: bool) -> None:
+        """Lends a listener if there is one. Urgency takes one from an utterance that is still being spoken."""
+        if self._idle:
+            self.lent[utterance] = self._idle.pop()
+            return
+        self._can_grow = self._can_grow and _stamp(self._options) == self.stamp
+        if self._can_grow:
+            self.lent[utterance] = self._start()
+        elif is_urgent:
+            self.lent[utterance] = self.lent.pop(next(iter(self.lent)))
+
+    def take_back(self, utterance: "Utterance") -> None:
+        if listener := self.lent.pop(utterance, None):
+            self._idle.append(listener)
+
+    def _start(self) -> Listener:
+        return Listener(pause=math.inf, **self._options)  # the client says when the utterance ends
 
 
 class Client:
@@ -92,28 +145,23 @@ class Client:
         self._server = server
         self._reader: Any = LimitedReader(reader)
         self._writer = writer
-        self._phrases: list[str] | None = None  # to detect
-        self._listeners: dict[str | None, Stream] = {}  # while audio is coming
-        self._results: list[Result] = []  # of the utterance, or the last detection
-        self._rate = 0
-        self._seconds = 0.0
+        self._host = (writer.get_extra_info("peername") or [""])[0]
+        self._rate = 0  # while audio is coming
+        self.request = Request()
 
     async def converse(self) -> None:
+        _keep_alive(self._writer.get_extra_info("socket"))
         while event := await self._receive():
             await self._handle(event)
             await asyncio.sleep(0)  # events that have already arrived would not let the others in
 
-    async def send(self, message: Eventable) -> None:
+    async def send(self, *messages: Eventable) -> None:
         async with asyncio.timeout(LONGEST_WAIT):
-            await async_write_event(message.event(), self._writer)
-
-    def return_listeners(self) -> None:
-        while self._listeners:
-            self._server.take_back(*self._listeners.popitem())
-        self._results = []
+            for message in messages:
+                await async_write_event(message.event(), self._writer)
 
     async def _receive(self) -> Event | None:
-        async with asyncio.timeout(LONGEST_WAIT):
+        async with asyncio.timeout(None if isinstance(self.request, WakeStream) else LONGEST_WAIT):
             return await async_read_event(self._reader)
 
     async def _handle(self, event: Event) -> None:
@@ -123,65 +171,187 @@ class Client:
         elif Ping.is_type(event.type):
             await self.send(Pong(Ping.from_event(event).text))
         elif Transcribe.is_type(event.type):
-            self._phrases = None
-            self.return_listeners()
+            self._forget()
         elif Detect.is_type(event.type):
-            self._phrases = self._chosen_phrases(Detect.from_event(event).names)
-            self.return_listeners()
+            self._forget()
+            self._server.require_room(WakeStream)
+            self.request = WakeStream(self._server, self._host, Detect.from_event(event).names)
         elif AudioStart.is_type(event.type):
-            self.return_listeners()
+            self._end_audio()
         elif AudioChunk.is_type(event.type):
             await self._hear(AudioChunk.from_event(event))
         elif AudioStop.is_type(event.type):
-            await self._stop()
-
-    def _chosen_phrases(self, names: list[str] | None) -> list[str]:
-        chosen = [phrase for phrase in self._server.wake if not names or phrase in names]
-        if not chosen:
-            raise InputError("the server has no such wake word. Start it with --wake PHRASE.")
-        return chosen
+            answers = await self.request.stop()
+            self._end_audio()
+            await self.send(*answers)
 
     async def _hear(self, chunk: AudioChunk) -> None:
         if chunk.channels not in (1, 2) or chunk.width not in (1, 2, 3, 4):
             raise InputError("cannot use this audio. Send one or two channels, with samples of 1 to 4 bytes.")
-        if not self._listeners:
-            self._borrow_listeners(chunk.rate)
+        if not self._rate:
+            PcmStream(chunk.rate, chunk.rate)  # refuses a rate that no listener takes
+            self._rate = chunk.rate
+            if not isinstance(self.request, WakeStream):
+                self._server.require_room(Utterance)
+                self.request = Utterance(self._server, self._host, chunk.rate)
         if chunk.rate != self._rate:
             raise InputError("the sample rate changed within a stream. Send audio-start first.")
-        self._seconds += chunk.seconds
-        if self._phrases is None and round(self._seconds, 6) > LONGEST_UTTERANCE:
-            raise InputError(f"the utterance is over the limit of {LONGEST_UTTERANCE:g} seconds. Send a shorter one.")
         pcm = _mono(chunk)
         for start in range(0, len(pcm), TURN_BYTES):
-            for key, listener in self._listeners.items():
-                await self._note(key, listener.feed(pcm[start : start + TURN_BYTES]))
+            await self.send(*await self.request.hear(pcm[start : start + TURN_BYTES], self._rate))
             await asyncio.sleep(0)
 
-    def _borrow_listeners(self, rate: int) -> None:
+    def _end_audio(self) -> None:
+        self._rate = 0
+        self.request.reset()
+        if not isinstance(self.request, WakeStream):
+            self.request = Request()
+
+    def _forget(self) -> None:
+        self._end_audio()
+        self.request = Request()
+
+
+class Request:
+    """What a client wants done with its audio. This one has had none."""
+
+    async def hear(self, pcm: bytes, rate: int) -> Sequence[Eventable]:
+        """Takes 16-bit mono samples, and returns the answers that are due."""
+        return []
+
+    async def stop(self) -> Sequence[Eventable]:
+        """Returns the answers to the end of the audio."""
+        return [_transcript(Result())]
+
+    def reset(self) -> None:
+        """Drops the audio, and gives its listeners back."""
+
+
+class WakeStream(Request):
+    """A request for wake words. It keeps its last few seconds, which may hold the beginning of a command."""
+
+    def __init__(self, server: Server, host: str, names: list[str] | None) -> None:
+        self._server = server
+        self._host = host
+        self._names = _wake_names(server.wake, names)
+        self._spotters: dict[str, WakeListener] = {}
+        self._wake_up: WakeUp | None = None
+        self.reset()
+
+    async def hear(self, pcm: bytes, rate: int) -> Sequence[Eventable]:
+        if not self._spotters:
+            self._borrow_spotters(rate)
+        self._recent += pcm
+        self._length += len(pcm)
+        del self._recent[: -2 * round(2 * LONGEST_HANDOVER * rate)]
+        if self._wake_up and not self._wake_up.is_stale:
+            self._wake_up.audio += pcm
+        return [self._detect(phrase, hit) for phrase, spotter in self._spotters.items() for hit in spotter.feed(pcm)]
+
+    async def stop(self) -> Sequence[Eventable]:
+        last = [self._detect(phrase, hit) for phrase, spotter in self._spotters.items() for hit in spotter.close()]
+        return last if self._wake_up else [NotDetected()]
+
+    def reset(self) -> None:
+        for phrase, spotter in self._spotters.items():
+            self._server.spotters[phrase].append(spotter)
+        if self._wake_up:
+            self._wake_up.ended = time.monotonic()
+        self._spotters = {}
+        self._wake_up = None
+        self._recent = bytearray()
+        self._length = 0  # of the whole stream, in bytes
+
+    def _borrow_spotters(self, rate: int) -> None:
         self._rate = rate
-        self._seconds = 0.0
-        for key in self._phrases or (SPEECH,):
-            self._listeners[key] = self._server.lend(key)
-            self._listeners[key].reset(rate)
+        for phrase in self._names:
+            idle = self._server.spotters[phrase]
+            self._spotters[phrase] = idle.pop() if idle else WakeListener(phrase, **self._server.options)
+            self._spotters[phrase].reset(rate)
 
-    async def _note(self, key: str | None, results: list[Result]) -> None:
-        if key is SPEECH:
-            self._results += results
-            return
-        for hit in results:
-            self._results = [hit]
-            await self.send(Detection(key, timestamp=round(1000 * hit.end)))
+    def _detect(self, phrase: str, hit: Result) -> Detection:
+        dropped = self._length - len(self._recent)
+        start, end = (max(2 * round(at * self._rate) - dropped, 0) for at in (hit.start, hit.end - WAKE_OVERLAP))
+        others = [wake_up for wake_up in self._server.recent_wake_ups() if wake_up is not self._wake_up]
+        self._wake_up = WakeUp(self._host, self._rate, self._recent.copy(), slice(start, min(end, len(self._recent))))
+        self._server.wake_ups = [*others, self._wake_up]
+        return Detection(self._names[phrase], timestamp=round(1000 * hit.end))
 
-    async def _stop(self) -> None:
-        for key, listener in self._listeners.items():
-            await self._note(key, listener.close())
-        if self._phrases is None:
-            result = join(self._results or [Result()])
-            text = result.text if result.verdict == Verdict.ACCEPT else ""
-            await self.send(Transcript(text, context={"confidence": result.confidence, "verdict": result.verdict}))
-        elif not self._results:
-            await self.send(NotDetected())
-        self.return_listeners()
+
+class Utterance(Request):
+    """A request for a transcript. It keeps its audio, so that any listener of its pool can take over."""
+
+    def __init__(self, server: Server, host: str, rate: int) -> None:
+        self._server = server
+        self._host = host
+        self._rate = rate
+        self._audio = bytearray()
+        self._received = 0  # bytes, without any that were recovered
+        self._pool: Pool | None = None  # until the audio's beginning is settled
+        self._is_whole: bool | None = None  # as far as the wake word streams tell
+        self._fed = 0  # bytes
+        self._results: list[Result] = []
+
+    async def hear(self, pcm: bytes, rate: int) -> Sequence[Eventable]:
+        self._audio += pcm
+        self._received += len(pcm)
+        if self._received > 2 * LONGEST_UTTERANCE * rate:
+            raise InputError(f"the utterance is over the limit of {LONGEST_UTTERANCE:g} seconds. Send a shorter one.")
+        if self._pool or self._has_new_audio():
+            await self._catch_up(is_urgent=False)
+        return []
+
+    async def stop(self) -> Sequence[Eventable]:
+        if listener := await self._catch_up(is_urgent=True):
+            self._results += listener.close()
+        result = join(self._results or [Result()])
+        if result.verdict != Verdict.ACCEPT or self._is_whole:
+            return [_transcript(result)]
+        if self._is_whole is None and not starts_in_speech(self._audio, self._rate, result):
+            return [_transcript(result)]
+        logger.warning("Withheld a transcript whose beginning may be lost. Pause after the wake word or its chime.")
+        return [_transcript(replace(result, verdict=Verdict.CONFIRM))]
+
+    def reset(self) -> None:
+        if self._pool:
+            self._pool.take_back(self)
+
+    def _has_new_audio(self) -> bool:
+        """Returns whether there is enough to compare with the wake word streams. A client may repeat their ends."""
+        is_repeated = any(self._audio in wake_up.audio for wake_up in self._server.recent_wake_ups())
+        return len(self._audio) >= 2 * SEAM * self._rate and not is_repeated
+
+    async def _recover_beginning(self) -> None:
+        wake_ups = self._server.recent_wake_ups()
+        lengths: list[int] = []
+        for _ in range(round(PROMPT_HANDOVER / SETTLING_TIME)):  # their last chunks may be on the way
+            if lengths == (lengths := [len(wake_up.audio) for wake_up in wake_ups]):
+                break
+            await asyncio.sleep(SETTLING_TIME)
+        wake_ups = self._server.recent_wake_ups()
+        joined = {each: audio for each in wake_ups if (audio := each.continued_by(self._audio, self._rate, self._host))}
+        if len(joined) == 1:
+            wake_up, self._audio = joined.popitem()
+            wake_ups.remove(wake_up)
+            self._is_whole = True
+        elif any(wake_up.holds_speech for wake_up in wake_ups):
+            self._is_whole = False
+
+    async def _catch_up(self, is_urgent: bool) -> Listener | None:
+        """Returns the listener, which has now had all the audio. Only urgency makes sure of one."""
+        if self._pool is None:
+            await self._recover_beginning()
+            self._pool = self._server.pool()
+        if self not in self._pool.lent:
+            self._pool.lend(self, is_urgent)
+            self._fed = 0
+        if listener := self._pool.lent.get(self):
+            if not self._fed:
+                listener.reset(self._rate)
+                self._results = []
+            self._results += listener.feed(self._audio[self._fed :])
+            self._fed = len(self._audio)
+        return listener
 
 
 class LimitedReader:
@@ -195,6 +365,57 @@ class LimitedReader:
         if size > LARGEST_EVENT:  # no InputError: `wyoming` takes any ValueError for the end of the stream
             raise OverflowError(f"an event is over the limit of {LARGEST_EVENT >> 20} MB")
         return await self._reader.readexactly(size)
+
+
+async def announce(address: str, port: int) -> object:
+    """Returns the announcer of the server by zeroconf, which must be kept. Address 0.0.0.0 stands for the main one."""
+    from wyoming.zeroconf import HomeAssistantZeroconf
+
+    name = f"{NAME}-{socket.gethostname().partition('.')[0][:30]}-{port}"  # other services take the default name
+    announcer = HomeAssistantZeroconf(port, name, None if address == "0.0.0.0" else address)
+    await announcer.register_server()
+    return announcer
+
+
+def _keep_alive(connection: socket.socket) -> None:
+    """Has TCP find a client that lost power, as a wake word stream never times out."""
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    if hasattr(socket, "TCP_KEEPIDLE"):  # elsewhere it takes two hours
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, KEEPALIVE)
+
+
+def _stamp(options: Mapping[str, Any]) -> str:
+    """Returns a text that changes with the options' files, also while they cannot be read."""
+    try:
+        return fingerprint(options)
+    except (InputError, OSError) as error:
+        return str(error)
+
+
+def _wake_key(name: str) -> str:
+    """Returns a name as satellites compare it, so that "Hey_Computer_v0.1" is "hey computer"."""
+    return " ".join(re.findall(r"[^\W_]+", VERSION_SUFFIX.sub("", name.casefold())))
+
+
+def _wake_names(offered: Mapping[str, str], names: list[str] | None) -> dict[str, str]:
+    """Returns the client's name for each phrase that it wants. Home Assistant ignores a detection under another."""
+    names = names or list(offered.values())
+    chosen = {offered[key]: name for name in names if (key := _wake_key(name)) in offered}
+    unknown = [name for name in names if _wake_key(name) not in offered]
+    problem = (
+        f"the server has no such wake word{f' as {unknown[0]!r:.60}' if unknown else ''}. "
+        f"It offers {', '.join(map(repr, offered.values())) or 'none'}. Add one with --wake PHRASE."
+    )
+    if not chosen:
+        raise InputError(problem)
+    if unknown:
+        logger.warning("Warning: %s", problem)
+    return chosen
+
+
+def _transcript(result: Result) -> Transcript:
+    text = result.text if result.verdict == Verdict.ACCEPT else ""
+    return Transcript(text, context={"confidence": result.confidence, "verdict": result.verdict})
 
 
 def _mono(chunk: AudioChunk) -> bytes:

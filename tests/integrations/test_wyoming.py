@@ -6,6 +6,8 @@ import signal
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
+from unittest.mock import AsyncMock, Mock
 
 import numpy as np
 import pytest
@@ -17,11 +19,13 @@ from wyoming.event import async_read_event
 from wyoming.info import Describe, Info
 from wyoming.wake import Detect
 
+from sphinx_confidence import InputError
+from sphinx_confidence.cli import serve
 from sphinx_confidence.integrations import wyoming
 
 from support.material import command
 from support.robot_task import RATE, hush
-from support.voice_task import CHATTER, DOOR, HOUSE, LIGHT, WAKE, chunks, needs_flite, scene
+from support.voice_task import CHATTER, DOOR, HOUSE, LIGHT, WAKE, chunks, needs_flite, say, scene
 
 pytestmark = needs_flite
 HOST = "127.0.0.1"
@@ -37,11 +41,12 @@ def server():
 def run(server):
     """Runs a coroutine function with the port of the listening server."""
 
-    async def serving(talk):
+    async def serving(talk, server=server):
+        server.wake_ups.clear()
         with closing(await server.start(HOST, 0)) as listening:
             return await asyncio.wait_for(talk(listening.sockets[0].getsockname()[1]), 120)
 
-    return lambda talk: asyncio.run(serving(talk))
+    return lambda *arguments: asyncio.run(serving(*arguments))
 
 
 async def speak(client, request, samples, rate=RATE, channels=1):
@@ -109,7 +114,7 @@ CHUNK = b'{"type": "audio-chunk", "data": {"rate": %s, "width": 2, "channels": %
         (CHUNK % (b"16000", b"0"), "channels"),
         (CHUNK % (b"16000", b"1") + CHUNK % (b"8000", b"1"), "rate changed"),
         (b'{"type": "audio-chunk", "payload_length": 1000000000}\n', "limit of 4 MB"),
-        (b'{"type": "detect", "data": {"names": ["other"]}}\n', "no such wake word"),
+        (b'{"type": "detect", "data": {"names": ["other"]}}\n', "no such wake word as 'other'. It offers 'hello co"),
     ],
 )
 def test_nonsense_ends_only_that_connection(run, sent, message):
@@ -143,7 +148,9 @@ def test_limits_on_clients_length_and_silence(run, monkeypatch):
         clients = [AsyncTcpClient(HOST, port) for _ in range(4)]
         for client in clients:
             await client.connect()
-        assert "limit of 3 clients" in (await clients[3].read_event()).data["text"]
+            await client.write_event(AudioChunk(RATE, 2, 1, hush(0.01).tobytes()).event())
+            answer = await describe(client)
+        assert "limit of 3 transcripts" in answer.data["text"]
         await clients[0].write_event(AudioChunk(RATE, 2, 1, hush(31).tobytes()).event())
         assert "limit of 30 seconds" in (await clients[0].read_event()).data["text"]
         monkeypatch.setattr(wyoming, "LONGEST_WAIT", 0.05)
@@ -153,6 +160,124 @@ def test_limits_on_clients_length_and_silence(run, monkeypatch):
             await client.disconnect()
 
     run(talk)
+
+
+@pytest.mark.parametrize("name", ["hello_computer", "Hello-Computer_v0.1"])
+def test_a_wake_word_is_reported_under_the_name_that_was_asked_for(run, name):
+    assert run(lambda port: ask(port, Detect(["other", name]), scene(0.3, WAKE, 0.3))).data["name"] == name
+
+
+def test_wake_streams_have_their_own_limit_and_never_time_out(run, monkeypatch):
+    async def talk(port):
+        rooms = [AsyncTcpClient(HOST, port) for _ in range(13)]
+        for room in rooms:
+            await room.connect()
+            await room.write_event(Detect().event())
+            answer = await describe(room)
+        assert "limit of 12 wake word streams" in answer.data["text"]
+        assert (await ask(port, Transcribe(), scene(0.3, DOOR, 0.3))).data["text"] == DOOR
+        monkeypatch.setattr(wyoming, "LONGEST_WAIT", 0.05)
+        await describe(rooms[0])
+        await asyncio.sleep(0.2)
+        assert (await describe(rooms[0])).type == "info"
+        for room in rooms:
+            await room.disconnect()
+
+    run(talk)
+
+
+@pytest.fixture(scope="module")
+def digits(tmp_path_factory):
+    """A server under whose grammar a command without its first words is a command too."""
+    grammar = tmp_path_factory.mktemp("digits") / "digits.gram"
+    grammar.write_text("#JSGF V1.0; grammar digits; public <code> = (nine | four | six | seven)+;")
+    return wyoming.Server({"jsgf": str(grammar)}, [WAKE])
+
+
+async def wake(client, samples):
+    """Sends all the samples, and waits for their detection."""
+    await client.write_event(Detect().event())
+    for chunk in chunks(samples):
+        await client.write_event(AudioChunk(RATE, 2, 1, chunk).event())
+    assert (await client.read_event()).type == "detection"
+
+
+CODE = "nine four six seven"
+
+
+@pytest.mark.parametrize(("late", "rewound"), [(0.45, 0), (0.9, 0), (0.45, 0.1), (0.45, 1.5)])
+def test_a_command_in_one_breath_gets_its_beginning_back(run, digits, late, rewound):
+    samples = scene(0.5, WAKE, 0.05, CODE, 0.3)
+    cut = len(scene(0.5, WAKE, late))
+
+    async def talk(port):
+        async with AsyncTcpClient(HOST, port) as client:  # Home Assistant hangs up on a detection
+            await wake(client, samples[:cut])
+        return await ask(port, Transcribe(), samples[cut - round(rewound * RATE) :])
+
+    assert run(talk, digits).data["text"] == CODE
+
+
+@pytest.mark.parametrize(("first", "text"), [("nine", ""), (0.4, "six seven")])
+def test_speech_before_a_gap_is_neither_joined_nor_ignored(run, digits, first, text):
+    async def talk(port):
+        async with AsyncTcpClient(HOST, port) as satellite:  # it stays connected, and is deaf while it chimes
+            await wake(satellite, scene(0.5, WAKE, 0.05, first, 0.2))
+            return await ask(port, Transcribe(), -scene(0.3, "six seven", 0.3))  # the same hush would be a rewind
+
+    assert run(talk, digits).data["text"] == text
+
+
+def test_audio_that_starts_in_mid_speech_is_not_accepted(run, digits):
+    starts = [say(CODE)[round(lost * RATE) :] for lost in (0.2, 0.35, 0.5, 0.8)]
+    starts += [np.concatenate([say("nine")[-3000:], scene(0.4, "six seven")]), scene(0.2, CODE)]
+
+    async def talk(port):
+        return [await ask(port, Transcribe(), np.concatenate([start, hush(0.3)])) for start in starts]
+
+    assert [event.data["text"] for event in run(talk, digits)] == ["", "", "", "", "", CODE]
+
+
+def test_an_edited_grammar_applies_at_once_and_a_broken_one_does_not(run, tmp_path, caplog):
+    grammar = Path(tmp_path, "house.gram")
+    rule = "#JSGF V1.0; grammar house; public <order> = {};"
+    grammar.write_text(rule.format(LIGHT))
+
+    async def door(port):
+        return (await ask(port, Transcribe(), scene(0.3, DOOR, 0.3))).data["text"]
+
+    async def talk(port):
+        assert await door(port) == ""
+        grammar.write_text(rule.format(f"{LIGHT} | {DOOR}"))
+        assert await door(port) == DOOR
+        grammar.write_text(rule.format("(turn on"))
+        async with AsyncTcpClient(HOST, port) as slow:  # it has the only listener, and no other can start
+            await slow.write_event(AudioChunk(RATE, 2, 1, scene(0.3, LIGHT, 0.3).tobytes()).event())
+            await describe(slow)
+            assert await door(port) == DOOR
+            await slow.write_event(AudioStop().event())
+            assert (await slow.read_event()).data["text"] == LIGHT
+        assert caplog.text.count("stays in use") == 1
+        assert "house.gram" in caplog.text
+        grammar.unlink()
+        assert await door(port) == DOOR
+        grammar.write_text(rule.format(LIGHT))
+        assert await door(port) == ""
+
+    run(talk, wyoming.Server(HOUSE | {"jsgf": str(grammar)}))
+
+
+def test_zeroconf_announces_an_address_that_others_can_reach(monkeypatch):
+    announcer = Mock(return_value=AsyncMock())
+    monkeypatch.setitem(sys.modules, "wyoming.zeroconf", Mock(HomeAssistantZeroconf=announcer))
+    with pytest.raises(InputError, match="--host"):
+        asyncio.run(serve._announce([(HOST, 10300), ("::", 10300)]))
+    announcer.assert_not_called()
+    for address, announced in (("192.0.2.7", "192.0.2.7"), ("0.0.0.0", None)):
+        asyncio.run(serve._announce([("::", 1), (address, 10300)]))
+        port, name, host = announcer.call_args.args
+        assert (port, name.startswith("sphinx-confidence-"), host) == (10300, True, announced)
+    assert announcer.return_value.register_server.await_count == 2
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
@@ -166,8 +291,8 @@ def test_the_command_binds_to_loopback_describes_itself_and_stops():
 
     program = "import signal, runpy; signal.signal(signal.SIGINT, signal.default_int_handler); "
     program += "runpy.run_module('sphinx_confidence', run_name='__main__')"  # a background job starts deaf to Ctrl-C
-    serve = [sys.executable, "-c", program, "serve", *TASK, "--wake", WAKE, "--port", "0"]
-    with subprocess.Popen(serve, stderr=subprocess.PIPE, text=True) as process:
+    arguments = [sys.executable, "-c", program, "serve", *TASK, "--wake", WAKE, "--port", "0"]
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
         try:
             address, _, port = process.stderr.readline().partition(", port ")
             assert address == f"Listening on {HOST}"
