@@ -114,12 +114,12 @@ class Pool:
 
     def __init__(self, options: Mapping[str, Any], stamp: str) -> None:
         self.stamp = stamp
-        self.lent: dict[Utterance, Listener] = {}
+        self.lent: dict[SpeechStream, Listener] = {}
         self._options = options
         self._idle = [self._start()]
         self._can_grow = True
 
-    def lend(self, utterance: "Utterance", is_urgent: bool) -> None:
+    def lend(self, utterance: "SpeechStream", is_urgent: bool) -> None:
         """Lends a listener if there is one. Urgency takes one from an utterance that is still being spoken."""
         if self._idle:
             self.lent[utterance] = self._idle.pop()
@@ -130,7 +130,7 @@ class Pool:
         elif is_urgent:
             self.lent[utterance] = self.lent.pop(next(iter(self.lent)))
 
-    def take_back(self, utterance: "Utterance") -> None:
+    def take_back(self, utterance: "SpeechStream") -> None:
         if listener := self.lent.pop(utterance, None):
             self._idle.append(listener)
 
@@ -192,8 +192,8 @@ class Client:
             PcmStream(chunk.rate, chunk.rate)  # refuses a rate that no listener takes
             self._rate = chunk.rate
             if not isinstance(self.request, WakeStream):
-                self._server.require_room(Utterance)
-                self.request = Utterance(self._server, self._host, chunk.rate)
+                self._server.require_room(SpeechStream)
+                self.request = SpeechStream(self._server, self._host, chunk.rate)
         if chunk.rate != self._rate:
             raise InputError("the sample rate changed within a stream. Send audio-start first.")
         pcm = _mono(chunk)
@@ -278,7 +278,7 @@ class WakeStream(Request):
         return Detection(self._names[phrase], timestamp=round(1000 * hit.end))
 
 
-class Utterance(Request):
+class SpeechStream(Request):
     """A request for a transcript. It keeps its audio, so that any listener of its pool can take over."""
 
     def __init__(self, server: Server, host: str, rate: int) -> None:
