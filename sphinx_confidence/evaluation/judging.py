@@ -20,6 +20,10 @@ from sphinx_confidence.snapshot import GENERIC_OOV
 PAPER_MEASURES = {"lsr": "LSR", "acoustic_cm": "acoustic CM", "duration_cm": "duration CM", "hybrid_cm": "HCM"}
 WORD_ERROR = "Word error"
 STOCK_WORD_ERROR = "Word error before correction"
+PAPER_OOV_NOTE = (
+    "In the paper's table 4, with another recogniser and corpus, its FIS detects 95.2% at 30%, 92.1% at 20% "
+    "and 84.1% at 10%."
+)
 ALIKE_ROC_AREAS = 0.01  # they differ by less than this
 
 Facts = dict[str, str | float]
@@ -87,7 +91,8 @@ def build_report(title: str, rows: Sequence[Judged], model: ConfidenceModel, oov
     if oov:
         ours, *others = (score.ranking(score.right | is_oov) for score in (confidence, *baselines))
         ranked = [ours, prob.ranking(prob.right | is_stock_oov), *others]
-        tables.append(build_table("Right against OOV words", ranked, kinds=("right", "OOV")))
+        table = build_table("Right against OOV words", ranked, kinds=("right", "OOV"))
+        tables.append(replace(table, notes=(*table.notes, PAPER_OOV_NOTE)))
         oov_score = replace(_pooled(rows, "oov_score")[0], right=is_oov)
         doubt = replace(prob, name="-prob", values=-prob.values, right=is_stock_oov)
         tables.append(build_table("OOV words against all others", [oov_score, doubt], kinds=("OOV", "other")))
@@ -183,22 +188,36 @@ def _baselines(rows: Sequence[Judged], words: Scores, model: ConfidenceModel, mo
 
 
 def _oov_facts(rows: Sequence[Judged]) -> Facts:
-    facts: Facts = {}
+    """Returns how well the regions find the unknown words. Routes give different words, so runs are counted."""
+    routes: dict[str, Callable[[Result], list[slice]]] = {"OOV regions": _flagged_regions}
     if any(word.word == GENERIC_OOV for row in rows for word in row.result.words):
-        facts["Generic word alone"] = _regions(rows, lambda word: word.word == GENERIC_OOV)
-    facts["All OOV flags"] = _regions(rows, lambda word: bool(word.oov))
+        routes["Generic word alone"] = _generic_words
+    facts: Facts = {}
+    for name, regions_of in routes.items():
+        found, right = [], []
+        for row in rows:
+            flags = np.zeros(len(row.result.words), dtype=bool)
+            for words in regions_of(row.result):
+                flags[words] = True
+                right.append(bool(row.labels.oov[words].any()))
+            found += _touched(row.labels.oov, flags)
+        false_alarms = 100 * right.count(False) / max(sum(row.labels.spoken for row in rows), 1)
+        facts[f"{name}, recall"] = _share(found, "unknown words found")
+        facts[f"{name}, precision"] = f"{_share(right, 'regions right')}, {false_alarms:.1f} false in 100 words"
     return facts
 
 
-def _regions(rows: Sequence[Judged], is_flagged: Callable[[Word], bool]) -> str:
-    """A sentence on the OOV regions that are flagged. Routes give different words, so runs of words are counted."""
-    found, hits = [], []
-    for row in rows:
-        flags = np.array([is_flagged(word) for word in row.result.words], dtype=bool)
-        found += _touched(row.labels.oov, flags)
-        hits += _touched(flags, row.labels.oov)
-    false_alarms = 100 * hits.count(False) / max(sum(row.labels.spoken for row in rows), 1)
-    return f"{sum(found)} of {len(found)} OOV regions found, with {false_alarms:.1f} false regions in 100 words"
+def _flagged_regions(result: Result) -> list[slice]:
+    return [slice(region.first, region.last + 1) for region in result.oov_regions]
+
+
+def _generic_words(result: Result) -> list[slice]:
+    return [slice(i, i + 1) for i, word in enumerate(result.words) if word.word == GENERIC_OOV]
+
+
+def _share(outcomes: Sequence[bool], what: str) -> str:
+    share = f"{sum(outcomes) / len(outcomes):.1%}" if outcomes else "-"
+    return f"{share} ({sum(outcomes):,} of {len(outcomes):,} {what})"
 
 
 def _touched(runs: Bools, marks: Bools) -> list[bool]:

@@ -2,6 +2,7 @@
 
 import io
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from sphinx_confidence.evaluation.page import roc_plot
 from sphinx_confidence.evaluation.report import print_report, to_json
 from sphinx_confidence.evaluation.trials import ScoredTrial
 from sphinx_confidence.formats.recording import Recording
-from sphinx_confidence.records import Mode, Result, Thresholds, Word
+from sphinx_confidence.records import Mode, OovRegion, Result, Thresholds, Word
 
 
 @pytest.fixture(scope="module")
@@ -115,6 +116,18 @@ def test_files_are_not_called_speakers(model, speakers, name, count):
     assert f"{name.capitalize()}: {count}." in report.tables[0].summary
     assert json.loads(to_json(report))["tables"][0][name.replace(" ", "_")] == count
     assert ("speakers" in (report.tables[0].summary + to_json(report)).lower()) == any(speakers)
+
+
+def test_the_regions_have_a_precision_and_a_recall(model):
+    def flagged(*places):
+        judged = row("go ten on then", {"go": 0.9, "tin": 0.2, "on": 0.8, "than": 0.4})
+        regions = tuple(OovRegion(0, 1, place, place, (), 0.9) for place in places)
+        return replace(judged, scored=replace(judged.scored, result=replace(judged.result, oov_regions=regions)))
+
+    report = build_report("", [flagged(1, 2, 3), flagged()], model, oov=True)
+    assert report.facts["OOV regions, recall"] == "50.0% (1 of 2 unknown words found)"
+    assert report.facts["OOV regions, precision"] == "33.3% (1 of 3 regions right), 25.0 false in 100 words"
+    assert "the paper's table 4" in report.tables[1].summary
 
 
 def test_oov_words_are_not_called_right(model):

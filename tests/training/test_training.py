@@ -183,7 +183,7 @@ def test_evaluate_ignores_case_and_punctuation_and_finds_removed_words(tmp_path)
     assert "0.0%" in command("evaluate", manifest, "-o", tmp_path, "--dict", DICT, "--jsgf", GRAMMAR).stdout
     (tmp_path / "words").write_text("Meters\n")
     options = ["--dict", DICT, "--lm", LM, "--remove-words", tmp_path / "words", "--no-correct"]
-    assert "of 1 OOV regions" in command("evaluate", manifest, "-o", tmp_path, *options).stdout
+    assert "of 1 unknown words found" in command("evaluate", manifest, "-o", tmp_path, *options).stdout
     assert figures(tmp_path, 1)["confidence"]["roc_area"] > 0.8 and (tmp_path / "index.html").exists()
     (tmp_path / "index.html").write_text("mine")
     assert "index.html: has been edited" in command("evaluate", manifest, "-o", tmp_path, *options, code=1).stderr
