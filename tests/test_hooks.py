@@ -1,7 +1,6 @@
 import re
 import runpy
 import sys
-from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
@@ -12,6 +11,7 @@ import soundfile
 from sphinx_confidence.decoder.starting import start_decoder
 
 from support.robot_task import CLIP, DICT, GRAMMAR, LM, RATE, ROOT, SAID, SAMPLES, FakeMicrophone
+from support.synthetic_corpus import errands, language_model, recorded
 from support.voice_task import CHATTER, HOUSE, LIGHT, WAKE, needs_flite, scene
 
 
@@ -64,13 +64,17 @@ def test_wake_word(hook):
     assert hook("wake_word.py", "Turn left") == ["awake: turn left"]
 
 
-def test_oov_run(hook, defaults, tmp_path):
-    (tmp_path / "dict").write_text(Path(DICT).read_text().replace("left L EH F T\n", ""))
-    defaults["en-us/cmudict-en-us.dict"] = str(tmp_path / "dict")
-    heard, region = hook("oov_run.py", CLIP)
-    before, after = SAID.split("left")
-    assert heard.startswith(f"{CLIP}: {before}") and heard.endswith(after)
-    assert region.removesuffix(" T").endswith('" sounds like L EH F')  # the T is hardly there
+@needs_flite
+def test_oov_run(hook, tmp_path):
+    options = [f"--{name}={value}" for name, value in language_model(tmp_path, errands(100, seed=0)).items()]
+    (audio := tmp_path / "audio").mkdir()
+    recorded(audio, ["bring vishkozoo the red coat", "send vishkozoo my small map"])
+    (folder := tmp_path / "run").mkdir()
+    (folder / "words.txt").write_text("Vishkozoo\tV IH SH K AA Z UW\n")  # as after a review
+    *changes, summary = hook("oov_run.py", audio, "--folder", folder, "--workers=1", *options)
+    assert sum("vishkozoo" in line.split("-> ")[1] for line in changes) == 2
+    assert summary == f"{len(changes)} places changed."
+    assert (folder / "words.html").read_text().count('class="play"') >= 2
 
 
 def test_speech_recognition(hook, tmp_path):
