@@ -7,11 +7,12 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import groupby
 from typing import Any
 
 from sphinx_confidence.batch.jobs import RecordingFailed
+from sphinx_confidence.batch.oov_list import OovOccurrence, OovPlace, logged_occurrences, occurrences_in
 from sphinx_confidence.batch.resume import LogEntry, ResumeLog, audio_stamp
 from sphinx_confidence.formats.files import plain_path
 from sphinx_confidence.formats.manifests.fields import Subset
@@ -39,6 +40,7 @@ class RowCheck:
     seconds: float = 0.0
     reason: str = ""  # why it is dropped
     failed: bool = False  # the row could not be checked, as when its audio is missing
+    unknown: Sequence[OovOccurrence] = ()  # the text's words that the dictionary lacks
 
     @property
     def kept(self) -> bool:
@@ -64,7 +66,9 @@ class CheckFolder:
         self._row_checks: dict[Recording, RowCheck] = {}
         for row, stamp in self._stamps.items():
             with suppress(KeyError, TypeError):
-                self._row_checks[row] = RowCheck(**resume_log.entries[stamp or ""].found)
+                found = resume_log.entries[stamp or ""].found
+                self._row_checks[row] = RowCheck(**found | {"unknown": logged_occurrences(found["unknown"])})
+        self.names = self._output_names()
         self._refuse_clashes()
 
     def pending(self) -> list[Recording]:
@@ -72,6 +76,9 @@ class CheckFolder:
 
     def row_checks(self) -> list[RowCheck]:
         return [self._row_checks[row] for row in self._rows]
+
+    def oov_places(self) -> list[OovPlace]:
+        return [(row, occurrence) for row in self._rows for occurrence in self._row_checks[row].unknown]
 
     def drop_wordless(self) -> None:
         """Notes the rows that have nothing to align, so that they are no longer pending."""
@@ -86,7 +93,7 @@ class CheckFolder:
         except RecordingFailed as error:
             self._row_checks[row] = RowCheck(reason=error.reason, failed=True)
             raise
-        self._note(row, row_check_of(result))
+        self._note(row, replace(row_check_of(result), unknown=list(occurrences_in(result))))
 
     def write(self, summary: Mapping[str, Any]) -> None:
         """Writes the kept rows, the dropped rows, the reasons and the summary, once every row has its check."""
@@ -107,14 +114,16 @@ class CheckFolder:
         folder = self._resume_log.folder
         return self._subset("kept", kept, folder) | self._subset("dropped", dropped, folder)
 
-    def _refuse_clashes(self) -> None:
-        resume_log = self._resume_log
+    def _output_names(self) -> list[str]:
         # A row that names its channel can need a further file.
         sample = dict([max(enumerate(self._rows), key=lambda numbered: numbered[1].channel is not None)])
-        names = [*self._manifests(sample, sample), REASONS_NAME, SUMMARY_NAME]
-        resume_log.require_free(names)
+        return [*self._manifests(sample, sample), REASONS_NAME, SUMMARY_NAME]
+
+    def _refuse_clashes(self) -> None:
+        resume_log = self._resume_log
+        resume_log.require_free(self.names)
         for name in resume_log.outputs_of(COMMAND):
-            if name not in names and not resume_log.overwrite:  # it would pass for a part of this run's result
+            if name not in self.names and not resume_log.overwrite:  # it would pass for a part of this run's result
                 raise InputError(
                     f"{resume_log.folder / name}: is left from another manifest. "
                     "Choose another folder, or add --overwrite."

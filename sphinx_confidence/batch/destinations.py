@@ -5,39 +5,35 @@ import os
 import shutil
 import sys
 import tempfile
-from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path, PurePath
 from typing import Any
 
-from rapidfuzz import process
-from rapidfuzz.distance import Levenshtein
-
 from sphinx_confidence.batch.inputs import folders_of
+from sphinx_confidence.batch.oov_list import (
+    OovOccurrence,
+    OovPlace,
+    UnknownWord,
+    excerpts,
+    logged_occurrences,
+    noting_occurrences,
+)
 from sphinx_confidence.batch.resume import INPUT, LogEntry, ResumeLog, audio_stamp, digest
 from sphinx_confidence.formats.files import atomic_write, naming_full_disk, plain_path
-from sphinx_confidence.formats.outputs import Writer
+from sphinx_confidence.formats.outputs import Writer, page
+from sphinx_confidence.formats.outputs.values import load_template, printable
 from sphinx_confidence.formats.recording import Recording, Transcript
-from sphinx_confidence.lexicon.g2p import bundled_dictionary, spellings
-from sphinx_confidence.lexicon.text import base_word
 from sphinx_confidence.records import Result, Word
 
 Save = Callable[[Recording, Transcript], None]
 
 SPOOL_BYTES = 1 << 20  # of one recording's output that stay in memory
 LONGEST_STEM_BYTES = 200  # file systems allow a name of 255
-
-Phones = tuple[str, ...]
-OovOccurrence = tuple[Phones, str]  # the phones heard, and the words that the decoder wrote there
-
-# For grouping OOV occurrences by sound.
-LEAST_SIMILARITY = 0.6  # 1 less the edit distance over the longer length
-FEWEST_PHONES = 3  # shorter strings are alike by chance
-MOST_PHONES = 30  # longer ones are not a word
-GROUPS_PER_KEY = 32  # keeps the time linear
+PLAYED_SECONDS = 0.5  # on each side of an unknown word
 
 
 @contextmanager
@@ -91,10 +87,13 @@ class ResultFolder:
                 pending.append(recording)
         return pending
 
-    def occurrences(self, recording: Recording) -> list[OovOccurrence]:
-        """Returns the unknown words that an earlier run found in the recording."""
+    def occurrences(self, recording: Recording) -> list[OovOccurrence] | None:
+        """Returns the unknown words that an earlier run found in the recording, or None if the log does not say."""
         entry = self._entry(recording)
-        return [(tuple(phones), words) for phones, words in (entry and entry.found) or ()]
+        try:
+            return logged_occurrences(entry and entry.found)
+        except TypeError:
+            return None
 
     def save(self, recording: Recording, transcript: Transcript) -> None:
         seen: list[OovOccurrence] = []
@@ -113,7 +112,8 @@ class ResultFolder:
         entry = self._entry(recording)
         if entry is None or entry.stamp is None or entry.output != self.outputs[recording]:
             return False
-        return entry.stamp == self._stamps[recording] and self._resume_log.holds(entry)
+        is_current = entry.stamp == self._stamps[recording] and self.occurrences(recording) is not None
+        return is_current and self._resume_log.holds(entry)
 
     def _identify(self, recordings: Sequence[Recording]) -> dict[Recording, str]:
         """Returns each recording's key in the resume log. Repeats of one audio with several texts are numbered."""
@@ -210,97 +210,44 @@ def _ctm_key(recording: Recording, ids: Mapping[Recording, str]) -> tuple[bytes,
     return ids[recording].encode(errors="backslashreplace"), channel
 
 
-@dataclass(frozen=True)
-class UnknownWord:
-    """A group of regions that sound alike."""
-
-    count: int
-    phones: Phones  # of those heard, the nearest to all the others
-    written: str  # what the decoder wrote most often
+# The list of OOV words, as text and as a page.
 
 
-def noting_occurrences(results: Iterable[Result], seen: list[OovOccurrence]) -> Iterator[Result]:
-    """Yields the results, and adds an occurrence to `seen` for each of their unknown regions."""
-    for result in results:
-        for region in result.oov_regions:
-            words = result.words[region.first : region.last + 1]
-            seen.append((region.phones, " ".join(word.word for word in words)))
-        yield result
+def oov_list_text(words: Sequence[UnknownWord]) -> str:
+    """Returns a file for `--words`, or a dictionary. All but the entries without an objection is comments."""
+    return "".join(f"{entry_line(word)}\n{_notes(word)}" for word in words)
 
 
-def recurring(seen: Iterable[OovOccurrence]) -> list[UnknownWord]:
-    """Returns the groups of two or more occurrences that sound alike, the largest first, in whatever order seen."""
-    written: dict[Phones, Counter[str]] = defaultdict(Counter)
-    for phones, text in seen:
-        if FEWEST_PHONES <= len(phones) <= MOST_PHONES:
-            written[phones][text] += 1
-    counts = {phones: words.total() for phones, words in written.items()}
-    found = []
-    for group in _groups(sorted(counts, key=lambda phones: (-counts[phones], phones))):
-        words: Counter[str] = Counter()
-        for phones in group:
-            words.update(written[phones])
-        if words.total() > 1:
-            commonest = min(words, key=lambda text: (-words[text], text))
-            found.append(UnknownWord(words.total(), _medoid(group[:GROUPS_PER_KEY], counts), commonest))
-    return sorted(found, key=lambda word: (-word.count, word.phones))
+def entry_line(word: UnknownWord) -> str:
+    return f"{'## ' if word.objection else ''}{word.spelling}\t{' '.join(word.phones)}"
 
 
-def dictionary_lines(words: Sequence[UnknownWord], dictionary: Path | None = None) -> list[str]:
-    """Returns lines for `--words` or a dictionary: a comment, then a proposed spelling with the phones.
-
-    The spelling is a word of the dictionary, PocketSphinx's own by default, if one has those phones.
-    """
-    if not words:
-        return []
-    homophones = _words_that_sound_like({word.phones for word in words}, dictionary or bundled_dictionary())
-    taken: set[str] = set()
-    lines = []
-    for number, word in enumerate(words, 1):
-        proposals = (*_proposals(word.phones, homophones[word.phones]), f"unknown{number}")
-        spelling = next(proposal for proposal in proposals if proposal not in taken)
-        taken.add(spelling)
-        lines.append(f'## {word.count} times, written as "{word.written}"')
-        lines.append(f"{spelling} {' '.join(word.phones)}")
-    return lines
+def entry_heading(word: UnknownWord) -> str:
+    count = "once" if len(word.places) == 1 else f"{len(word.places)} times"
+    objection = f"; left out, as {printable(word.objection)}" if word.objection else ""
+    return f"probability {word.probability:.2f}, {count}{objection}"
 
 
-def _words_that_sound_like(wanted: set[Phones], dictionary: Path) -> dict[Phones, list[str]]:
-    found: dict[Phones, list[str]] = {phones: [] for phones in wanted}
-    # Stock takes a dictionary in any encoding, and a finished run must not fail over a spelling.
-    with dictionary.open(encoding="utf-8-sig", errors="replace") as file:
-        for spelling, *phones in filter(None, map(str.split, file)):
-            if tuple(phones) in found:
-                found[tuple(phones)].append(base_word(spelling))
-    return found
+def _notes(word: UnknownWord) -> str:
+    lines = [entry_heading(word), *(f"{_where(place)}  {place[1].context}" for place in word.places)]
+    return "".join(f"##     {printable(' '.join(line.splitlines()))}\n" for line in lines)
 
 
-def _proposals(phones: Phones, homophones: list[str]) -> list[str]:
-    """Returns spellings for the phones. Of the dictionary's words, the most regularly spelled comes first."""
-    guesses = spellings(phones)
-    regular = [guess for guess in guesses if guess in homophones]
-    return [*regular, *homophones, *filter(str.isalpha, guesses)]
+def _where(place: OovPlace) -> str:
+    row, occurrence = place
+    minutes, tenths = divmod(round(10 * occurrence.start), 600)
+    channel = "" if row.channel is None else f" channel {row.channel}"
+    return f"{row.path}{channel} at {minutes}:{tenths / 10:04.1f}"
 
 
-def _groups(ordered: list[Phones]) -> list[list[Phones]]:
-    """Returns groups in which each string joined the most similar earlier leader that shares two phones in a row."""
-    groups: dict[Phones, list[Phones]] = {}
-    index: dict[Phones, deque[Phones]] = defaultdict(lambda: deque(maxlen=GROUPS_PER_KEY))
-    for phones in ordered:
-        keys = [phones[i : i + size] for size in (2, 3) for i in range(len(phones) - size + 1)]
-        leaders = list(dict.fromkeys(leader for key in keys for leader in index[key]))
-        match = process.extractOne(
-            phones, leaders, scorer=Levenshtein.normalized_similarity, score_cutoff=LEAST_SIMILARITY
-        )
-        if match:
-            groups[match[0]].append(phones)
-        else:
-            groups[phones] = [phones]
-            for key in keys:
-                index[key].append(phones)
-    return list(groups.values())
-
-
-def _medoid(group: list[Phones], counts: dict[Phones, int]) -> Phones:
-    """Returns the member with the least edit distance to all the occurrences of the group."""
-    return min(group, key=lambda phones: sum(counts[other] * Levenshtein.distance(phones, other) for other in group))
+def oov_list_page(words: Sequence[UnknownWord], phones: Sequence[str], name: str) -> str:
+    """Returns a page on which to hear and mend the entries. Its download has this name. `phones` are the model's."""
+    spans, clips = {}, []
+    end = 0.0  # the player takes the clips for parts of one recording
+    for place, _, samples in excerpts((one for word in words for one in word.places), page.CLIP_RATE, PLAYED_SECONDS):
+        if len(samples):
+            start, end = spans[place] = end + 1, end + 1 + len(samples) / page.CLIP_RATE
+            clips.append(page.AudioClip(start, end, page.as_mp3(samples.tobytes())))
+    data = {"items": [], "name": name, "phones": phones, "notes": [_notes(word) for word in words]}
+    template = load_template(page.__name__, "words.html")
+    return template.render(words=words, spans=spans, clips=clips, heading=entry_heading, where=_where, data=data)

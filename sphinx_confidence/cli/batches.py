@@ -13,17 +13,16 @@ import click
 import pocketsphinx
 
 from sphinx_confidence.batch.destinations import (
-    OovOccurrence,
     ResultFolder,
     Save,
     in_ctm_order,
     merging_parts,
-    noting_occurrences,
     to_file,
     to_stdout,
 )
 from sphinx_confidence.batch.inputs import ctm_ids
 from sphinx_confidence.batch.jobs import STDIN, Batch, RecordingFailed, Work
+from sphinx_confidence.batch.oov_list import OovOccurrence, OovPlace, noting_occurrences
 from sphinx_confidence.batch.pool import progress
 from sphinx_confidence.batch.resume import INPUT, LOCK_NAME, LOG_NAME, ResumeLog, digest, locked_resume_log
 from sphinx_confidence.decoder.starting import decoder_for
@@ -127,7 +126,7 @@ def write_transcripts(
     output: Output,
     settings: str,
     description: str,
-) -> tuple[int, list[OovOccurrence]]:
+) -> tuple[int, list[OovPlace]]:
     """Runs the recordings that need it. Returns how many failed, and the OOV occurrences of all the others.
 
     `settings` is a `settings_stamp`.
@@ -138,17 +137,17 @@ def write_transcripts(
             f"a {output.form} file holds one recording, and there are {len(recordings)}. Add -o FOLDER/."
         )
     ids = ctm_ids(recordings) if output.form == "ctm" else {}
-    occurrences: list[OovOccurrence] = []
+    occurrences: list[OovPlace] = []
     pending = recordings
     destination: AbstractContextManager[Save] = to_file(writer, output.file) if output.file else to_stdout(writer)
     if log := output.resume_log:
         stamps = {row: digest(settings, row.text, ids.get(row), row.ctm_name, row.track) for row in recordings}
         folder = ResultFolder(log, writer, stamps)
-        _refuse_one_name(output.word_list, map(log.folder.joinpath, [LOG_NAME, LOCK_NAME, *folder.outputs.values()]))
+        refuse_list_among(output, folder.outputs.values())
         destination = nullcontext(folder.save)
         pending = folder.pending()
         skipped = folder.outputs.keys() - set(pending)
-        occurrences = [occurrence for recording in skipped for occurrence in folder.occurrences(recording)]
+        occurrences = [(row, occurrence) for row in skipped for occurrence in folder.occurrences(row) or ()]
         if done := sum(folder.outputs[recording] not in log.left for recording in skipped):
             click.echo(f"{done} of {len(folder.outputs)} recordings are done already.", err=True)
     elif len(ids) > 1:
@@ -158,7 +157,7 @@ def write_transcripts(
     def save(recording: Recording, results: Iterator[Result]) -> None:
         found: list[OovOccurrence] = []
         write(recording, _transcript(recording, noting_occurrences(results, found), ids))
-        occurrences.extend(found)
+        occurrences.extend((recording, occurrence) for occurrence in found)
 
     on_screen = not (output.file or output.folder) and sys.stdout.isatty()
     shows_itself = on_screen or any(recording is STDIN for recording in pending)
@@ -167,6 +166,12 @@ def write_transcripts(
         if failed == len(recordings):
             sys.exit(1)  # inside the block, so that an earlier output file is not replaced by an empty one
     return failed, occurrences
+
+
+def refuse_list_among(output: Output, names: Iterable[str]) -> None:
+    """Refuses a list of unknown words that is named like one of these files of the output folder."""
+    assert output.folder
+    _refuse_one_name(output.word_list, map(output.folder.joinpath, [LOG_NAME, LOCK_NAME, *names]))
 
 
 def _refuse_audio_name(target: Path) -> None:

@@ -9,11 +9,13 @@ from typing import Any
 
 import click
 
+from sphinx_confidence.acoustics.model import load_acoustic_model
 from sphinx_confidence.api.listener import HIGHEST_RATE, LOWEST_RATE
 from sphinx_confidence.batch.check import REASONS_NAME, CheckFolder, summary_of
-from sphinx_confidence.batch.destinations import OovOccurrence, dictionary_lines, recurring
+from sphinx_confidence.batch.destinations import entry_heading, entry_line, oov_list_page, oov_list_text
 from sphinx_confidence.batch.inputs import gather, gather_with_texts, on_channel
 from sphinx_confidence.batch.jobs import STDIN
+from sphinx_confidence.batch.oov_list import DEFAULT_THRESHOLD, OovPlace, unknown_words
 from sphinx_confidence.batch.resume import LogEntry, settings_stamp
 from sphinx_confidence.cli.batches import (
     Output,
@@ -22,10 +24,10 @@ from sphinx_confidence.cli.batches import (
     explain_option,
     format_option,
     new_batch,
-    open_folder,
     output_option,
     overwrite_option,
     print_error,
+    refuse_list_among,
     run_batch,
     write_transcripts,
 )
@@ -37,13 +39,19 @@ from sphinx_confidence.cli.options import (
     track_option,
     words_or_file,
 )
-from sphinx_confidence.decoder.starting import model_files
+from sphinx_confidence.decoder.starting import decoder_for, model_files
 from sphinx_confidence.formats.files import atomic_write
 from sphinx_confidence.formats.manifests import load_manifest
 from sphinx_confidence.formats.recording import Recording, files_of
 
 SAMPLE_RATE = click.IntRange(LOWEST_RATE, HIGHEST_RATE)
 UNKNOWN_WORDS_SHOWN = 20
+
+oov_list_option = click.option(
+    "--oov-list",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Save the unknown words as a file for --words, or as a page (.html) on which to hear and mend them.",
+)
 
 
 @click.command("transcribe")
@@ -54,7 +62,13 @@ UNKNOWN_WORDS_SHOWN = 20
 @explain_option
 @click.option("--split", is_flag=True, help="A result for each stretch of speech, however short the recording.")
 @click.option("--rate", type=SAMPLE_RATE, help="Sample rate of standard input (default: the model's).")
-@click.option("--oov-list", type=click.Path(dir_okay=False, path_type=Path), help="Save all recurring unknown words.")
+@oov_list_option
+@click.option(
+    "--oov-threshold",
+    type=click.FloatRange(0, 1),
+    default=DEFAULT_THRESHOLD,
+    help=f"Less probable unknown words are listed only as comments (default: {DEFAULT_THRESHOLD}).",
+)
 @channel_option
 @track_option
 @decoder_options
@@ -68,6 +82,7 @@ def transcribe_command(
     split: bool,
     rate: int | None,
     oov_list: Path | None,
+    oov_threshold: float,
     channel: int | None,
     track: int | None,
     options: dict[str, Any],
@@ -96,20 +111,28 @@ def transcribe_command(
     start = replace(batch, rate=rate or batch.rate).listen if live or split else batch.transcribe
     stamp = settings_stamp("transcribe --split" if split else "transcribe", batch.options)
     failed, occurrences = write_transcripts(start, recordings, chosen, stamp, "Transcribing")
-    _report_unknown_words(occurrences, chosen, Path(options["dict"]) if options.get("dict") else None)
+    _report_unknown_words(occurrences, chosen, options, oov_threshold)
     if failed:
         raise click.ClickException(f"{failed} of {len(recordings)} recordings failed.")
 
 
-def _report_unknown_words(seen: list[OovOccurrence], output: Output, dictionary: Path | None) -> None:
-    words = recurring(seen)
-    if words:
-        shown = words[:UNKNOWN_WORDS_SHOWN]
-        rest = f" (the first {len(shown)} of {len(words)}; --oov-list saves all)" if shown != words else ""
-        click.echo("\n".join([f"## Recurring unknown words{rest}", *dictionary_lines(shown, dictionary)]), err=True)
+def _report_unknown_words(
+    places: list[OovPlace], output: Output, options: dict[str, Any], threshold: float = DEFAULT_THRESHOLD
+) -> None:
+    words = unknown_words(places, options, threshold)
+    if likely := [word for word in words if not word.objection]:
+        shown = likely[:UNKNOWN_WORDS_SHOWN]
+        click.echo(f"## Unknown words: {len(shown)} of {len(words)}. --oov-list saves all.", err=True)
+        for word in shown:
+            click.echo(f"{entry_line(word)}  ## {entry_heading(word)}", err=True)
     if not output.word_list:
         return
-    data = "".join(f"{line}\n" for line in dictionary_lines(words, dictionary)).encode()
+    text = oov_list_text(words)
+    if output.word_list.suffix.lower() in (".html", ".htm"):
+        mdef = load_acoustic_model(decoder_for(options).config).mdef
+        phones = [name for name, is_filler in zip(mdef.names, mdef.fillers, strict=True) if not is_filler]
+        text = oov_list_page(words, phones, f"{output.word_list.stem}.txt")
+    data = text.encode(errors="backslashreplace")
     is_device = output.word_list.exists() and not output.word_list.is_file()
     if output.resume_log and not is_device:  # people correct this list too
         name = str(output.word_list.resolve())
@@ -126,6 +149,7 @@ def _report_unknown_words(seen: list[OovOccurrence], output: Output, dictionary:
 @output_option
 @overwrite_option
 @explain_option
+@oov_list_option
 @channel_option
 @track_option
 @partial(decoder_options, without=NOT_FOR_ALIGNING)
@@ -137,6 +161,7 @@ def align_command(
     output: str | None,
     overwrite: bool,
     explain: bool,
+    oov_list: Path | None,
     channel: int | None,
     track: int | None,
     options: dict[str, Any],
@@ -154,11 +179,14 @@ def align_command(
     if not rows:
         sys.exit(1)
     recordings = on_channel(rows, channel, track)
-    chosen = claim(chosen, [audio, *files_of(recordings), *model_files(options)], overwrite)
+    inputs = [audio, *files_of(recordings), *model_files(options)]
+    chosen = claim(replace(chosen, word_list=oov_list), inputs, overwrite)
 
     batch = new_batch(options, workers, scheduler, explain=explain or chosen.form == "html")
     start = batch.align if len(recordings) > 1 or scheduler else batch.align_here
-    failed, _ = write_transcripts(start, recordings, chosen, settings_stamp("align", batch.options), "Aligning")
+    failed, places = write_transcripts(start, recordings, chosen, settings_stamp("align", batch.options), "Aligning")
+    if oov_list:
+        _report_unknown_words(places, chosen, options | {"lm": None})
     if failed or failures:
         raise click.ClickException(f"{failed + len(failures)} of {len(recordings) + len(failures)} recordings failed.")
 
@@ -181,6 +209,7 @@ def _recording(audio: Path, text: str) -> Recording:
     help="For the kept rows, the dropped rows, the reasons and a summary. A rerun resumes.",
 )
 @overwrite_option
+@oov_list_option
 @channel_option
 @track_option
 @partial(decoder_options, without=NOT_FOR_ALIGNING)
@@ -189,6 +218,7 @@ def check_command(
     manifest: Path,
     output: Path,
     overwrite: bool,
+    oov_list: Path | None,
     channel: int | None,
     track: int | None,
     options: dict[str, Any],
@@ -198,8 +228,11 @@ def check_command(
     """Align each row of a manifest, and keep those whose audio says their text."""
     listed = load_manifest(manifest)
     rows = on_channel(listed.rows, channel, track)
-    resume_log = open_folder(output, [manifest, *files_of(rows), *model_files(options)], overwrite)
-    folder = CheckFolder(resume_log, rows, listed.subset, settings_stamp("check", options))
+    inputs = [manifest, *files_of(rows), *model_files(options)]
+    chosen = claim(Output("json", folder=output, word_list=oov_list), inputs, overwrite)
+    assert chosen.resume_log
+    folder = CheckFolder(chosen.resume_log, rows, listed.subset, settings_stamp("check", options))
+    refuse_list_among(chosen, folder.names)
     if done := len(rows) - len(folder.pending()):
         click.echo(f"{done} of {len(rows)} rows are done already.", err=True)
     folder.drop_wordless()
@@ -208,6 +241,8 @@ def check_command(
     if summary["failed"] == len(rows):
         sys.exit(1)  # and an earlier run's outputs stay
     folder.write(summary)
+    if oov_list:
+        _report_unknown_words(folder.oov_places(), chosen, options | {"lm": None})
     click.echo(
         f"Kept {summary['kept']} of {len(rows)} rows, with {summary['kept_seconds'] / 60:.1f} of "
         f"{summary['seconds'] / 60:.1f} minutes. {output / REASONS_NAME} says why each other row was dropped."

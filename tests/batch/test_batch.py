@@ -1,19 +1,15 @@
 import itertools
 import multiprocessing
 import os
-import random
 import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
-import pocketsphinx
 import pytest
 import threadpoolctl
 
-from sphinx_confidence.batch.destinations import UnknownWord, dictionary_lines, recurring
 from sphinx_confidence.batch.pool import run_jobs
 from sphinx_confidence.records import InputError
 
@@ -169,38 +165,3 @@ def test_a_worker_that_is_killed_while_idle_fails_no_job():
     others = set(multiprocessing.active_children())
     first, second = run_jobs(process_id, jobs(), workers=1, description="ids")
     assert (first.error, second.error) == (None, None) and first.value != second.value
-
-
-def heard(phones, written="some thing"):
-    return tuple(phones.split()), written
-
-
-def test_similar_regions_are_grouped_in_any_order():
-    seen = [
-        heard("K UW B ER N EH T IY Z", "cooper netties"),
-        heard("K UW P ER N EH T IY Z", "cooper netties"),
-        heard("K UW B ER N EH D IY Z", "cuba ladies"),
-        *[heard("Z AE N Z IH B AA R")] * 2,
-        heard("M AA L T OW"),
-        *[heard("AH")] * 5,
-    ]
-    expected = [UnknownWord(3, *seen[0]), UnknownWord(2, *seen[3])]
-    assert recurring(seen) == recurring(reversed(seen)) == expected
-
-
-def test_a_recurring_word_is_found_among_many_others():
-    rng = random.Random(0)
-    phones = [f"P{number}" for number in range(39)]
-    word = rng.choices(phones, k=9)
-    variants = [(*word[: i % 9], rng.choice(phones), *word[i % 9 + 1 :]) for i in range(40)]
-    others = [tuple(rng.choices(phones, k=8)) for _ in range(5000)]
-    best = recurring((string, "") for string in others + variants)[0]
-    assert best.count >= 38
-    assert sum(a != b for a, b in zip(best.phones, word, strict=True)) <= 1
-
-
-def test_suggestions_load_as_a_dictionary(tmp_path, capfd):
-    path = Path(tmp_path, "new.dict")
-    path.write_text("\n".join(dictionary_lines(recurring([heard("Z AE N Z IH B AA R")] * 2))) + "\n")
-    assert pocketsphinx.Decoder(lm=None, dict=str(path)).lookup_word("zanzibar") == "Z AE N Z IH B AA R"
-    assert "ERROR" not in capfd.readouterr().err

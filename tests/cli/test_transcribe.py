@@ -370,14 +370,18 @@ def test_a_killed_batch_resumes(tmp_path, decoded):
     assert survivors.items() <= outputs(tmp_path / "out").items()
 
 
-def test_recurring_unknown_words_survive_a_resume(tmp_path, decoded, monkeypatch):
-    real, region = jobs_module.decode, OovRegion(0, 1, 0, 1, ("G", "OW", "F", "ER"), 0.9)
+def test_the_list_of_unknown_words_is_whole_after_a_resume(tmp_path, decoded, monkeypatch):
+    real, region = jobs_module.decode, OovRegion(0.2, 0.6, 0, 1, ("G", "OW", "F", "ER"), 0.4)
     monkeypatch.setattr(jobs_module, "decode", lambda *job: replace(real(*job), oov_regions=(region,)))
     run("a", "-o", "out/", "--flag-oov")
-    done = run("a", "b/x.flac", "-o", "out/", "--flag-oov", "--oov-list", "new.dict")
+    done = run("a", "b/x.flac", "-o", "out/", "--oov-list", "new.dict")
     assert len(decoded) == 2
-    assert (tmp_path / "new.dict").read_text() == '## 2 times, written as "go forward"\ngopher G OW F ER\n'
-    assert done.stderr.endswith((tmp_path / "new.dict").read_text())
+    entry, heading, first, second = (tmp_path / "new.dict").read_text().splitlines()
+    assert entry == "gopher\tG OW F ER" and entry in done.stderr
+    assert heading == "##     probability 0.64, 2 times"
+    assert first == f"##     {Path('a/x.wav')} at 0:00.2  [go forward] ten meters and then" and "x.flac" in second
+    run("a", "b/x.flac", "-o", "out/", "--oov-list", "new.dict", "--oov-threshold", "0.7")
+    assert len(decoded) == 2 and (tmp_path / "new.dict").read_text().startswith("## gopher")
 
 
 def test_split_gives_each_command_of_a_short_file_its_own_result(tmp_path, decoded):

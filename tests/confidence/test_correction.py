@@ -121,7 +121,7 @@ def test_the_list_of_unknown_words_gets_a_name_recognised(tmp_path, no_workers):
     recorded(folder, [*texts, "give vishkozoo that heavy hammer"])
     listed = tmp_path / "unknown.dict"
     command("transcribe", folder, *options, "--flag-oov", "--oov-list", listed)
-    name, *phones = listed.read_text().splitlines()[1].split()
+    name, *phones = listed.read_text().splitlines()[0].split()
     assert phones[1:3] == ["IH", "SH"] and "Z" in phones
     lines = command("transcribe", folder, *options, "--words", listed, "--format", "ctm").stdout
     assert [line.split()[4] for line in lines.splitlines()].count(name) >= 3

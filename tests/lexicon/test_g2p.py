@@ -4,12 +4,10 @@ import random
 from itertools import product
 
 import numpy as np
-import pocketsphinx
 import pytest
 from rapidfuzz.distance import Levenshtein
 
 from recipes.g2p import count_ngrams, fit, learn_pairing, measure, pair_up, stem
-from sphinx_confidence.batch.destinations import UnknownWord, dictionary_lines
 from sphinx_confidence.lexicon.g2p import (
     NgramModel,
     bundled_dictionary,
@@ -73,17 +71,3 @@ def test_training_learns_a_tiny_language(tmp_path):
 def test_inflections_share_a_stem():
     families = ["stop stops stopped stopping", "carry carries carried", "bake baker's baking", "pass passes"]
     assert [len(set(map(stem, family.split()))) for family in families] == [1, 1, 1, 1]
-
-
-def test_unknown_words_get_spellings_that_load_as_a_dictionary(tmp_path):
-    sounds = ["K ER N AH L Z", "B L AO R P IH NG", "a: b c"]
-    lines = dictionary_lines([UnknownWord(2, tuple(phones.split()), "some thing") for phones in sounds])
-    assert [line.split()[0] for line in lines[1::2]] == ["kernels", "blorping", "unknown3"]
-    (tmp_path / "new.dict").write_text("\n".join(lines[:4]) + "\n")
-    assert pocketsphinx.Decoder(lm=None, dict=str(tmp_path / "new.dict")).lookup_word("blorping") == sounds[1]
-
-
-def test_a_word_of_the_users_dictionary_is_proposed_first(tmp_path):
-    (tmp_path / "own.dict").write_text("\nblaurpyng(2)\tB L AO R P IH NG\n")
-    word = UnknownWord(2, ("B", "L", "AO", "R", "P", "IH", "NG"), "blurring")
-    assert dictionary_lines([word], tmp_path / "own.dict")[1] == "blaurpyng B L AO R P IH NG"

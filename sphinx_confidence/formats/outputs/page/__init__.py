@@ -233,7 +233,7 @@ def clips(transcript: Transcript) -> Iterator[AudioClip]:
     try:
         for index, pcm in enumerate(_pcm(transcript.path, transcript)):
             start = transcript.offset + index * CLIP_SECONDS
-            yield AudioClip(seconds(start), seconds(start + len(pcm) / BYTES_PER_SECOND), _mp3(pcm))
+            yield AudioClip(seconds(start), seconds(start + len(pcm) / BYTES_PER_SECOND), as_mp3(pcm))
     except InputError as error:
         logger.warning("The page lacks audio: %s", error)
 
@@ -253,7 +253,7 @@ def _pcm(path: Path, transcript: Transcript) -> Iterator[bytearray]:
         yield pending
 
 
-def _mp3(pcm: bytearray) -> str:
+def as_mp3(pcm: bytes | bytearray) -> str:
     """Returns MP3 in base64. Every browser decodes it, and at a variable bit rate its header keeps times exact."""
     import soundfile
 
