@@ -11,10 +11,14 @@ To fit only some modes, give --mode for each. With --onto, the other modes are t
 
 import logging
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import click
 
+from recipes.networks import logits_of
+from sphinx_confidence.acoustics.network import AdaptedWhisper
+from sphinx_confidence.arrays import Floats
 from sphinx_confidence.confidence.modelfile import read_model, write_model
 from sphinx_confidence.evaluation.cache import Cache
 from sphinx_confidence.evaluation.trials import Runner
@@ -22,9 +26,24 @@ from sphinx_confidence.formats.files import atomic_write
 from sphinx_confidence.formats.manifests import read_manifest
 from sphinx_confidence.records import Mode
 from sphinx_confidence.training.fuzzy import Method
+from sphinx_confidence.training.networks import HAS_BFLOAT16, Module, new_module
 from sphinx_confidence.training.pipeline import Corpus, Plan, collect, fit
 
 MINUTES = 50  # of dictation; the other modes go in proportion
+
+
+@cache
+def module_of(network: AdaptedWhisper) -> Module:
+    return new_module(network.kind, len(network.weights["output.bias"]) // 2, network.weights)
+
+
+def quick_logits(network: AdaptedWhisper, spectra: Floats) -> Floats:
+    """The large network's logits from PyTorch, which in bfloat16 takes a third of numpy's time."""
+    return logits_of(module_of(network), spectra)
+
+
+if HAS_BFLOAT16:  # here, so that the workers do it too when they import this module
+    AdaptedWhisper.logits = quick_logits  # type: ignore[method-assign, assignment]
 
 
 @click.command(help=__doc__)
