@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 Opening = Literal["line", "paragraph"]
 
@@ -193,6 +193,8 @@ class Result:
     alternatives: tuple[Sentence, ...] = field(default=(), repr=False)  # likeliest first
     extra_speech: tuple[ExtraSpeech, ...] = ()
     thresholds: Thresholds | None = field(default=None, repr=False)  # None if nothing was judged
+    slots: dict[str, Any] = field(default_factory=dict, hash=False)  # by a tag's name: a number, words or its value
+    intent: str | None = None  # with `sentences`
 
     @property
     def text(self) -> str:

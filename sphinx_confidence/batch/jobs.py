@@ -14,6 +14,7 @@ from sphinx_confidence.arrays import Samples
 from sphinx_confidence.batch.inputs import raw_chunks
 from sphinx_confidence.batch.pool import outcomes
 from sphinx_confidence.batch.workers import Outcome
+from sphinx_confidence.decoder.searches import GRAMMAR_KEYS
 from sphinx_confidence.decoder.starting import decoder_for
 from sphinx_confidence.formats.audio import read_audio, stream_audio
 from sphinx_confidence.formats.recording import Recording
@@ -85,7 +86,7 @@ class Batch:
         raise InputError(job.content)
 
     def _stretch_jobs(self, recording: Recording) -> Iterator[Job]:
-        has_grammar = self.options.get("jsgf") or self.options.get("fsg")
+        has_grammar = any(map(self.options.get, GRAMMAR_KEYS))
         mode = Mode.GRAMMAR if has_grammar else Mode.DICTATION  # no other mode changes the cuts
         held: Stretch | str | None = None
         try:

@@ -21,9 +21,9 @@ Command = Callable[..., Any]
 FILE = click.Path(exists=True, dir_okay=False)
 FOLDER = click.Path(exists=True, file_okay=False)
 PROBABILITY = click.FloatRange(0, 1)
-PATHS = MODEL_PATHS | {"logfn", "mfclogdir", "rawlogdir", "senlogdir"}
+PATHS = MODEL_PATHS - {"sentences"} | {"logfn", "mfclogdir", "rawlogdir", "senlogdir"}
 # The options that mean nothing where a text is aligned.
-NOT_FOR_ALIGNING = (*SEARCH_KEYS, "correct", "flag_oov", "generic_oov")
+NOT_FOR_ALIGNING = (*SEARCH_KEYS, "ignore", "correct", "flag_oov", "generic_oov")
 
 # By the keyword argument of `Decoder` that each one sets.
 DECODER_OPTIONS = {
@@ -32,6 +32,15 @@ DECODER_OPTIONS = {
     "lm": click.option("--lm", type=FILE, help="N-gram language model."),
     "jsgf": click.option("--jsgf", "--grammar", "jsgf", type=FILE, help="JSGF grammar."),
     "fsg": click.option("--fsg", type=FILE, help="Finite-state grammar."),
+    "sentences": click.option(
+        "--sentences",
+        type=click.Path(exists=True, resolve_path=True),
+        multiple=True,
+        help="Home Assistant's sentence templates: a file or a folder. May be repeated.",
+    ),
+    "ignore": click.option(
+        "--ignore", multiple=True, metavar="WORDS", help='Phrases that may stand anywhere, as "please, can you".'
+    ),
     "keyphrase": click.option("--keyphrase", help="One phrase to spot."),
     "kws": click.option("--kws", type=FILE, help="Phrases to spot, one a line."),
     "words": click.option("--words", type=FILE, help="Words to add, one a line, each with or without its phones."),
@@ -69,7 +78,7 @@ def decoder_options(command: Command, without: Collection[str] = ()) -> Command:
 
     @functools.wraps(command)
     def with_options(*args: Any, settings: tuple[str, ...], **kwargs: Any) -> Any:
-        named = {key: value for key in offered if (value := kwargs.pop(key)) is not None}
+        named = {key: value for key in offered if (value := kwargs.pop(key)) not in (None, ())}
         options = _parse_settings(settings) | named
         options |= {key: str(Path(value).absolute()) for key, value in options.items() if key in PATHS and value}
         _check(options, without)

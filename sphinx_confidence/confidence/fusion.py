@@ -1,8 +1,8 @@
 """Fuses evidence into confidences, and makes the records of words, phones and alternatives."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from sphinx_confidence.arrays import Bools, Floats, Ints, sigmoid
 from sphinx_confidence.confidence.model import ModeModel, Target
 from sphinx_confidence.confidence.sugeno import PaperFis, explain, with_limit
 from sphinx_confidence.confidence.verdicts import unknown_flags, verdict
-from sphinx_confidence.grammars.grammar import Grammar
+from sphinx_confidence.grammars.grammar import Grammar, Interpretation
 from sphinx_confidence.lexicon.text import base_word
 from sphinx_confidence.measures.competitors import Candidates
 from sphinx_confidence.measures.context import extra_speech
@@ -49,6 +49,8 @@ class Scored:
     out_of_domain: float | None = None
     loop_phones: tuple[tuple[str, ...], ...] = ()  # for each word, a phone loop's phones; only when flagging OOV words
     tags: tuple[Tag, ...] = ()
+    slots: dict[str, Any] = field(default_factory=dict)
+    intent: str | None = None
     alternatives: tuple[Sentence, ...] = ()
     extra_speech: tuple[ExtraSpeech, ...] = ()
     measures: Measures = field(default_factory=dict)
@@ -77,11 +79,12 @@ class Fuser:
         measures = with_confidence(evidence.words, calibrated)
         words = self._words(measures, calibrated, confidences)
         overall = utterance_inputs(measures, calibrated)
-        tags = search.grammar.parse([word.word for word in words]) if isinstance(search, GrammarSearch) else None
+        meant = search.grammar.interpret([word.word for word in words]) if isinstance(search, GrammarSearch) else None
+        acted_on = list(meant.acted_on if meant else range(len(words)))
         scored = Scored(
             words,
             self.fitted,
-            confidence=self._whole(overall, measures, confidences, _acted_on(words, tags or ())),
+            confidence=self._whole(overall, measures, confidences, acted_on),
             is_command=isinstance(search, Language) and search.is_small,
             out_of_domain=self._out_of_domain(overall),
             loop_phones=loop_phones(evidence, self.mdef) if any(word.oov for word in words) else (),
@@ -92,7 +95,7 @@ class Fuser:
             found = extra_speech_records(spans, network_output.phones, self.mdef, snapshot.first_frame, self.frame_rate)
             scored = replace(scored, extra_speech=found)
         if isinstance(search, GrammarSearch):
-            return self._under_grammar(scored, search.grammar, tags, measures, confidences)
+            return self._under_grammar(scored, search.grammar, meant, measures, confidences)
         return scored
 
     @property
@@ -162,10 +165,10 @@ class Fuser:
         return max(system(inputs).item(), float(self.evidence.silent.all())) if system else None
 
     def _under_grammar(
-        self, scored: Scored, grammar: Grammar, tags: Sequence[Tag] | None, measures: Measures, confidences: Floats
+        self, scored: Scored, grammar: Grammar, meant: Interpretation | None, measures: Measures, confidences: Floats
     ) -> Scored:
-        """Returns `scored` with its tags. `tags` is None for a path that stops short of the grammar's end."""
-        whole = 0.0 if tags is None else scored.confidence  # that is no command, however well its words fit
+        """Returns `scored` with its meaning. `meant` is None for a path that stops short of the grammar's end."""
+        whole = 0.0 if meant is None else scored.confidence  # that is no command, however well its words fit
         other_sentences = self.evidence.other_sentences
         if other_sentences and not self._by_paper:
             competitor = other_sentences.measures["candidate_posterior"].max(keepdims=True)
@@ -176,12 +179,9 @@ class Fuser:
             return replace(tag, confidence=max(self.fitted.span(own), whole) if own else whole)
 
         others = sentence_alternatives(self.fitted, other_sentences, measures, whole, grammar)
-        return replace(scored, confidence=whole, tags=tuple(map(rated, tags or ())), alternatives=others)
-
-
-def _acted_on(words: tuple[Word, ...], tags: Sequence[Tag]) -> list[int]:
-    """Returns the places of the words that have tags, or else of all."""
-    return [i for tag in tags for i in range(tag.first, tag.last + 1)] or list(range(len(words)))
+        if meant:
+            scored = replace(scored, tags=tuple(map(rated, meant.tags)), slots=dict(meant.slots), intent=meant.intent)
+        return replace(scored, confidence=whole, alternatives=others)
 
 
 def _ceilings(measures: Measures) -> Floats | float:

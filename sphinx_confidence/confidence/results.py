@@ -175,6 +175,8 @@ def summarise(parts: Sequence[Scored], bare: Result) -> Result:
         span_model=first.fitted.span,
         thresholds=first.fitted.thresholds,
         tags=first.tags,
+        slots=first.slots,
+        intent=first.intent,
         alternatives=first.alternatives,
         extra_speech=first.extra_speech,
     )

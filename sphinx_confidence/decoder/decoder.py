@@ -11,10 +11,17 @@ from sphinx_confidence.acoustics.frontend import Filterbank
 from sphinx_confidence.confidence.results import Hit, UtteranceResults, unscored, without_confidences
 from sphinx_confidence.confidence.scorer import ScoredUtterance, Scorer
 from sphinx_confidence.decoder.facade import Attached
-from sphinx_confidence.decoder.guard import STATE_SEARCH, Phase
+from sphinx_confidence.decoder.guard import DEFAULT_SEARCH, STATE_SEARCH, Phase
 from sphinx_confidence.decoder.observer import Observer, SnapshotDecoder, scoring_units
-from sphinx_confidence.decoder.searches import add_generic_oov
+from sphinx_confidence.decoder.searches import (
+    GRAMMAR_DEFAULTS,
+    add_generic_oov,
+    is_beyond_stock,
+    read_grammar,
+    without_own_search,
+)
 from sphinx_confidence.decoder.tracker import Chunk
+from sphinx_confidence.grammars.grammar import Grammar
 from sphinx_confidence.options import Options, split_options
 from sphinx_confidence.records import Explanation, InputError, Mode, Phone, Result, Verdict, Word
 from sphinx_confidence.snapshot import Token
@@ -69,6 +76,7 @@ class ScoringObserver(Observer):
     def __init__(self) -> None:
         super().__init__()
         self.options = Options()
+        self.own_grammar: Grammar | None = None  # given to the constructor, and beyond stock
         self.scorer: Scorer | None = None
         self._scorer_settings: tuple[Any, ...] = ()
         self._results_by_search: dict[str | None, UtteranceResults] = {}  # as stock's results stay with their search
@@ -106,6 +114,12 @@ class ScoringObserver(Observer):
         return utterance_results.result if utterance_results else Result()
 
     def _extend_vocabulary(self) -> None:
+        if self.own_grammar and self.search is None:
+            from sphinx_confidence.decoder.vocabulary import DecoderVocabulary  # it would slow every start
+
+            vocabulary = DecoderVocabulary(self.decoder)
+            self.use_grammar(DEFAULT_SEARCH, vocabulary.spelled_grammar(self.own_grammar))
+            vocabulary.report_guesses()
         if self.options.generic_oov:
             add_generic_oov(self.decoder)
 
@@ -214,13 +228,20 @@ class ScoringObserver(Observer):
 
 
 class Decoder(SnapshotDecoder):
-    """`pocketsphinx.Decoder` with confidences. It takes every stock argument, and the fields of `Options`."""
+    """`pocketsphinx.Decoder` with confidences. It takes stock's arguments, `Options`, `sentences` and `ignore`."""
 
     _sphinx_confidence: Attached[ScoringObserver] = Attached(ScoringObserver)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         options, stock_arguments = split_options(kwargs)
         self._sphinx_confidence.options = options
+        if is_beyond_stock(stock_arguments) and (grammar := read_grammar(stock_arguments)):
+            if args:
+                raise InputError("this grammar cannot go with a Config. Give all settings as keyword arguments.")
+            self._sphinx_confidence.own_grammar = grammar
+            stock_arguments = GRAMMAR_DEFAULTS | without_own_search(stock_arguments)
+        stock_arguments.pop("ignore", None)
+        stock_arguments.pop("sentences", None)
         super().__init__(*args, **stock_arguments)
 
     def result(self) -> Result:

@@ -22,7 +22,8 @@ DEFAULT_SEARCH = "_default"
 TEXT_SEARCH = "_align"
 STATE_SEARCH = "_state_align"
 MARKER_SEARCH = "_sphinx_confidence"  # outlives a failed `reinit()` only if stock gave up before freeing anything
-SEARCH_KEYS = ("lm", "lmctl", "jsgf", "fsg", "keyphrase", "kws", "allphone")
+STOCK_SEARCHES = ("lm", "lmctl", "jsgf", "fsg", "keyphrase", "kws", "allphone")
+SEARCH_KEYS = (*STOCK_SEARCHES, "sentences")
 
 logger = logging.getLogger(__name__)
 
@@ -122,7 +123,7 @@ class Guard:
         """Keeps what still loads after a `reinit()` that failed half way, so that the program can add the rest."""
         self.phase = Phase.UNUSABLE
         self._reinit_config = config
-        for left_out in (SEARCH_KEYS, (*SEARCH_KEYS, "dict", "fdict")):
+        for left_out in (STOCK_SEARCHES, (*STOCK_SEARCHES, "dict", "fdict")):
             with contextlib.suppress(RuntimeError), _changed(config, dict.fromkeys(left_out)):
                 Stock.reinit(self.decoder, config)
                 self._reset(config)
@@ -133,7 +134,7 @@ class Guard:
         self.phase = Phase.NEW
         self.config = config
         self._reinit_config = config
-        self.search = Stock.current_search(self.decoder) if any(config[key] for key in SEARCH_KEYS) else None
+        self.search = Stock.current_search(self.decoder) if any(config[key] for key in STOCK_SEARCHES) else None
         self._stamps.clear()
         self._saved.clear()
         self._postponed.clear()

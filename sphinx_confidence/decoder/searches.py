@@ -2,12 +2,13 @@
 
 import logging
 import math
+import os
 import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from io import BytesIO
 from itertools import count, islice, takewhile
@@ -19,13 +20,14 @@ from pocketsphinx import Config, FsgModel, NGramModel
 from pocketsphinx import Decoder as Stock
 
 from sphinx_confidence.acoustics.model import load_acoustic_model
+from sphinx_confidence.decoder.guard import SEARCH_KEYS
 from sphinx_confidence.grammars.automaton import Automaton, Transition
 from sphinx_confidence.grammars.grammar import Grammar, parse_fsg
 from sphinx_confidence.grammars.graph import WordGraph
-from sphinx_confidence.grammars.jsgf import parse_jsgf
-from sphinx_confidence.grammars.syntax import listed_lines, read_source, with_plain_spaces
+from sphinx_confidence.grammars.jsgf import is_jsgf_text, jsgf_files, parse_jsgf, read_jsgf
+from sphinx_confidence.grammars.syntax import has_range, listed_lines, read_source, with_plain_spaces
 from sphinx_confidence.lexicon.g2p import variants
-from sphinx_confidence.lexicon.text import Lexicon, Lookup, base_word, dictionary_form
+from sphinx_confidence.lexicon.text import Lexicon, Lookup, base_word, dictionary_form, looks_like_file_name
 from sphinx_confidence.measures.network import Language
 from sphinx_confidence.records import InputError
 from sphinx_confidence.search.dictation import LanguageModel
@@ -38,6 +40,11 @@ logger = logging.getLogger(__name__)
 LEAST_FSG_PROBABILITY = 1e-37  # that stock can read
 MOST_PARALLEL_ARCS = 1000  # between two states of stock's FSG
 VARIANT_SUFFIX = re.compile(rb"\([^()\s]*\)")
+
+GRAMMAR_KEYS = ("jsgf", "fsg", "sentences")
+# Under a grammar, `bestpath` gives paths that stop before the end, and can take minutes.
+GRAMMAR_DEFAULTS = {"bestpath": False}
+SENTENCE_SUFFIXES = (".yaml", ".yml")  # of the files that are read in a folder
 
 MOST_KEYPHRASES = 10_000
 WITH_THRESHOLD = re.compile(r"(.*)/([^/]*+)/")
@@ -105,11 +112,84 @@ class SearchGrammars:
         return self._known[search]
 
 
+def read_grammar(options: Mapping[str, Any]) -> Grammar | None:
+    """Returns the grammar that a decoder's options give, or None for another kind of search."""
+    searches = [key for key in SEARCH_KEYS if options.get(key)]
+    if len(searches) > 1:
+        raise InputError(f"the decoder runs one search. Give only one of {' and '.join(searches)}.")
+    ignored = [tuple(phrase.split()) for phrase in ignored_phrases(options.get("ignore"))]
+    if jsgf := options.get("jsgf"):
+        grammar = read_jsgf(jsgf, options.get("toprule"))
+    elif path := options.get("fsg"):
+        grammar = parse_fsg(read_source(Path(path)), path=Path(path))
+    elif options.get("sentences") is not None:
+        grammar = _read_sentences(options["sentences"])
+    elif ignored and (options.get("lm", not searches) or options.get("lmctl")):  # keyphrases ignore all else anyway
+        raise InputError("ignore works under a grammar, and not in dictation. Give jsgf, fsg or sentences.")
+    else:
+        return None
+    return replace(grammar, ignored=(*grammar.ignored, *ignored))
+
+
+def is_beyond_stock(options: Mapping[str, Any]) -> bool:
+    """Returns whether the options give a grammar that stock cannot read."""
+    jsgf = options.get("jsgf")
+    if options.get("ignore") or options.get("sentences") is not None or is_jsgf_text(jsgf):
+        return True
+    if not isinstance(jsgf, str) or not (own := JsgfText.of_file(jsgf)):
+        return False
+    with suppress(InputError):  # stock may read what we cannot
+        if "import" in own.text:
+            return any(has_range(read_source(file)) for file in jsgf_files(jsgf))
+    return has_range(own.text)
+
+
+def without_own_search(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the options with which stock starts, when it is to be handed its search afterwards."""
+    stock = {key: value for key, value in options.items() if key not in ("sentences", "ignore")}
+    if options.get("sentences") is not None:
+        stock["lm"] = None
+    return stock | {key: None for key in ("jsgf", "fsg", "keyphrase", "kws") if key in options}
+
+
+def ignored_phrases(ignore: str | Iterable[str] | None) -> list[str]:
+    """Returns the phrases of the `ignore` option. Commas also part them."""
+    given = list(ignore) if isinstance(ignore, Iterable) and not isinstance(ignore, str) else [ignore or ""]
+    if not all(isinstance(text, str) and not looks_like_file_name(text) for text in given):
+        raise InputError(f'ignore takes the words themselves, as in "please, can you", and not {ignore!r:.80}.')
+    phrases = (" ".join(part.split()) for text in given for part in re.split(r"[,;\n]", with_plain_spaces(str(text))))
+    return sorted(set(filter(None, phrases)))
+
+
+def sentence_sources(sentences: Any) -> list[Path | Mapping[str, Any]]:
+    """Returns the files and dicts of the `sentences` option, with each folder's files in its place."""
+    sources: list[Path | Mapping[str, Any]] = []
+    for each in sentences if isinstance(sentences, list | tuple) else [sentences]:
+        if isinstance(each, Mapping):
+            sources.append(each)
+        elif not isinstance(each, str | os.PathLike) or not each:
+            raise InputError(f"sentences takes a file, a folder, a dict or a list of these, and not {each!r:.80}.")
+        elif os.path.isdir(each):  # noqa: PTH112 (`Path.is_dir` raises for a long name)
+            files = sorted(file for file in Path(each).rglob("[!.]*") if file.suffix.lower() in SENTENCE_SUFFIXES)
+            sources += files or [Path(each, "*.yaml")]  # which is then reported as missing
+        else:
+            sources.append(Path(each))
+    return sources
+
+
+def _read_sentences(sentences: Any) -> Grammar:
+    try:
+        from sphinx_confidence.grammars.sentences import read_sentences
+    except ImportError as error:
+        raise InputError(f"sentences needs {error.name}. Install sphinx-confidence[sentences].") from None
+    return read_sentences(sentence_sources(sentences))
+
+
 def stock_fsg(decoder: Stock, name: str, grammar: Grammar) -> FsgModel:
     """Returns stock's FSG of the same sentences, with the scores that stock would give them if it read the grammar."""
     config = Stock.get_config(decoder)
     units_per_nat = (config["lw"] if grammar.language_weighted else 1.0) / math.log(config["logbase"])
-    variants_of = _other_variants(decoder, grammar.written.words) if config["fsgusealtpron"] else {}
+    variants_of = _other_variants(decoder, grammar.written_words) if config["fsgusealtpron"] else {}
     # `add_alt` goes through the whole FSG for each variant. Stock adds none itself once one has been added that way.
     left_to_stock = next(((word, others.pop()) for word, others in variants_of.items() if others), None)
     automaton = _stock_automaton(grammar.written_graph(), variants_of)

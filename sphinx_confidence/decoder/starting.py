@@ -19,29 +19,36 @@ from typing import Any, TypeVar
 import pocketsphinx
 
 from sphinx_confidence.decoder.decoder import Decoder
-from sphinx_confidence.decoder.guard import DEFAULT_SEARCH, SEARCH_KEYS
+from sphinx_confidence.decoder.guard import DEFAULT_SEARCH
 from sphinx_confidence.decoder.observer import SnapshotDecoder
-from sphinx_confidence.decoder.searches import Keyphrase, add_generic_oov, filler_test, parse_keyphrase, read_keyphrases
+from sphinx_confidence.decoder.searches import (
+    GRAMMAR_DEFAULTS,
+    GRAMMAR_KEYS,
+    Keyphrase,
+    add_generic_oov,
+    ignored_phrases,
+    parse_keyphrase,
+    read_grammar,
+    read_keyphrases,
+    sentence_sources,
+    without_own_search,
+)
 from sphinx_confidence.decoder.vocabulary import DecoderVocabulary, as_path_or_lines, read_words
-from sphinx_confidence.grammars.grammar import Grammar, parse_fsg
-from sphinx_confidence.grammars.jsgf import is_jsgf_text, jsgf_files, read_jsgf
-from sphinx_confidence.grammars.syntax import read_source
+from sphinx_confidence.grammars.grammar import Grammar
+from sphinx_confidence.grammars.jsgf import is_jsgf_text, jsgf_files
 from sphinx_confidence.options import split_options
 from sphinx_confidence.records import InputError
 
 MODEL_PATHS = frozenset(
     {"hmm", "featparams", "mdef", "senmgau", "tmat", "mean", "var", "mixw", "sendump", "mllr", "lda", "dict", "fdict"}
-    | {"lm", "lmctl", "fsg", "jsgf", "kws", "allphone", "words", "confidence_model"}
+    | {"lm", "lmctl", "fsg", "jsgf", "kws", "allphone", "words", "sentences", "confidence_model"}
 )
-# Under a grammar, `bestpath` gives paths that stop before the end, and can take minutes.
-GRAMMAR_DEFAULTS = {"bestpath": False}
 # Stock's threshold misses many true hits. The verdict weeds out the false ones that this lets through.
 # Stock also holds back hits in the last `kws_delay` frames, even once the audio has ended.
 KEYPHRASE_DEFAULTS = {"kws_threshold": 1e-60, "kws_delay": 0}
 # The searches that are read here, with the settings that each has unless the user gives others.
 SEARCH_DEFAULTS: dict[str, Mapping[str, Any]] = {
-    "jsgf": GRAMMAR_DEFAULTS,
-    "fsg": GRAMMAR_DEFAULTS,
+    **dict.fromkeys(GRAMMAR_KEYS, GRAMMAR_DEFAULTS),
     "keyphrase": KEYPHRASE_DEFAULTS,
     "kws": KEYPHRASE_DEFAULTS,
 }
@@ -93,6 +100,8 @@ def completed(options: Mapping[str, Any]) -> dict[str, Any]:
     plain = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in options.items()}
     if plain.get("words") is not None:
         plain["words"] = as_path_or_lines(plain["words"])
+    if plain.get("ignore") is not None:
+        plain["ignore"] = ignored_phrases(plain["ignore"])
     for search, defaults in SEARCH_DEFAULTS.items():
         if plain.get(search):
             plain = {**defaults, **plain}
@@ -103,7 +112,7 @@ def _start(kind: Callable[..., AnyDecoder], options: dict[str, Any]) -> AnyDecod
     search = _read_search(options)
     words = options.pop("words", None)
     listed = read_words(words) if words else []
-    decoder = _construct(kind, options | {key: None for key in SEARCH_DEFAULTS if key in options})
+    decoder = _construct(kind, without_own_search(options))
     vocabulary = DecoderVocabulary(decoder)
     if path := options.get("lm"):
         vocabulary.add_cased(path)
@@ -114,7 +123,7 @@ def _start(kind: Callable[..., AnyDecoder], options: dict[str, Any]) -> AnyDecod
     if (path := options.get("lm") or options.get("lmctl")) and decoder.get_lm():
         vocabulary.require_shared_word(path)
     if isinstance(search, Grammar):
-        decoder.use_grammar(DEFAULT_SEARCH, _spelled_grammar(search, vocabulary))
+        decoder.use_grammar(DEFAULT_SEARCH, vocabulary.spelled_grammar(search))
     elif search:
         decoder.use_keyphrases(DEFAULT_SEARCH, [way for phrase in search for way in _ways_to_say(phrase, vocabulary)])
     vocabulary.report_guesses()
@@ -122,27 +131,13 @@ def _start(kind: Callable[..., AnyDecoder], options: dict[str, Any]) -> AnyDecod
 
 
 def _read_search(options: Mapping[str, Any]) -> Grammar | list[Keyphrase] | None:
-    searches = [key for key in SEARCH_KEYS if options.get(key)]
-    if len(searches) > 1:
-        raise InputError(f"the decoder runs one search. Give only one of {' and '.join(searches)}.")
-    if jsgf := options.get("jsgf"):
-        return read_jsgf(jsgf, options.get("toprule"))
-    if path := options.get("fsg"):
-        return parse_fsg(read_source(Path(path)), path=Path(path))
+    if grammar := read_grammar(options):
+        return grammar
     if path := options.get("kws"):
         return read_keyphrases(Path(path))
     if options.get("keyphrase") not in (None, False):
         return [parse_keyphrase(options["keyphrase"], "the keyphrase")]
     return None
-
-
-def _spelled_grammar(grammar: Grammar, vocabulary: DecoderVocabulary) -> Grammar:
-    spellings = {word: vocabulary.spelling(word, grammar.source) for word in grammar.written.words}
-    fillers = frozenset(filter(filler_test(vocabulary.decoder), spellings.values()))
-    spelled = replace(grammar.respelled(spellings), fillers=fillers)
-    if not spelled.words:
-        raise InputError(f"{grammar.source}: has no words, which leaves nothing to hear. Add some.")
-    return spelled
 
 
 def _ways_to_say(phrase: Keyphrase, vocabulary: DecoderVocabulary) -> list[Keyphrase]:
@@ -187,6 +182,8 @@ def model_files(options: Mapping[str, Any]) -> list[Path]:
 
 def files_of_option(key: str, value: Any) -> list[Path]:
     """Returns the existing files that an option names. There are none for an option that is no path."""
+    if key == "sentences" and value:
+        return [file for file in sentence_sources(value) if isinstance(file, Path) and os.path.isfile(file)]  # noqa: PTH113
     if key not in MODEL_PATHS or not value or not isinstance(value, str | os.PathLike):
         return []
     if key == "jsgf" and is_jsgf_text(value):

@@ -6,14 +6,22 @@ import multiprocessing
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import chain, dropwhile, islice, product, takewhile, zip_longest
 from pathlib import Path
 
 from pocketsphinx import Decoder as Stock
 
-from sphinx_confidence.decoder.searches import dictionary_words, in_nats, speech_phones, vocabulary_size, word_test
+from sphinx_confidence.decoder.searches import (
+    dictionary_words,
+    filler_test,
+    in_nats,
+    speech_phones,
+    vocabulary_size,
+    word_test,
+)
+from sphinx_confidence.grammars.grammar import Grammar
 from sphinx_confidence.grammars.syntax import listed_lines, with_plain_spaces
 from sphinx_confidence.lexicon.g2p import VOWELS, variants
 from sphinx_confidence.lexicon.readings import TextItem, read_text_items
@@ -179,6 +187,15 @@ class DecoderVocabulary:
         if not self.decoder.lookup_word(name):
             self._adopt(name, written, place)
         return name
+
+    def spelled_grammar(self, grammar: Grammar) -> Grammar:
+        """Returns the grammar in the dictionary's words."""
+        spellings = {word: self.spelling(word, grammar.source) for word in grammar.written_words}
+        fillers = frozenset(filter(filler_test(self.decoder), spellings.values()))
+        spelled = replace(grammar.respelled(spellings), fillers=fillers)
+        if not spelled.words:
+            raise InputError(f"{grammar.source}: has no words, which leaves nothing to hear. Add some.")
+        return spelled
 
     def report_guesses(self) -> None:
         """Logs the guessed phones. A batch's workers start the same decoder as their parent, and keep quiet."""

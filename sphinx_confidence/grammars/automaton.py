@@ -30,6 +30,7 @@ class TagScope(NamedTuple):
 
     text: str
     end: int
+    numbers: range | None = None  # if set, this is no tag: the words say one of these numbers
 
 
 class Transition(NamedTuple):
@@ -112,6 +113,38 @@ def trimmed(transitions: list[Transition], start: int, final: int) -> Automaton 
     if not live:
         return None
     return Automaton(tuple(each for each in transitions if each.source in live and each.target in live), start, final)
+
+
+def phrase_graph(phrases: Iterable[str]) -> WordGraph:
+    """Returns the smallest graph of these phrases, without weights."""
+    targets: dict[tuple[int, str], int] = {}
+    finals = {}
+    for phrase in phrases:
+        node = 0
+        for word in phrase.split():
+            node = targets.setdefault((node, word), len(targets) + 1)
+        finals[node] = 0.0
+    arcs = tuple(Arc(source, target, word) for (source, word), target in targets.items())
+    return minimised(WordGraph(len(targets) + 1, arcs, finals, {}))
+
+
+def spliced(graph: WordGraph, source: int, target: int, new_states: Iterator[int]) -> list[Transition]:
+    """Returns transitions that lead from one state to another through a copy of a `phrase_graph`."""
+    states = [source, *(next(new_states) for _ in range(1, graph.nodes))]
+    words = [Transition(states[arc.source], states[arc.target], arc.word, 0.0) for arc in graph.arcs]
+    return words + [Transition(states[node], target, None, 0.0) for node in graph.finals]
+
+
+def with_loops(graph: WordGraph, phrases: Iterable[str]) -> WordGraph:
+    """Returns the graph in which these phrases may also be said at every node, at no cost."""
+    loop = phrase_graph(phrases)
+    inner = sorted({arc.source for arc in loop.arcs} - {0})
+    arcs = list(graph.arcs)
+    for node in range(graph.nodes):
+        own = {0: node} | {each: graph.nodes + node * len(inner) + i for i, each in enumerate(inner)}
+        arcs += [Arc(own[arc.source], own[arc.target], arc.word) for arc in loop.arcs if arc.target in own]
+        arcs += [Arc(own[arc.source], node, arc.word) for arc in loop.arcs if arc.target in loop.finals]
+    return WordGraph(graph.nodes * (1 + len(inner)), tuple(arcs), graph.finals, graph.pronunciations)
 
 
 def _reachable(origin: int, neighbours: Mapping[int, list[int]]) -> set[int]:

@@ -1,11 +1,13 @@
-"""`Grammar`, which gives a sentence's probability and tags, and the reader of PocketSphinx's FSG format."""
+"""`Grammar`, which gives a sentence's probability and meaning, and the reader of PocketSphinx's FSG format."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from sphinx_confidence.grammars.automaton import (
     MOST_TRANSITIONS,
@@ -18,17 +20,45 @@ from sphinx_confidence.grammars.automaton import (
     minimised,
     normalised,
     trimmed,
+    with_loops,
 )
 from sphinx_confidence.grammars.graph import WordGraph, part_around
 from sphinx_confidence.grammars.syntax import check_readable, with_plain_spaces
+from sphinx_confidence.lexicon.numbers import range_readings
 from sphinx_confidence.lexicon.text import base_word
 from sphinx_confidence.records import InputError, Tag
 from sphinx_confidence.snapshot import Pronunciation
 
 MOST_REMEMBERED = 200_000  # states and transitions
 LEAST_PROBABILITY = 1e-7  # in place of 0: PocketSphinx writes only six decimals
+PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(\.[0-9]+)?")  # "007" is a code
 
 Pronounce = Callable[[str], Sequence[Pronunciation]]
+
+
+@dataclass(frozen=True)
+class Interpretation:
+    """What a sentence tells a program to do."""
+
+    meaning: tuple[str, ...]  # the same for all sentences that tell it the same
+    acted_on: tuple[int, ...]  # the places of the words that must be right
+    tags: tuple[Tag, ...] = ()
+    slots: dict[str, Any] = field(default_factory=dict)
+    intent: str | None = None
+
+    def around(self, skipped: Sequence[int], count: int) -> "Interpretation":
+        """Returns the same for a sentence of `count` words, which also has ignored ones at the places `skipped`.
+
+        Those must be right too: one that is not stands for some other word, such as "don't".
+        """
+        places = [place for place in range(count + 1) if place not in skipped]
+
+        def moved(tag: Tag) -> Tag:
+            first = places[tag.first]
+            return replace(tag, first=first, last=places[tag.last] if tag.first <= tag.last else first - 1)
+
+        acted_on = sorted([*skipped, *(places[place] for place in self.acted_on)])
+        return replace(self, acted_on=tuple(acted_on), tags=tuple(map(moved, self.tags)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,19 +72,38 @@ class Grammar:
     source: str  # names the grammar in messages
     fillers: frozenset[str] = frozenset()
     language_weighted: bool = False  # PocketSphinx multiplies an FSG's log probabilities by `lw`, but not a JSGF's
+    ignored: tuple[tuple[str, ...], ...] = ()  # phrases that may stand anywhere, and mean nothing
+    interpreter: Callable[[tuple[str, ...]], Interpretation | None] | None = None  # takes the place of tags
 
     @property
     def words(self) -> tuple[str, ...]:
-        return self._spoken.words
+        return tuple(dict.fromkeys(chain(self._spoken.words, *self.ignored)))
+
+    @property
+    def written_words(self) -> tuple[str, ...]:
+        """`words`, with the fillers and variants that the grammar names."""
+        return tuple(dict.fromkeys(chain(self.written.words, *self.ignored)))
 
     @cached_property
-    def has_tags(self) -> bool:
-        return any(transition.tag for transition in self.written.transitions)
+    def is_literal(self) -> bool:
+        """Whether a sentence means just its words, so that no two mean the same."""
+        return not (self.ignored or self.interpreter or any(each.tag for each in self.written.transitions))
 
     def parse(self, words: Sequence[str]) -> tuple[Tag, ...] | None:
         """Returns the tags on the likeliest derivation of the words, or None unless they are a whole sentence."""
-        path = self._deriver.path([base_word(word) for word in words])
-        return None if path is None else _tags_on(path)
+        interpretation = self.interpret(words)
+        return interpretation.tags if interpretation else None
+
+    def interpret(self, words: Sequence[str]) -> Interpretation | None:
+        """Returns what the words mean, or None unless they are a whole sentence."""
+        words = [base_word(word) for word in words]
+        skipped = self._deriver.skipped(words, self.ignored) if self.ignored else ()
+        kept = tuple(word for place, word in enumerate(words) if place not in skipped)
+        path = self._deriver.path(kept)
+        if path is None:
+            return None
+        found = self.interpreter(kept) if self.interpreter else _by_tags(path, kept)
+        return found.around(skipped, len(words)) if found and skipped else found
 
     def graph(self, pronounce: Pronounce) -> WordGraph:
         """Returns the graph of all sentences. `pronounce` must give each word at least one pronunciation."""
@@ -69,7 +118,8 @@ class Grammar:
 
     def respelled(self, spellings: Mapping[str, str]) -> "Grammar":
         """Returns the grammar with other words in place of these written ones."""
-        return replace(self, written=self.written.respelled(lambda word: spellings.get(word, word)))
+        ignored = tuple(tuple(base_word(spellings.get(word, word)) for word in phrase) for phrase in self.ignored)
+        return replace(self, written=self.written.respelled(lambda word: spellings.get(word, word)), ignored=ignored)
 
     @cached_property
     def bare_graph(self) -> WordGraph:
@@ -95,7 +145,10 @@ class Grammar:
                 f"{self.source}: too many words can follow each other. "
                 "Put fewer optional parts in a row, or use a language model."
             )
-        return minimised(graph)
+        graph = minimised(graph)
+        if graph.nodes * sum(map(len, self.ignored)) > MOST_TRANSITIONS:
+            raise InputError(f"{self.source}: is too large to ignore so many words everywhere in it. Ignore fewer.")
+        return with_loops(graph, map(" ".join, self.ignored)) if self.ignored else graph
 
 
 class _Frontier(NamedTuple):
@@ -131,6 +184,20 @@ class _Deriver:
             return None
         return _trace_back(frontiers, words, self.automaton.final)
 
+    def skipped(self, words: Sequence[str], ignored: Sequence[tuple[str, ...]]) -> tuple[int, ...]:
+        """Returns the places of the fewest words, in `ignored` phrases, without which the rest is a sentence."""
+        ways: list[dict[States, tuple[int, ...]]] = [{((self.automaton.start, 0.0),): ()}, *({} for _ in words)]
+        for place, word in enumerate(words):
+            ends = [place + len(phrase) for phrase in ignored if tuple(words[place : place + len(phrase)]) == phrase]
+            for states, skipped in ways[place].items():
+                steps = [(end, states, (*skipped, *range(place, end))) for end in ends]
+                if word in (frontier := self._frontier(states)).onward:
+                    steps.append((place + 1, frontier.after(word), skipped))
+                for end, reached, places in steps:
+                    ways[end][reached] = min(ways[end].get(reached, places), places, key=len)
+        whole = [way for states, way in ways[-1].items() if self.automaton.final in self._frontier(states).arrivals]
+        return min(whole, key=len, default=())
+
     def _frontier(self, states: States) -> _Frontier:
         if frontier := self._frontiers.get(states):
             return frontier
@@ -164,9 +231,38 @@ def _trace_back(frontiers: list[_Frontier], words: Sequence[str], state: int) ->
         state = transition.source
 
 
-def _tags_on(path: Sequence[Transition]) -> tuple[Tag, ...]:
-    """Returns the path's tags in the order in which they end, so each comes after those within it, as in the text."""
+def _by_tags(path: Sequence[Transition], words: Sequence[str]) -> Interpretation:
+    """Returns what the path's tags mean, or else its words. A number means the same however it is said."""
     tags = []
+    numbers = {}
+    said = list(words)  # with each number's digits in place of its first word, and "" in place of the others
+    for scope, first, end in _scopes_on(path):
+        if scope.numbers is None:
+            tags.append(Tag(scope.text, first, end - 1))
+        elif (number := range_readings(scope.numbers).get(" ".join(words[first:end]).lower())) is not None:
+            numbers[first, end] = number
+            said[first:end] = [str(number), *[""] * (end - first - 1)]
+    slots: dict[str, Any] = {}
+    meaning: list[str] = []
+    for tag in tags:
+        under = slice(tag.first, tag.last + 1)
+        name, is_given, value = (part.strip() for part in tag.text.partition("="))
+        slots[name] = _typed(value) if is_given else numbers.get((under.start, under.stop), " ".join(words[under]))
+        # One tag may stand for many sayings, as in (on | off) {power}; then the words that it covers are its value.
+        meaning += [tag.text, *filter(None, said[under])]
+    acted_on = [place for tag in tags for place in range(tag.first, tag.last + 1)] or range(len(words))
+    return Interpretation(tuple(meaning or filter(None, said)), tuple(acted_on), tuple(tags), slots)
+
+
+def _typed(value: str) -> int | float | str:
+    """Returns the value in {name=value}: as a number if it is written as one, so that it can stand beside a range."""
+    if match := PLAIN_NUMBER.fullmatch(value):
+        return float(value) if match[1] else int(value)
+    return value
+
+
+def _scopes_on(path: Sequence[Transition]) -> Iterator[tuple[TagScope, int, int]]:
+    """Yields each scope with the slice of its words when it ends, so after those within it, as in the text."""
     opened: list[tuple[TagScope, int]] = []
     spoken = 0
     for transition in path:
@@ -175,9 +271,7 @@ def _tags_on(path: Sequence[Transition]) -> tuple[Tag, ...]:
         if transition.word:
             spoken += 1
         while opened and opened[-1][0].end == transition.target:
-            scope, first = opened.pop()
-            tags.append(Tag(scope.text, first, spoken - 1))
-    return tuple(tags)
+            yield *opened.pop(), spoken
 
 
 class _FsgLine(NamedTuple):

@@ -4,11 +4,13 @@ import itertools
 import math
 import os
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from sphinx_confidence.grammars.automaton import MOST_TRANSITIONS, TagScope, Transition, trimmed
+from sphinx_confidence.grammars.automaton import MOST_TRANSITIONS, TagScope, Transition, phrase_graph, spliced, trimmed
 from sphinx_confidence.grammars.grammar import Grammar
+from sphinx_confidence.grammars.graph import WordGraph
 from sphinx_confidence.grammars.syntax import (
     DEEPEST_NESTING,
     Choice,
@@ -19,6 +21,7 @@ from sphinx_confidence.grammars.syntax import (
     parse_file,
     read_source,
 )
+from sphinx_confidence.lexicon.numbers import range_readings
 from sphinx_confidence.records import InputError
 
 START = 0
@@ -164,7 +167,7 @@ class _RuleSizes:
                 if isinstance(item.body, Reference):
                     rule = self.rulebook.find(item.body.name, grammar)
                     ending = self.of_rule(rule, depth + 1) if rule else 0
-                elif not isinstance(item.body, str):
+                elif not isinstance(item.body, str | range):
                     inside, ending = self._of_choice(item.body, grammar, depth + 1)
                     size += inside
             largest_ending = max(largest_ending, ending)
@@ -249,9 +252,13 @@ class _RuleExpander:
         self.transitions.append(Transition(after, target, None, LOG_HALF))
         self.add_body(item.body, before, after, 0.0, use)
 
-    def add_body(self, body: str | Reference | Choice, source: int, target: int, log_prob: float, use: _Use) -> None:
+    def add_body(
+        self, body: str | range | Reference | Choice, source: int, target: int, log_prob: float, use: _Use
+    ) -> None:
         if isinstance(body, str):
             self.transitions.append(Transition(source, target, body, log_prob))
+        elif isinstance(body, range):
+            self.add_range(body, source, target, log_prob)
         elif not isinstance(body, Reference):
             self.add_choice(body, source, target, log_prob, use)
         elif body.name == "NULL":
@@ -259,6 +266,14 @@ class _RuleExpander:
         elif body.name != "VOID":
             unfinished = use.unfinished if target == use.exit else use.unfinished | {use.rule}
             self.enter(self.resolve(body, use.rule, unfinished), source, target, log_prob, unfinished)
+
+    def add_range(self, numbers: range, source: int, target: int, log_prob: float) -> None:
+        graph = _range_graph(numbers)
+        self.items += len(graph.arcs)
+        inside = next(self.states)
+        share = log_prob - math.log(len(numbers))
+        self.transitions.append(Transition(source, inside, None, share, TagScope("", target, numbers)))
+        self.transitions += spliced(graph, inside, target, self.states)
 
     def resolve(self, reference: Reference, within: Rule, unfinished: frozenset[Rule]) -> Rule:
         rule = self.rulebook.find(reference.name, within.grammar)
@@ -274,3 +289,8 @@ class _RuleExpander:
                 f"{reference.place}: rules nest deeper than the limit of {DEEPEST_NESTING}. Merge some of them."
             )
         return rule
+
+
+@lru_cache(maxsize=32)
+def _range_graph(numbers: range) -> WordGraph:
+    return phrase_graph(range_readings(numbers))

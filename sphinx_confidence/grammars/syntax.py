@@ -23,6 +23,7 @@ LEXEME = re.compile(
       | (?P<tag>    \{ (?:\\.|[^\\}])*+ \} )
       | (?P<weight> /\s*+ (?:\d++\.?\d*+|\.\d++) (?:[eE][+-]?\d{1,2})? \s*+/ )
       | (?P<quoted> " (?:\\[^\n]|[^\\"\n])*+ " )
+      | (?P<range>  [-+]?[\d.]*?\d \s*+ \.\.++ \s*+ [-+]?\d (?:\s*+,\s*+|[^\s=;|*+<>()\[\]{}/])*+ )
       | (?P<word>   (?:(?<![^\s=|(\[])\+(?=\.?\d))?  # the signs of "+5" and "c++" are no repeats
                   [^\s=;|*+<>()\[\]{}/]++ (?:\+\+\d*+)? (?:\(\d++\))? )
       | (?P<sign>   . )
@@ -30,7 +31,9 @@ LEXEME = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 ESCAPE = re.compile(r'\\([\\"{}])')
-ITEM_STARTS = frozenset({"weight", "word", "quoted", "rule", "(", "["})
+RANGE = re.compile(r"([-+]?\d{1,15})\.\.([-+]?\d{1,15})(?:,([1-9]\d{0,14}))?")
+MOST_NUMBERS = 20_000  # in one range
+ITEM_STARTS = frozenset({"weight", "range", "word", "quoted", "rule", "(", "["})
 CLOSING = {"(": ")", "[": "]"}
 
 
@@ -83,9 +86,9 @@ class Reference(NamedTuple):
 
 
 class Item(NamedTuple):
-    """A word, a rule or a bracket, with what is written around it."""
+    """A word, a range of numbers, a rule or a bracket, with what is written around it."""
 
-    body: "str | Reference | Choice"
+    body: "str | range | Reference | Choice"
     weight: float = 1.0
     repeat: str = ""  # "*", "+" or neither
     tags: tuple[str, ...] = ()
@@ -116,6 +119,10 @@ class JsgfFile:
 def parse_file(text: str, source: str) -> JsgfFile:
     """Returns the imports and rules in a JSGF text, which `source` names in messages."""
     return _Parser(text, source).file()
+
+
+def has_range(text: str) -> bool:
+    return ".." in text and any(match.lastgroup == "range" for match in LEXEME.finditer(text))
 
 
 def _lexemes(text: str, source: str) -> Iterator[Lexeme]:
@@ -201,11 +208,13 @@ class _Parser:
             tags.append(_unwrapped(self.take()))
         return Item(body, weight, repeat, tuple(tags))
 
-    def body(self, depth: int) -> str | Reference | Choice:
+    def body(self, depth: int) -> str | range | Reference | Choice:
         if self.next.text.startswith("#") and not self.next.text[1:].isdigit():
             self.fail("// before a comment")
         if self.next.kind == "word":
             return self.take()
+        if self.next.kind == "range":
+            return self.numbers()
         if self.next.kind == "quoted":
             return (tuple(map(Item, _unwrapped(self.take()).split())) or NOTHING,)
         if self.next.kind not in CLOSING:
@@ -215,6 +224,16 @@ class _Parser:
         choice = self.choice(depth + 1)
         self.expect(CLOSING[opening], f"a {CLOSING[opening]} to close the {opening} of line {line}")
         return (*choice, NOTHING) if opening == "[" else choice
+
+    def numbers(self) -> range:
+        match = RANGE.fullmatch("".join(self.next.text.split()))
+        numbers = range(int(match[1]), int(match[2]) + 1, int(match[3] or 1)) if match else None
+        if not numbers:
+            self.fail("a range of whole numbers from low to high, as (0..100), or in steps of five as (0..100,5)")
+        if len(numbers) > MOST_NUMBERS:
+            self.fail(f"a range of at most {MOST_NUMBERS:,} numbers, or one for each digit, as (0..9)+")
+        self.take()
+        return numbers
 
     def reference(self, wanted: str) -> Reference:
         place = self.place

@@ -69,6 +69,16 @@ def cardinal(number: int) -> list[str]:
     return phrases
 
 
+@lru_cache(maxsize=32)
+def range_readings(numbers: range) -> dict[str, int]:
+    """Returns the number that each reading stands for."""
+    return {
+        phrase: number
+        for number in numbers
+        for phrase in (cardinal(number) if number >= 0 else in_turn(MINUS_NAMES, cardinal(-number)))
+    }
+
+
 def ordinal(number: int) -> list[str]:
     phrases = _with_and_without_and(_spelt_out(number, "ordinal"))
     return phrases + _in_place_of_one("", phrases)

@@ -83,10 +83,9 @@ def grammar_measures(
     harmless = np.zeros(len(names))
     for sentence, share in same.items():
         harmless += share * _differing(names, sentence)
-    tags = grammar.parse(names) or ()
-    acted_on = np.full(len(names), float(not any(tag.first <= tag.last for tag in tags)))
-    for tag in tags:
-        acted_on[tag.first : tag.last + 1] = 1
+    found = grammar.interpret(names)
+    tags = found.tags if found else ()
+    acted_on = np.isin(range(len(names)), found.acted_on).astype(float) if found else np.ones(len(names))
     overall = {
         "meaning_posterior": float(logit(np.array(sum(same.values())))),
         "log_tags": float(np.log1p(len(tags))),
@@ -120,13 +119,10 @@ def stock_measures(
 
 def meaning(grammar: Grammar, words: Sequence[str]) -> Meaning:
     """Returns what a program would act on: the tags, or else the words. None for no sentence of a tagged grammar."""
-    if not grammar.has_tags:
+    if grammar.is_literal:
         return tuple(words)
-    tags = grammar.parse(words)
-    if tags is None:
-        return None
-    # One tag may stand for many sayings, as in (on | off) {power}; then the words that it covers are its value.
-    return tuple(part for tag in tags for part in (tag.text, *words[tag.first : tag.last + 1])) or tuple(words)
+    found = grammar.interpret(words)
+    return found.meaning if found else None
 
 
 def _differing(names: list[str], sentence: Words) -> Floats:

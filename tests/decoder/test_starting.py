@@ -254,7 +254,7 @@ def test_the_drop_in_has_the_one_rule_that_stock_chose(names):
     rules = "".join(f"public <{name}> = {word} {{t}};" for name, word in zip(names, words, strict=True))
     decoder.add_jsgf_string("g", HEADER + rules)
     decoder.activate_search("g")
-    assert decoder.active_grammar().has_tags
+    assert not decoder.active_grammar().is_literal
     assert decoder.active_grammar().words == tuple(filter(decoder.get_fsg().accept, words))
 
 

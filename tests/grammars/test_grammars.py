@@ -137,7 +137,7 @@ def test_tags(body, text, tags):
 def test_only_whole_sentences_parse():
     grammar = rule("a b [c]")
     assert [grammar.parse(text.split()) for text in ("", "a", "a b", "a b c c", "x")] == [None, None, (), None, None]
-    assert not grammar.has_tags and rule("a {x}").has_tags
+    assert grammar.is_literal and not rule("a {x}").is_literal
     assert pickle.loads(pickle.dumps(grammar)).parse(["a", "b"]) == ()
 
 

@@ -88,6 +88,8 @@ def _result(result: Result, name: str) -> dict[str, Any]:
         "thresholds": _numbers(result.thresholds, "accept", "reject") if result.thresholds else None,
         "oov_regions": [_region(region) for region in result.oov_regions],
         "tags": [_tag(tag) for tag in result.tags],
+        "slots": result.slots,
+        "intent": result.intent,
         "alternatives": [_sentence(sentence) for sentence in result.alternatives],
         "extra_speech": [{**_times(speech), "phones": speech.phones} for speech in result.extra_speech],
         "w": [_word(word) for word in result.words],

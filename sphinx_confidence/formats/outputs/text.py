@@ -90,6 +90,9 @@ def _result(result: Result) -> Iterator[Line]:
     yield from _timeline(result)
     whole = f"all correct {shown(result.confidence)}, expected accuracy {shown(result.expected_accuracy)}"
     yield f"{INDENT}utterance: {whole}{f', {result.verdict}' if result.verdict else ''}", "dim"
+    if result.intent:
+        slots = ", ".join(f"{name}={value}" for name, value in result.slots.items())
+        yield f"{INDENT}intent {result.intent}{f': {slots}' if slots else ''}", "cyan"
     for tag in result.tags:
         words = " ".join(word.word for word in result.words[tag.first : tag.last + 1])
         yield f"{INDENT}tag {{{tag.text}}} {shown(tag.confidence)}{f': {words}' if words else ''}", "cyan"
