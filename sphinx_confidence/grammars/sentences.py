@@ -119,7 +119,10 @@ def _interpret(intents: hassil.Intents, words: tuple[str, ...]) -> Interpretatio
 @lru_cache(maxsize=32)
 def _number_graph(language: str, numbers: tuple[float, ...]) -> WordGraph:
     """Returns the readings that hassil knows, as Home Assistant would understand no other."""
-    engine = get_rbnf_engine(language)
+    try:
+        engine = get_rbnf_engine(str(language))
+    except ValueError:
+        raise ValueError(f"the language {language!r} has no number words. Its code is as in 'en' or 'pt-BR'") from None
     readings = (text for number in numbers for text in engine.format_number(number).text_by_ruleset.values())
     return phrase_graph(text.replace("-", " ") for text in readings if "," not in text)
 

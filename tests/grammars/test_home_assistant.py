@@ -158,6 +158,7 @@ def test_a_wildcard_is_left_out_until_it_has_values(fans, caplog):
         ("[the]", "[the", "cannot be read"),
         ("    data:", "\tdata:", "cannot be read"),
         ("{wildcard: true}", "{values: [on, off]}", "put quotes around"),
+        ("language: en", "language: English", "the language 'English'"),
         ("from: 10, ", "", "lacks 'from'"),
         ("to: 100", "to: 1000000000", "Narrow it"),
         ("[please]", "please", "skip_words is no list"),
