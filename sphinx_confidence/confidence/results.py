@@ -1,6 +1,7 @@
 """An utterance's results, each worked out when it is first asked for. No failure costs the user the transcript."""
 
 import logging
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
@@ -9,10 +10,11 @@ from itertools import groupby
 
 from sphinx_confidence.confidence.fusion import Scored, bare_word
 from sphinx_confidence.confidence.scorer import ScoredUtterance, Scorer
+from sphinx_confidence.confidence.sugeno import with_limit
 from sphinx_confidence.confidence.verdicts import utterance_verdict, verdict
 from sphinx_confidence.lexicon.g2p import proposed_spelling
 from sphinx_confidence.lexicon.text import Lookup, base_word
-from sphinx_confidence.records import Mode, OovRegion, Result, Verdict, Word
+from sphinx_confidence.records import Mode, OovRegion, Phone, Result, Verdict, Word
 from sphinx_confidence.snapshot import GENERIC_OOV, Snapshot, Token
 
 logger = logging.getLogger(__name__)
@@ -20,6 +22,8 @@ logger = logging.getLogger(__name__)
 
 LONGEST_GAP = 0.2  # seconds of pause inside one unknown region
 WAITS = (20, 40, 60, 80)  # frames after a hit. They are fixed, so that the outcome does not depend on when it is read
+SYLLABLE_PHONES = 2  # in a row; if all of them are wrong, so is the phrase
+SUREST = 1 - 1e-6
 CLEARANCE_FRAMES = 8  # between a whole phrase and the end of the audio that was searched
 
 
@@ -93,9 +97,62 @@ class Hit:
             phones = tuple(phone for word in words for phone in word.phones)
             checked = replace(doubtful, word=hit.word, prob=hit.prob, written=None, alternatives=hit.alternatives)
             checked = replace(checked, start=start, end=end, phones=phones)
-        confidence = checked.confidence or 0.0
-        checked = replace(checked, verdict=verdict(confidence, self.stock.fitted.thresholds))
-        return replace(self.stock, words=(checked,), confidence=min(confidence, self.stock.confidence))
+        return _at_most(replace(self.stock, words=(checked,)), _all_there(checked.phones))
+
+
+def _all_there(phones: Sequence[Phone]) -> float:
+    """Returns the chance that no syllable is missing. A long word's good start would outvote an end that is."""
+    wrong = [1 - (phone.confidence or 0.0) for phone in phones]
+    runs = (math.prod(wrong[i : i + SYLLABLE_PHONES]) for i in range(len(wrong) - SYLLABLE_PHONES + 1))
+    return 1 - max(runs, default=0.0)
+
+
+def _at_most(hit: Scored, limit: float) -> Scored:
+    """Returns the hit no surer than the limit, with the verdict that goes with that."""
+    assert hit.fitted
+    [word] = hit.words
+    confidence = min(word.confidence or 0.0, limit)
+    word = replace(
+        word,
+        confidence=confidence,
+        verdict=verdict(confidence, hit.fitted.thresholds),
+        explanation=with_limit(word.explanation, confidence),
+    )
+    return replace(hit, words=(word,), confidence=min(confidence, hit.confidence))
+
+
+def _rivals(hits: Sequence[Scored]) -> list[list[int]]:
+    """Returns for each hit those of other phrases that lie on the same sounds, and so cannot have been said too."""
+    words = [hit.words[0] for hit in hits]
+    rivals: list[list[int]] = [[] for _ in hits]
+    unfinished: list[int] = []
+    for i in sorted(range(len(words)), key=lambda i: words[i].start):
+        unfinished = [j for j in unfinished if words[j].end > words[i].start]
+        for j in unfinished:
+            if _exclude_each_other(words[j], words[i]):
+                rivals[i].append(j)
+                rivals[j].append(i)
+        unfinished.append(i)
+    return rivals
+
+
+def _exclude_each_other(first: Word, second: Word) -> bool:
+    """Returns whether they mostly overlap, unless their words can too, as "lights on" holds "lights"."""
+    overlap = min(first.end, second.end) - second.start
+    if overlap <= min(first.end - first.start, second.end - second.start) / 2:
+        return False
+    one, other = first.word.split(), second.word.split()
+    is_inside = f" {first.word} " in f" {second.word} " or f" {second.word} " in f" {first.word} "
+    return not (is_inside or any(one[-size:] == other[:size] for size in range(1, len(other))))
+
+
+def _sharing(hits: Sequence[Scored]) -> list[Scored]:
+    """Returns the hits with one probability shared among rivals, in proportion to their odds."""
+    odds = [1 / (1 - min(hit.words[0].confidence or 0.0, SUREST)) - 1 for hit in hits]
+    return [
+        _at_most(hit, own / (1 + own + sum(odds[i] for i in rivals))) if rivals and hit.fitted else hit
+        for hit, own, rivals in zip(hits, odds, _rivals(hits), strict=True)
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +171,7 @@ class UtteranceResults:
     def stock_parts(self) -> list[Scored]:
         """The decoder's own words: each keyword hit, or else the whole utterance."""
         if self.hits:
-            return [hit.stock for hit in self.hits]
+            return _sharing([hit.stock for hit in self.hits])
         if self.scored_utterance:
             with self.on_failure():
                 return [self.scored_utterance.stock]
@@ -124,7 +181,8 @@ class UtteranceResults:
     def parts(self) -> list[Scored]:
         """The words of `result`: those of the second search, if it was asked for and has any to give."""
         if self.hits:
-            return [hit.checked for hit in self.hits if hit.checked]
+            latest = [hit.checked or hit.stock for hit in self.hits]
+            return [part for part, hit in zip(_sharing(latest), self.hits, strict=True) if hit.checked]
         if self.correct and self.scored_utterance:
             with self.on_failure():
                 if corrected := self.scored_utterance.corrected:

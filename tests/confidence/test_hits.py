@@ -40,6 +40,18 @@ def test_the_start_of_a_phrase_is_not_accepted(network, text, voice):
     assert transcribe(scene(0.5, text, 1.0, voice=voice), keyphrase=PHRASE, network=network).verdict != "accept"
 
 
+@VOICES
+@pytest.mark.parametrize("text", ["screen on", "screen off"])
+def test_phrases_on_the_same_sounds_share_one_probability(tmp_path, text, voice):
+    path = tmp_path / "phrases.kws"
+    path.write_text("screen on\nscreen off\nscreen\n")
+    words = transcribe(scene(0.5, text, 1.0, voice=voice), kws=path).words
+    accepted = {word.word for word in words if word.verdict == "accept"}
+    assert {"screen"} <= accepted <= {text, "screen"}
+    assert text in accepted or voice == "slt"  # whose two phrases sound much alike
+    assert sum(word.confidence for word in words if word.word != "screen") <= 1
+
+
 def test_an_undecided_hit_is_held_back_and_asking_changes_nothing():
     samples, decoder = scene(0.5, PHRASE, 1.0, voice="slt"), spotter()
     decoder.start_utt()
