@@ -1,4 +1,4 @@
-"""Wake on a phrase, take a command with its tags, and ask back when it is in doubt. Stop with Ctrl-C."""
+"""Wake on a phrase, take a command with its slots, and ask back when it is in doubt. Stop with Ctrl-C."""
 
 import argparse
 from contextlib import suppress
@@ -9,40 +9,41 @@ from sphinx_confidence import Listener, Result
 
 RATE = 16000
 CHUNK = 1024  # samples
-ANSWER_SECONDS = 5
+YES_OR_NO = "#JSGF V1.0; grammar answer; public <answer> = yes [please] | no [thanks];"
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("wake", help='such as "hello computer"')
-parser.add_argument("grammar", help="a JSGF file, with tags such as {on} on the parts that matter")
+parser.add_argument("grammar", help="a JSGF file, with tags such as {state=on} on the parts that matter")
 arguments = parser.parse_args()
 
-commands = Listener(arguments.wake, RATE, jsgf=arguments.grammar)
-answers = Listener(sample_rate=RATE, keyphrase="yes")
+listener = Listener(arguments.wake, RATE, jsgf=arguments.grammar)
 
 
 def carry_out(command: Result) -> None:
     """Put your own actions here."""
-    print(f"doing: {command.text}", *(f"{{{tag.text}}}" for tag in command.tags), flush=True)
+    print(f"doing: {command.text}", command.slots, flush=True)
 
 
-def is_confirmed(command: Result) -> bool:
-    """Only a sure "yes" counts. Any other answer, or none, is a no."""
-    print(f'did you mean "{command.text}"?', flush=True)
-    answers.reset()
-    for _ in range(ANSWER_SECONDS * RATE // CHUNK):
-        pcm, _ = microphone.read(CHUNK)
-        if results := answers.feed(pcm):
-            return results[0].verdict == "accept"
-    return any(result.verdict == "accept" for result in answers.close())
+def respond(result: Result, in_doubt: Result | None) -> Result | None:
+    """Acts on a result, which answers the question about `in_doubt` if there is one. Returns what is in doubt now."""
+    if result.mode == "keyword":
+        print("listening", flush=True)
+    elif in_doubt and result.verdict == "accept" and result.text.startswith("yes"):  # all else, or silence, is a no
+        carry_out(in_doubt)
+    elif not in_doubt and result.verdict == "accept":
+        carry_out(result)
+    elif not in_doubt and result.verdict == "confirm":
+        print(f'did you mean "{result.text}"?', flush=True)
+        listener.expect(jsgf=YES_OR_NO)
+        return result
+    else:
+        print("sorry, nothing done", flush=True)
+    return None
 
 
 with suppress(KeyboardInterrupt), sounddevice.RawInputStream(RATE, channels=1, dtype="int16") as microphone:
+    in_doubt = None
     while True:
         pcm, _ = microphone.read(CHUNK)
-        for result in commands.feed(pcm):
-            if result.mode == "keyword":
-                print("listening", flush=True)
-            elif result.verdict == "accept" or (result.verdict == "confirm" and is_confirmed(result)):
-                carry_out(result)
-            else:
-                print("sorry, nothing done", flush=True)
+        for result in listener.feed(pcm):
+            in_doubt = respond(result, in_doubt)

@@ -93,6 +93,8 @@ def test_speech_recognition(hook, tmp_path):
         ([CHATTER], {}, ["sorry, nothing done"]),
         ([LIGHT, 1, "yes"], {"accept": 1.0}, [f'did you mean "{LIGHT}"?', f"doing: {LIGHT}"]),
         ([LIGHT, 1, "no"], {"accept": 1.0}, [f'did you mean "{LIGHT}"?', "sorry, nothing done"]),
+        ([LIGHT, 1, "no I said that yesterday"], {"accept": 1.0}, [f'did you mean "{LIGHT}"?', "sorry, nothing done"]),
+        ([LIGHT, 9, "yes"], {"accept": 1.0}, [f'did you mean "{LIGHT}"?', "sorry, nothing done"]),
     ],
 )
 def test_voice_commands(hook, defaults, monkeypatch, said, thresholds, printed):
@@ -102,10 +104,10 @@ def test_voice_commands(hook, defaults, monkeypatch, said, thresholds, printed):
         return stream
 
     def doubting(options):
-        return start_decoder(options | thresholds if "jsgf" in options else options)
+        return start_decoder(options | thresholds if options["jsgf"] == HOUSE["jsgf"] else options)
 
     defaults["en-us/cmudict-en-us.dict"] = HOUSE["dict"]
     monkeypatch.setattr(sys.modules["sounddevice"], "RawInputStream", microphone)
     monkeypatch.setattr("sphinx_confidence.api.listener.start_decoder", doubting)
     lines = hook("voice_commands.py", WAKE, HOUSE["jsgf"])
-    assert [line.removesuffix(" {on}") for line in lines] == ["listening", *printed]
+    assert [line.removesuffix(" {'on': 'on'}") for line in lines] == ["listening", *printed]

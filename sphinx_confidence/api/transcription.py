@@ -182,6 +182,7 @@ class Splitter:
         self._size = self._endpointer.frame_bytes // 2  # of a frame
         self._margin = round(ENDING_PAUSE * rate / self._size) * self._size  # the endpointer decides a window late
         self._reach = math.ceil(SPEECH_MARGIN * rate / self._size) * self._size  # of a cut, back into a pause
+        self._lag = round(ENDPOINTER_WINDOW * rate / self._size) * self._size
         self._longest_quiet = (pause - ENDPOINTER_WINDOW) * rate
         self._rest = np.zeros(0, dtype=np.int16)  # less than a frame
         self._held = np.zeros(round(LONGEST_STRETCH * rate) + self._size, dtype=np.int16)
@@ -191,7 +192,6 @@ class Splitter:
         self._end = 0  # of the stretch, among them
         self._quiet = 0  # samples since the last speech
         self._speaking = False
-        self._is_over = False
 
     @property
     def stretch(self) -> Stretch:
@@ -203,6 +203,21 @@ class Splitter:
         """The part of the open stretch that no cut can take from it."""
         end = min(self._earliest_end(), round(LONGEST_STRETCH / 2 * self._rate))
         return Stretch(self._position / self._rate, self._held[:end])
+
+    @property
+    def closing(self) -> Stretch:
+        """The open stretch, as `end` would leave it."""
+        return Stretch(self._position / self._rate, self._held[: self._quiet_place(self._earliest_end(), self._length)])
+
+    @property
+    def now(self) -> float:
+        """The time of the stream up to which it has been split."""
+        return (self._position + self._length) / self._rate
+
+    @property
+    def quiet_seconds(self) -> float:
+        """For how long the endpointer has reported no speech. The pause began a window before that."""
+        return self._quiet / self._rate
 
     @property
     def speech_seconds(self) -> float:
@@ -218,11 +233,11 @@ class Splitter:
             self._take(frame)
             if not self._speaking:
                 self._drop(max(self._length - self._margin, 0))
-            elif self._is_over or self._quiet >= self._longest_quiet:
-                self._end = self._quiet_place(self._earliest_end(), self._length)
+            elif self._quiet >= self._longest_quiet:
+                self._end = len(self.closing.samples)
                 yield Progress.ENDED
                 self._drop(self._end)
-                self._speaking = self._is_over = False
+                self._speaking = False
             elif self._length + self._size > LONGEST_STRETCH * self._rate:
                 self._end = self._quiet_place(self._length // 2, self._length - self._reach)  # both parts stay useful
                 yield Progress.CUT
@@ -236,9 +251,11 @@ class Splitter:
             self._hold(self._rest)
             yield Progress.ENDED
 
-    def end_soon(self) -> None:
-        """Ends the open stretch at the next frame, whether or not there is a pause."""
-        self._is_over = True
+    def end(self) -> None:
+        """Ends the open stretch, which the caller has taken from `closing`, whether or not there is a pause."""
+        self._drop(len(self.closing.samples))
+        self._end = self._length
+        self._speaking = False
 
     def drop_before(self, seconds: float) -> None:
         """Lets the stretch in hand begin at this time of the stream, to the nearest frame."""
@@ -269,7 +286,7 @@ class Splitter:
         self._length -= count
 
     def _earliest_end(self) -> int:
-        return max(self._length - min(self._quiet, self._reach), 0)
+        return max(self._length - min(self._quiet + self._lag, self._reach), 0)
 
     def _quiet_place(self, start: int, end: int) -> int:
         """Returns the first place between these held samples that is about as quiet as any, so a margin follows."""

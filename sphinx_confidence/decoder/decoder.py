@@ -249,6 +249,11 @@ class Decoder(SnapshotDecoder):
         return self._sphinx_confidence.result()
 
 
+def scorer_of(decoder: Decoder) -> Scorer | None:
+    """Returns the decoder's scorer, or None if it gives no confidences."""
+    return decoder._sphinx_confidence.scorer
+
+
 class AudioFile(pocketsphinx.AudioFile, Decoder):
     """`pocketsphinx.AudioFile` with confidences. The times in `result()` count from the start of the file."""
 

@@ -1,18 +1,18 @@
 """Speech to text and wake word plugins for OpenVoiceOS. Each takes `Decoder`'s keyword arguments under "options"."""
 
+import math
+import threading
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 from ovos_config import Configuration
 from ovos_plugin_manager.templates.hotwords import HotWordEngine
 from ovos_plugin_manager.templates.stt import STT
 from ovos_utils import classproperty
 from ovos_utils.process_utils import RuntimeRequirements
 
-from sphinx_confidence.api.listener import WakeListener
-from sphinx_confidence.api.transcription import transcribe
-from sphinx_confidence.decoder.starting import decoder_for
+from sphinx_confidence.api.listener import Listener, WakeListener
+from sphinx_confidence.api.transcription import join
 from sphinx_confidence.records import Mode, Result, Verdict
 
 MOST_ALTERNATIVES = 5
@@ -25,8 +25,9 @@ class SpeechToText(STT):
 
     def __init__(self, config: dict[str, Any] | None = None) -> None:
         super().__init__(config)
-        self._options = self.config.get("options", {})
-        decoder_for(self._options)  # bad options fail now, and not at the first command
+        # OVOS records for as long as a television talks, but the command ends with its speaker.
+        self._listener = Listener(**{"pause": math.inf} | self.config.get("options", {}))
+        self._lock = threading.Lock()  # a server may ask from several threads
 
     @classproperty
     def available_languages(cls) -> set[str]:
@@ -41,8 +42,10 @@ class SpeechToText(STT):
         return found[0][0] if found else ""
 
     def transcribe(self, audio: Any, lang: str | None = None) -> list[Candidate]:
-        samples = np.frombuffer(audio.get_raw_data(convert_width=2), "<i2")
-        result = transcribe(samples, sample_rate=audio.sample_rate, **self._options)
+        with self._lock:
+            self._listener.reset(audio.sample_rate)
+            results = self._listener.feed(audio.get_raw_data(convert_width=2)) + self._listener.close()
+        result = join(results or [Result()])
         return candidates(result) if result.verdict == Verdict.ACCEPT else []
 
 

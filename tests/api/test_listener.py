@@ -1,16 +1,23 @@
 """`Listener`, on synthetic speech."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import zip_longest
 
 import numpy as np
 import pytest
 import soxr
+from scipy.ndimage import maximum_filter1d
 
 from sphinx_confidence import Decoder, InputError, Listener, transcribe
 from sphinx_confidence.api.listener import WakeListener
+from sphinx_confidence.api.transcription import Progress, Splitter
+from sphinx_confidence.confidence.modelfile import model_for
+from sphinx_confidence.confidence.scorer import Scorer
 
 from support.leaks import bytes_left_behind
+from support.material import grammar
 from support.robot_task import DICT, LM, RATE, SAID, SAMPLES, hush
 from support.voice_task import CHATTER, DOOR, HOUSE, LIGHT, WAKE, chunks, needs_flite, say, scene
 
@@ -106,12 +113,11 @@ def test_talk_after_the_wake_word_is_rejected_but_a_click_is_passed_over(waking)
     assert texts(hear(waking, np.concatenate([scene(1, WAKE, 1), click, scene(1, DOOR, 1)]))) == [WAKE, DOOR]
 
 
-def test_a_command_ends_in_noise_that_never_pauses(waking, plain):
+def test_a_command_ends_in_noise_that_never_pauses(waking):
     audio = scene(0.5, f"{WAKE} {LIGHT}", 3)
     time = np.arange(len(audio)) / RATE
     audio += (np.sin(2 * np.pi * 300 * time) * 400 * (time % 0.3 < 0.2)).astype(np.int16)
-    assert plain.feed(audio) == []  # so the endpointer finds no pause
-    plain.reset()
+    assert set(Splitter(RATE).feed(audio)) == {Progress.OPEN}  # so the endpointer finds no pause
     assert texts(waking.feed(audio)) == [WAKE, LIGHT]
     waking.reset()
 
@@ -125,6 +131,127 @@ def test_a_command_keeps_its_first_sound_after_a_pause_that_only_just_ends_a_str
 
 def test_a_longer_pause_keeps_a_halting_command_together():
     assert texts(hear(Listener(pause=1.5, **HOUSE), scene(1, "turn on", 0.9, "the light", 2))) == [LIGHT]
+
+
+def listening(folder, rule, *arguments, **options):
+    path = folder / "commands.gram"
+    path.write_text(grammar(rule))
+    return Listener(*arguments, jsgf=path, **options)
+
+
+def accepted(results):
+    return [result.text for result in results if result.verdict == "accept"]
+
+
+@pytest.mark.parametrize("gap", [0.3, 0.6, 1.5])
+@pytest.mark.parametrize("word", ["don't", "never"])
+def test_a_short_word_before_the_command_is_not_dropped(waking, word, gap):
+    assert accepted(hear(waking, scene(0.5, WAKE, 0.3, word, gap, DOOR, 1))) == [WAKE]
+
+
+def test_a_short_word_is_judged_with_the_command_without_a_wake_phrase_too(plain):
+    assert accepted(hear(plain, scene(0.5, "never", 0.6, DOOR, 1))) == []
+
+
+def test_the_wait_is_long_only_where_the_grammar_can_go_on(tmp_path):
+    listener = listening(tmp_path, "set a timer for an hour [and ten minutes]", ignore="please")
+    (whole,) = listener.feed(scene(0.5, "please set a timer for an hour", 0.7, "and ten minutes", 0.48))
+    assert whole.text == "please set a timer for an hour and ten minutes"
+    assert listener.feed(scene(1, "set a timer for an hour", 0.8)) == []
+    assert texts(listener.feed(hush(0.5))) == ["set a timer for an hour"]
+
+
+def test_halting_talk_is_not_decoded_again_at_every_pause(plain, monkeypatch):
+    ends, end = [], Decoder.end_utt
+    monkeypatch.setattr(Decoder, "end_utt", lambda self: ends.append(end(self)))
+    assert len(hear(plain, scene(*["fishing", 0.6] * 8))) == 1
+    assert len(ends) <= 5
+
+
+@pytest.fixture
+def soft_is_background(monkeypatch):
+    """Whatever the network, speech 12 dB under the loudest that it is given is another voice."""
+    posteriors = Scorer.posteriors
+
+    def with_background(scorer, snapshot):
+        level = maximum_filter1d(snapshot.log_mel.max(axis=1), 15)
+        return replace(posteriors(scorer, snapshot), background=(level < level.max() - 2.8).astype(np.float32))
+
+    monkeypatch.setattr(Scorer, "posteriors", with_background)
+
+
+def with_television(audio):
+    return audio + np.resize(say(CHATTER, "slt"), len(audio)) // 25
+
+
+@pytest.mark.usefixtures("soft_is_background")
+@pytest.mark.parametrize("gap", [0.1, 3])
+def test_a_command_ends_when_its_speaker_stops_although_talk_goes_on(waking, gap):
+    found = texts(waking.feed(with_television(scene(2, WAKE, gap, DOOR, 0.8))))
+    waking.reset()
+    assert found == [WAKE, DOOR]
+
+
+@pytest.mark.usefixtures("soft_is_background")
+def test_a_television_gives_no_command(waking):
+    audio = scene(0.5, WAKE, 1, DOOR, 1)
+    audio[round(RATE * 1.2) + len(say(WAKE)) :] //= 15
+    assert texts(hear(waking, audio)) == [WAKE]
+
+
+@pytest.mark.usefixtures("soft_is_background")
+def test_without_pauses_only_other_talk_ends_a_command():
+    listener = Listener(pause=math.inf, **HOUSE)
+    assert listener.feed(scene(0.5, "open", 1.5, "the door", 2)) == []
+    assert texts(listener.close()) == [DOOR]
+    assert texts(listener.feed(with_television(scene(0.3, DOOR, 3)))) == [DOOR]
+    assert listener.close() == []
+
+
+@pytest.mark.usefixtures("soft_is_background")
+def test_long_talk_before_the_speaker_is_no_part_of_the_command():
+    (command,) = hear(Listener(pause=math.inf, **HOUSE), with_television(scene(6, DOOR, 0.5)))
+    assert (command.text, command.start) == (DOOR, pytest.approx(5, abs=0.3))
+
+
+def test_any_of_several_phrases_wakes_but_no_part_of_one():
+    listener = WakeListener(["hey jarvis", "Okay House"])
+    for voice in ("slt", "rms"):
+        said = scene(1, "hey jar", 1, "okay house", 1, "jarvis", 1, "hey jarvis", 1, "okay", 1, voice=voice)
+        assert texts(hear(listener, said)) == ["okay house", "hey jarvis"]
+
+
+def test_a_model_without_a_network_wakes_too(monkeypatch):
+    def without_network(*arguments):
+        model = model_for(*arguments)
+        modes = {mode: fitted.portable() for mode, fitted in model.modes.items()}
+        return replace(model, parts=replace(model.parts, network=None), modes=modes, corrected={})
+
+    monkeypatch.setattr("sphinx_confidence.confidence.scorer.model_for", without_network)
+    assert texts(hear(Listener(WAKE, **HOUSE), scene(0.5, CHATTER, 1, WAKE, 1, DOOR, 1))) == [WAKE, DOOR]
+
+
+def test_an_answer_is_taken_under_its_own_search_and_without_the_wake_phrase(tmp_path):
+    listener = listening(tmp_path, DOOR, WAKE)
+    (tmp_path / "answer.gram").write_text(grammar("yes please | no thanks"))
+    audio = scene(1, "yes please", 1, DOOR, 1, WAKE, 0.2, DOOR, 1)
+    assert listener.feed(audio[: round(1.3 * RATE)]) == []
+    listener.expect(jsgf=tmp_path / "answer.gram")  # the answer has begun
+    assert accepted(listener.feed(audio[round(1.3 * RATE) :])) == ["yes please", WAKE, DOOR]
+
+    listener.expect(jsgf=tmp_path / "answer.gram")
+    (nothing,) = listener.feed(scene(10, "yes please", 1))
+    assert (nothing.text, nothing.verdict) == ("", "reject")
+
+
+def test_the_search_changes_in_mid_speech_and_a_broken_one_changes_nothing(tmp_path):
+    listener = listening(tmp_path, "lock the door")
+    audio = scene(0.5, LIGHT, 1, DOOR, 1)
+    assert listener.feed(audio[: round(1.6 * RATE)]) == []
+    listener.set_search(jsgf=HOUSE["jsgf"])
+    with pytest.raises(InputError, match=r"missing\.gram"):
+        listener.set_search(jsgf=tmp_path / "missing.gram")
+    assert accepted(listener.feed(audio[round(1.6 * RATE) :])) == [LIGHT, DOOR]
 
 
 def test_talk_without_a_pause_is_cut_and_no_hit_comes_twice():
@@ -170,7 +297,9 @@ def test_any_buffer_of_samples_is_taken(plain):
         assert texts(plain.feed(chunk) + plain.close()) == [DOOR]
 
 
-@pytest.mark.parametrize("bad", [{"sample_rate": 16}, {"sample_rate": "fast"}, {"wake": " "}, {"pause": 0}])
+@pytest.mark.parametrize(
+    "bad", [{"sample_rate": 16}, {"sample_rate": "fast"}, {"wake": " "}, {"wake": []}, {"pause": 0}]
+)
 def test_bad_arguments(bad):
     with pytest.raises(InputError, match=next(iter(bad)).replace("_", " ")):
         Listener(**bad, **HOUSE)
