@@ -21,8 +21,10 @@ SEAM = 0.02  # compared on each side of the place where two streams meet
 LEVEL_SPAN = 0.02  # over which loudness is measured
 LEAD_IN = 0.12  # without speech shows that a command is whole; longer than the closure of a stop consonant
 SHORTEST_WORD = 0.1  # of loud sound
+LONGEST_HESITATION = 3.0  # after which softer talk is no longer the same command
 
 LOUD_SHARE = 0.2  # of the speaker's peak amplitude
+TALK_SHARE = 0.4  # of it, that the peaks of long background talk stay under
 OVER_NOISE = 2.0  # times the amplitude of the quietest tenth
 ORDER = 16  # of the linear prediction across a seam
 JUMP = 1.5  # times the worst prediction error nearby is a break in the waveform
@@ -74,6 +76,22 @@ def starts_in_speech(audio: bytearray, rate: int, result: Result) -> bool:
     amplitudes = levels(audio, rate)
     is_loud = amplitudes[: round(LEAD_IN / LEVEL_SPAN)] > _loud(amplitudes, amplitudes)
     return result.words[0].start < LEAD_IN or bool(is_loud.any())
+
+
+def without_later_talk(results: list[Result], audio: bytearray, rate: int) -> list[Result]:
+    """Returns the results without those of a television, which can keep a client sending long after the command."""
+    amplitudes = levels(audio, rate)
+    kept = []
+    spoke_until = math.inf
+    for result in results:
+        if result.words:
+            start, end = result.words[0].start, result.words[-1].end
+            peak = amplitudes[int(start / LEVEL_SPAN) : math.ceil(end / LEVEL_SPAN)].max(initial=0)
+            if start > spoke_until + LONGEST_HESITATION and peak < TALK_SHARE * amplitudes.max():
+                continue
+            spoke_until = end
+        kept.append(result)
+    return kept
 
 
 def levels(audio: bytearray, rate: int) -> Floats:

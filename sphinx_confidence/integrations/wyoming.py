@@ -24,7 +24,14 @@ from wyoming.wake import Detect, Detection, NotDetected
 from sphinx_confidence.api.listener import Listener, PcmStream, WakeListener
 from sphinx_confidence.api.transcription import join
 from sphinx_confidence.decoder.starting import fingerprint
-from sphinx_confidence.integrations.handover import LONGEST_HANDOVER, PROMPT_HANDOVER, SEAM, WakeUp, starts_in_speech
+from sphinx_confidence.integrations.handover import (
+    LONGEST_HANDOVER,
+    PROMPT_HANDOVER,
+    SEAM,
+    WakeUp,
+    starts_in_speech,
+    without_later_talk,
+)
 from sphinx_confidence.records import InputError, Result, Verdict
 
 MOST_CLIENTS = 8  # transcripts at one time
@@ -304,7 +311,7 @@ class SpeechStream(Request):
     async def stop(self) -> Sequence[Eventable]:
         if listener := await self._catch_up(is_urgent=True):
             self._results += listener.close()
-        result = join(self._results or [Result()])
+        result = join(without_later_talk(self._results, self._audio, self._rate) or [Result()])
         if result.verdict != Verdict.ACCEPT or self._is_whole:
             return [_transcript(result)]
         if self._is_whole is None and not starts_in_speech(self._audio, self._rate, result):

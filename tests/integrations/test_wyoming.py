@@ -19,9 +19,9 @@ from wyoming.event import async_read_event
 from wyoming.info import Describe, Info
 from wyoming.wake import Detect
 
-from sphinx_confidence import InputError
+from sphinx_confidence import InputError, Result
 from sphinx_confidence.cli import serve
-from sphinx_confidence.integrations import wyoming
+from sphinx_confidence.integrations import handover, wyoming
 
 from support.material import command
 from support.robot_task import RATE, hush
@@ -265,6 +265,29 @@ def test_an_edited_grammar_applies_at_once_and_a_broken_one_does_not(run, tmp_pa
         assert await door(port) == ""
 
     run(talk, wyoming.Server(HOUSE | {"jsgf": str(grammar)}))
+
+
+def test_edited_sentences_apply_at_once_and_broken_ones_do_not(run, tmp_path):
+    sentences = tmp_path / "house.yaml"
+    template = "language: en\nintents: {Order: {data: [{sentences: [%s]}]}}"
+    sentences.write_text(template % LIGHT)
+
+    async def talk(port):
+        texts = []
+        for edit in (LIGHT, f"{LIGHT}, {DOOR}", '"(turn on"', "[[: :"):
+            sentences.write_text(template % edit)
+            texts.append((await ask(port, Transcribe(), scene(0.3, DOOR, 0.3))).data["text"])
+        return texts
+
+    assert run(talk, wyoming.Server({"dict": HOUSE["dict"], "sentences": [str(tmp_path)]})) == ["", DOOR, DOOR, DOOR]
+
+
+@pytest.mark.parametrize(("pause", "gain", "count"), [(5, 0.1, 1), (5, 1, 2), (1, 0.1, 2)])
+def test_only_soft_talk_long_after_the_command_is_left_out(pause, gain, count):
+    audio = np.concatenate([scene(LIGHT, pause), gain * say(CHATTER)]).astype("<i2")
+    end = len(say(LIGHT)) / RATE
+    results = [Result((Mock(start=start, end=start + end),)) for start in (0, end + pause)]
+    assert handover.without_later_talk(results, bytearray(audio), RATE) == results[:count]
 
 
 def test_zeroconf_announces_an_address_that_others_can_reach(monkeypatch):
