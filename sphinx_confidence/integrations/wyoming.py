@@ -9,6 +9,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from difflib import get_close_matches
 from importlib.metadata import version
 from typing import Any
 
@@ -21,7 +22,7 @@ from wyoming.info import AsrModel, AsrProgram, Attribution, Describe, Info, Wake
 from wyoming.ping import Ping, Pong
 from wyoming.wake import Detect, Detection, NotDetected
 
-from sphinx_confidence.api.listener import Listener, PcmStream, WakeListener
+from sphinx_confidence.api.listener import WAKE_OVERLAP, Listener, PcmStream, WakeListener
 from sphinx_confidence.api.transcription import join
 from sphinx_confidence.decoder.starting import fingerprint
 from sphinx_confidence.integrations.handover import (
@@ -42,7 +43,6 @@ LONGEST_WAIT = 60.0  # seconds for a client to take our event or, unless it wait
 LARGEST_EVENT = 1 << 22  # bytes
 TURN_BYTES = 1 << 12  # of one client's audio, before the others get their turn
 SETTLING_TIME = 0.01  # seconds without more audio show that a wake word stream has been read to its end
-WAKE_OVERLAP = 0.03  # seconds of the wake phrase that go with the command, which may begin with the same sound
 KEEPALIVE = 60  # seconds of quiet, after which TCP asks whether a client is still there
 VERSION_SUFFIX = re.compile(r"v\d+(?:\.\d+)+")
 
@@ -65,7 +65,9 @@ class Server:
         self.info = _info(list(self.wake.values()), language)
         self.options = options
         self.wake_ups: list[WakeUp] = []  # whose commands have not come yet
-        self.spotters = {phrase: [WakeListener(phrase, **options)] for phrase in self.wake.values()}  # idle ones
+        self.spotters: dict[tuple[str, ...], list[WakeListener]] = {}  # idle ones, by their phrases
+        if phrases := tuple(sorted(self.wake.values())):
+            self.spotters[phrases] = [WakeListener(phrases, **options)]
         self._pool = Pool(options, fingerprint(options))  # bad options fail here
         self._seen = self._pool.stamp
         self._most_clients = most_clients
@@ -241,48 +243,46 @@ class WakeStream(Request):
         self._server = server
         self._host = host
         self._names = _wake_names(server.wake, names)
-        self._spotters: dict[str, WakeListener] = {}
+        self._idle = server.spotters.setdefault(tuple(sorted(self._names)), [])
+        self._spotter: WakeListener | None = None
         self._wake_up: WakeUp | None = None
         self.reset()
 
     async def hear(self, pcm: bytes, rate: int) -> Sequence[Eventable]:
-        if not self._spotters:
-            self._borrow_spotters(rate)
+        if not self._spotter:
+            self._spotter = self._idle.pop() if self._idle else WakeListener(list(self._names), **self._server.options)
+            self._spotter.reset(rate)
+            self._rate = rate
         self._recent += pcm
         self._length += len(pcm)
         del self._recent[: -2 * round(2 * LONGEST_HANDOVER * rate)]
         if self._wake_up and not self._wake_up.is_stale:
             self._wake_up.audio += pcm
-        return [self._detect(phrase, hit) for phrase, spotter in self._spotters.items() for hit in spotter.feed(pcm)]
+        return [self._detect(hit) for hit in self._spotter.feed(pcm)]
 
     async def stop(self) -> Sequence[Eventable]:
-        last = [self._detect(phrase, hit) for phrase, spotter in self._spotters.items() for hit in spotter.close()]
+        last = [self._detect(hit) for hit in self._spotter.close()] if self._spotter else []
         return last if self._wake_up else [NotDetected()]
 
     def reset(self) -> None:
-        for phrase, spotter in self._spotters.items():
-            self._server.spotters[phrase].append(spotter)
+        if self._spotter:
+            self._idle.append(self._spotter)
         if self._wake_up:
             self._wake_up.ended = time.monotonic()
-        self._spotters = {}
+        self._spotter = None
         self._wake_up = None
         self._recent = bytearray()
         self._length = 0  # of the whole stream, in bytes
 
-    def _borrow_spotters(self, rate: int) -> None:
-        self._rate = rate
-        for phrase in self._names:
-            idle = self._server.spotters[phrase]
-            self._spotters[phrase] = idle.pop() if idle else WakeListener(phrase, **self._server.options)
-            self._spotters[phrase].reset(rate)
-
-    def _detect(self, phrase: str, hit: Result) -> Detection:
+    def _detect(self, hit: Result) -> Detection:
         dropped = self._length - len(self._recent)
         start, end = (max(2 * round(at * self._rate) - dropped, 0) for at in (hit.start, hit.end - WAKE_OVERLAP))
         others = [wake_up for wake_up in self._server.recent_wake_ups() if wake_up is not self._wake_up]
         self._wake_up = WakeUp(self._host, self._rate, self._recent.copy(), slice(start, min(end, len(self._recent))))
         self._server.wake_ups = [*others, self._wake_up]
-        return Detection(self._names[phrase], timestamp=round(1000 * hit.end))
+        names = {_wake_key(phrase): name for phrase, name in self._names.items()}
+        [key] = get_close_matches(_wake_key(hit.text), names, n=1, cutoff=0)  # a hit has the dictionary's spelling
+        return Detection(names[key], timestamp=round(1000 * hit.end))
 
 
 class SpeechStream(Request):

@@ -167,6 +167,15 @@ def test_a_wake_word_is_reported_under_the_name_that_was_asked_for(run, name):
     assert run(lambda port: ask(port, Detect(["other", name]), scene(0.3, WAKE, 0.3))).data["name"] == name
 
 
+def test_each_of_several_wake_words_is_reported_to_those_who_want_it(run):
+    async def talk(port):
+        requests = [(None, WAKE), (None, DOOR), ([WAKE], DOOR)]
+        return [await ask(port, Detect(names), scene(0.3, text, 0.3)) for names, text in requests]
+
+    answers = run(talk, wyoming.Server(HOUSE, [WAKE, DOOR.title()]))
+    assert [answer.data.get("name") for answer in answers] == [WAKE, DOOR.title(), None]
+
+
 def test_wake_streams_have_their_own_limit_and_never_time_out(run, monkeypatch):
     async def talk(port):
         rooms = [AsyncTcpClient(HOST, port) for _ in range(13)]
