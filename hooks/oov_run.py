@@ -7,8 +7,12 @@ import argparse
 import json
 import subprocess
 import sys
+from collections.abc import Iterator
 from difflib import SequenceMatcher
 from pathlib import Path
+from typing import Any
+
+Words = list[dict[str, Any]]  # as the JSON has them
 
 parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
 parser.add_argument("audio", nargs="+", help="files, folders or manifests")
@@ -20,18 +24,18 @@ if any(option.partition("=")[0] == "--words" for option in options):
     parser.error(f"the second run takes its words from {words}. Leave out --words, and add yours there.")
 
 
-def transcribe(run, *more):
+def transcribe(run: str, *more: str | Path) -> None:
     command = [sys.executable, "-m", "sphinx_confidence", "transcribe", *arguments.audio, *options, *more]
     if status := subprocess.run([*command, "--format", "json", "-o", f"{folder / run}/"], check=False).returncode:
         sys.exit(status)
 
 
-def words_in(path):
+def words_in(path: Path) -> Words:
     stretches = map(json.loads, path.read_text("utf-8").splitlines())
     return [word | {"file": stretch["file"]} for stretch in stretches for word in stretch["w"]]
 
 
-def changes(before, after):
+def changes(before: Words, after: Words) -> Iterator[str]:
     old, new = ([word["t"] for word in run] for run in (before, after))
     for kind, i, j, k, m in SequenceMatcher(None, old, new).get_opcodes():
         if kind != "equal":

@@ -54,12 +54,14 @@ WORD_SHARE = 0.75  # keeps what most have
 LEAST_SIMILARITY = 0.35  # of two phone strings: 1 less the edit distance over the longer length
 GROUPS_PER_KEY = 32
 SHORTLIST = 6
+NEAR_LOSS = 1.4  # up to which a third pronunciation is tried
 MOST_HEARD = 12  # of a group's occurrences
 MOST_EDITS = 4
 
 DEFAULT_THRESHOLD = 0.5
 FEWEST_PHONES = 3  # shorter strings are alike by chance
 SAFE_PHONES = 4  # a shorter word would turn up all over the next run
+LONG_PHONES = 14  # a longer string, said once, would only hide the known words in it
 MOST_PHONES = 30  # longer strings are not a word
 ONE_WORD = re.compile(r"[^\s,;\"#()\x00-\x1f\ufffd]{1,100}")  # as `--words` reads it
 
@@ -253,7 +255,7 @@ def _best_phones(
         fits = _fits(list(product(candidates, sounds)), mdef, share).reshape(len(candidates), -1).sum(axis=1)
         sizes = np.array([len(phones) for phones in candidates])
         edits = [min((Levenshtein.distance(phones, guess) for guess in guesses), default=0) for phones in candidates]
-        return candidates[np.argmax(fits - PHONE_COST * len(sounds) * sizes - EDIT_COST * np.array(edits))]
+        return candidates[int(np.argmax(fits - PHONE_COST * len(sounds) * sizes - EDIT_COST * np.array(edits)))]
 
     best = best_of(sources)
     for _ in range(MOST_EDITS):
@@ -266,20 +268,29 @@ def _best_phones(
 
 def _steps(phones: Pronunciation, other: Pronunciation) -> Iterator[Pronunciation]:
     """Yields the strings that are one edit nearer to the other."""
-    for kind, here, there in Levenshtein.editops(phones, other).as_list():
-        new = () if kind == "delete" else (other[there],)
-        yield phones[:here] + new + phones[here + (kind != "insert") :]
+    for edit in Levenshtein.editops(phones, other):
+        new = () if edit.tag == "delete" else (other[edit.dest_pos],)
+        yield phones[: edit.src_pos] + new + phones[edit.src_pos + (edit.tag != "insert") :]
 
 
-def _losses(group: SoundGroup, others: Sequence[SoundGroup], mdef: ModelDefinition) -> Floats:
-    """Returns the nats a frame that it costs to share phones with each other group: theirs or its own."""
-    swaps = [(one, two) for other in others for one, two in ((group, other), (other, group))]
-    pairs = [(speller.phones, sound) for one, two in swaps for sound in one.sample for speller in (one, two)]
+def _losses(swaps: Sequence[tuple[SoundGroup, Pronunciation]], mdef: ModelDefinition) -> Floats:
+    """Returns the nats a frame that each group's audio loses with those phones in place of its own."""
+    pairs = [(phones, sound) for group, other in swaps for sound in group.sample for phones in (group.phones, other)]
     own, swapped = _fits(pairs, mdef).reshape(-1, 2).T
     lost = np.maximum(own - swapped, 0) / [sound.frames for _, sound in pairs[::2]]
-    sizes = np.array([len(one.sample) for one, _ in swaps])
-    means = np.add.reduceat(lost, sizes.cumsum() - sizes) / sizes
-    return means.reshape(-1, 2).min(axis=1)
+    sizes = np.array([len(group.sample) for group, _ in swaps])
+    return np.add.reduceat(lost, sizes.cumsum() - sizes) / sizes
+
+
+def _same_word(group: SoundGroup, others: Sequence[SoundGroup], mdef: ModelDefinition) -> SoundGroup | None:
+    """Returns the other group that fits best, if one pronunciation can serve both."""
+    swaps = [swap for other in others for swap in ((group, other.phones), (other, group.phones))]
+    losses = _losses(swaps, mdef).reshape(-1, 2).min(axis=1)
+    best, loss = others[int(losses.argmin())], losses.min()
+    if MOST_LOSS < loss <= NEAR_LOSS:  # each may have been misheard in another place
+        between = _best_phones([group.sounds[0], best.sounds[0]], mdef, 1.0)
+        loss = _losses([(group, between), (best, between)], mdef).sum()
+    return best if loss <= MOST_LOSS else None
 
 
 def _merged(groups: Iterable[SoundGroup], mdef: ModelDefinition) -> list[SoundGroup]:
@@ -294,8 +305,8 @@ def _merged(groups: Iterable[SoundGroup], mdef: ModelDefinition) -> list[SoundGr
             phones, near, scorer=Levenshtein.normalized_similarity, score_cutoff=LEAST_SIMILARITY, limit=SHORTLIST
         )
         leaders = [leader for _, _, leader in alike]
-        if leaders and (losses := _losses(group, leaders, mdef)).min() <= MOST_LOSS:
-            joined[leaders[losses.argmin()]] += group.sounds
+        if leaders and (same := _same_word(group, leaders, mdef)):
+            joined[same] += group.sounds
         else:
             joined[group] = list(group.sounds)
             for key in keys:
@@ -400,6 +411,8 @@ def _objection(word: UnknownWord, known: str, threshold: float) -> str:
         return f'the decoder knows "{known}"'
     if len(word.phones) + (len(word.places) > 2) < SAFE_PHONES:
         return "so short a word would replace others"
+    if len(word.phones) > LONG_PHONES and len(word.places) == 1:
+        return "it is as long as a phrase"
     return f"it is below the threshold of {threshold:g}" if word.probability < threshold else word.objection
 
 

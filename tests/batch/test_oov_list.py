@@ -53,6 +53,12 @@ def test_the_audio_decides_what_belongs_together_in_any_order():
     assert entries(sounds) == entries(sounds[::-1])
 
 
+def test_two_occurrences_that_were_misheard_in_different_places_are_one_word():
+    [word] = entries([sound("N/M AA L T OW", "N AA L T OW"), sound("M AA L D/T OW", "M AA L D OW")])
+    assert word.phones == ("M", "AA", "L", "T", "OW")
+    assert len(entries([sound("M AA L D OW"), sound("M AA L T OW")])) == 2  # both are clear
+
+
 def test_a_word_is_not_grouped_with_its_start():
     assert len(entries([sound(NAME), *(sound("K UW B ER", start=i) for i in range(3))])) == 2
 
@@ -105,6 +111,7 @@ def test_without_votes_the_dictionary_or_a_guess_spells(phones, homophones, spel
 
 def test_what_could_harm_the_next_run_is_a_comment(tmp_path):
     sounds = [sound("HH AE M ER", spelling="hammar"), sound("W IH N D AH", spelling="window"), sound("Z IH F")]
+    sounds.append(sound(" ".join(["L AA"] * 8)))
     words = entries([*sounds, sound(NAME, spelling="kubernetes")], ["hammer", "window"], {"HH AE M ER": ["hammer"]})
     row, occurrence = words[0].places[0]
     odd = replace(row, path=Path("a\nb\u2028c.wav")), replace(occurrence, context="d\re")
@@ -124,9 +131,13 @@ def test_the_work_for_an_occurrence_is_bounded(monkeypatch):
     rng, pairs, real = random.Random(0), [], oov_list._fits
     monkeypatch.setattr(oov_list, "_fits", lambda some, *rest: pairs.append(len(some)) or real(some, *rest))
     phones, name = sorted(PHONES), NAME.split()
-    variants = [" ".join([*name[: i % 9], rng.choice(phones), *name[i % 9 + 1 :]]) for i in range(100)]
-    others = [" ".join(rng.choices(phones, k=8)) for _ in range(600)]
-    groups = grouped([sound(said, start=i) for i, said in enumerate(others + variants)], MDEF)
+    sounds = [sound(" ".join(rng.choices(phones, k=8)), start=i) for i in range(600)]
+    for i in range(100):  # each time, one phone is unclear and misheard
+        said, heard = list(name), list(name)
+        heard[i % 9] = rng.choice(phones)
+        said[i % 9] = f"{heard[i % 9]}/{name[i % 9]}"
+        sounds.append(sound(" ".join(said), " ".join(heard), start=i))
+    groups = grouped(sounds, MDEF)
     largest = max(groups, key=lambda group: len(group.sounds))
     assert (len(largest.sounds), largest.phones, len(groups)) == (100, tuple(name), 601)
     assert sum(pairs) < 50 * 700
