@@ -27,8 +27,9 @@ from sphinx_confidence.measures.evidence import (
 from sphinx_confidence.measures.network import Language, NetworkOutput, Search
 from sphinx_confidence.measures.paper import Measures
 from sphinx_confidence.options import Options
-from sphinx_confidence.records import Alternative, ExtraSpeech, InputError, Mode, Phone, Sentence, Tag, Word
+from sphinx_confidence.records import Alternative, ExtraSpeech, InputError, Mode, OovRegion, Phone, Sentence, Tag, Word
 from sphinx_confidence.search.grammar import GrammarSearch
+from sphinx_confidence.search.lattice import SearchResult
 from sphinx_confidence.snapshot import GENERIC_OOV, Snapshot, Token
 
 MOST_ALTERNATIVES = 5
@@ -48,6 +49,7 @@ class Scored:
     is_command: bool = False  # dictation under a small language model
     out_of_domain: float | None = None
     loop_phones: tuple[tuple[str, ...], ...] = ()  # for each word, a phone loop's phones; only when flagging OOV words
+    unknown: tuple[OovRegion, ...] = ()  # where the second search would put unknown words; they have no words yet
     tags: tuple[Tag, ...] = ()
     slots: dict[str, Any] = field(default_factory=dict)
     intent: str | None = None
@@ -88,6 +90,7 @@ class Fuser:
             is_command=isinstance(search, Language) and search.is_small,
             out_of_domain=self._out_of_domain(overall),
             loop_phones=loop_phones(evidence, self.mdef) if any(word.oov for word in words) else (),
+            unknown=self._unknown(network_output.search_result if network_output else None),
             measures=evidence.words,
         )
         if network_output and snapshot.mode not in (Mode.KEYWORD, Mode.ALLPHONE):
@@ -97,6 +100,10 @@ class Fuser:
         if isinstance(search, GrammarSearch):
             return self._under_grammar(scored, search.grammar, meant, measures, confidences)
         return scored
+
+    def _unknown(self, search_result: SearchResult | None) -> tuple[OovRegion, ...]:
+        spans, rate = search_result.unknown if search_result and self.options.flag_oov else (), self.frame_rate
+        return tuple(OovRegion(s.start / rate, s.end / rate, 0, -1, s.phones, s.posterior, s.spelling) for s in spans)
 
     @property
     def _by_paper(self) -> bool:

@@ -6,6 +6,7 @@ A model file is a NumPy archive of plain arrays, one of which is a JSON descript
 import json
 import zipfile
 import zlib
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import lru_cache
 from pathlib import Path
@@ -49,7 +50,7 @@ from sphinx_confidence.measures.network import ModelParts
 from sphinx_confidence.measures.paper import LEVELS, DurationTable, LikelihoodTable
 from sphinx_confidence.options import Options, models_folder
 from sphinx_confidence.records import InputError, Mode, SpanModel
-from sphinx_confidence.search.dictation import SCORES
+from sphinx_confidence.search.dictation import CLOSED_WEIGHTS, LANGUAGE, USUAL_WEIGHTS
 
 WEIGHTS_PREFIX = "network."
 
@@ -74,6 +75,15 @@ def model_for(options: Options, acoustic: AcousticModel, bank: Filterbank) -> Co
     if options.network == "large" and not network:
         raise InputError(f"{path} was fitted without a network. Leave out network='large'.")
     return model
+
+
+def has_open_search(options: Options) -> bool:
+    """Returns whether the options' model corrects dictation by an open search. It is asked before a decoder starts."""
+    path = options.confidence_model or default_model_path(options.network)
+    with suppress(*DAMAGE, *DAMAGE_TO_ARCHIVE), Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+        corrects = Mode.DICTATION in json.loads(archive["description"].tobytes())["corrected"]
+        return corrects and len(archive["rescoring"]) > len(CLOSED_WEIGHTS)
+    return False  # what is wrong with the file is said when it is read
 
 
 def with_thresholds(fitted: ModeModel, options: Options) -> ModeModel:
@@ -172,7 +182,9 @@ def _model(description: dict[str, Any], archive: Any) -> ConfidenceModel:
     )
     rates, rescoring = parts.edit_rates, parts.rescoring
     require(rates is None or (rates.ndim == 2 and len(rates) == rates.shape[1]), "bad slip rates")
-    require(rescoring is None or rescoring.shape == (len(SCORES),), "bad weights for the second search")
+    if rescoring is not None:
+        is_open = rescoring.shape == USUAL_WEIGHTS.shape and rescoring[LANGUAGE] > 0
+        require(is_open or rescoring.shape == CLOSED_WEIGHTS.shape, "bad weights for the second search")
     corrected = {Mode(mode): _mode(fitted) for mode, fitted in description["corrected"].items()}
     modes = {mode: _mode(description["modes"][mode]) for mode in Mode}
     baselines = {name: _baseline(**fitted) for name, fitted in description.get("baselines", {}).items()}

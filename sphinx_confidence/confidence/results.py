@@ -229,7 +229,7 @@ def summarise(parts: Sequence[Scored], bare: Result) -> Result:
         expected_accuracy=sum(confidences) / len(confidences),
         verdict=utterance_verdict(bare.mode, confidence, confidences, first.fitted.thresholds, first.is_command),
         out_of_domain=first.out_of_domain,
-        oov_regions=_regions(words, phones),
+        oov_regions=_regions(words, phones, first.unknown),
         span_model=first.fitted.span,
         thresholds=first.fitted.thresholds,
         tags=first.tags,
@@ -254,7 +254,9 @@ def _join_generic(pairs: list[tuple[Word, tuple[str, ...]]]) -> list[tuple[Word,
     return joined
 
 
-def _regions(words: Sequence[Word], loop_phones: Sequence[tuple[str, ...]]) -> tuple[OovRegion, ...]:
+def _regions(
+    words: Sequence[Word], loop_phones: Sequence[tuple[str, ...]], unknown: Sequence[OovRegion]
+) -> tuple[OovRegion, ...]:
     regions: list[OovRegion] = []
     for i, word in enumerate(words):
         if not word.oov:
@@ -265,7 +267,29 @@ def _regions(words: Sequence[Word], loop_phones: Sequence[tuple[str, ...]]) -> t
             score = max((part.score for part in (before, region) if part.score is not None), default=None)
             region = OovRegion(before.start, word.end, before.first, i, before.phones + loop_phones[i], score)
         regions.append(region)
-    return tuple(_with_overflow(region, words, loop_phones) for region in regions)
+    placed = (
+        one for run in regions for one in _placed(run, words, unknown) or [_with_overflow(run, words, loop_phones)]
+    )
+    return tuple(replace(region, spelling=region.spelling or proposed_spelling(region.phones)) for region in placed)
+
+
+def _placed(run: OovRegion, words: Sequence[Word], unknown: Sequence[OovRegion]) -> list[OovRegion]:
+    """Returns the search's unknown words in a run of flagged ones: each that is likely, or else the likeliest."""
+
+    def overlap(span: OovRegion, other: OovRegion | Word) -> float:
+        return min(span.end, other.end) - max(span.start, other.start)
+
+    inside = [span for span in unknown if 2 * overlap(span, run) > min(span.end - span.start, run.end - run.start)]
+    if not inside:
+        return []
+    likely = [span for span in inside if (span.score or 0) >= 0.5] or [max(inside, key=lambda span: span.score or 0)]
+    placed = []
+    for span, group in groupby(
+        range(run.first, run.last + 1), lambda i: max(likely, key=lambda s: overlap(s, words[i]))
+    ):
+        own = list(group)
+        placed.append(replace(span, first=own[0], last=own[-1], score=max(words[i].oov_score or 0.0 for i in own)))
+    return placed
 
 
 def _with_overflow(region: OovRegion, words: Sequence[Word], loop_phones: Sequence[tuple[str, ...]]) -> OovRegion:
@@ -275,4 +299,4 @@ def _with_overflow(region: OovRegion, words: Sequence[Word], loop_phones: Sequen
         phones = loop_phones[before][len(words[before].phones) :] + phones
     if after < len(words) and words[after].phones and words[after].start <= region.end:
         phones += loop_phones[after][: -len(words[after].phones)]
-    return replace(region, phones=phones, spelling=proposed_spelling(phones))
+    return replace(region, phones=phones)

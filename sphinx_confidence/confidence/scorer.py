@@ -1,9 +1,9 @@
 """From a snapshot to scored words: run the network and the second search, measure, and fuse the measures."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,17 +11,35 @@ from sphinx_confidence.acoustics import whisper
 from sphinx_confidence.acoustics.frontend import Filterbank
 from sphinx_confidence.acoustics.model import load_acoustic_model
 from sphinx_confidence.acoustics.network import AdaptedWhisper, PhoneNetwork, Posteriors
+from sphinx_confidence.arrays import Samples
 from sphinx_confidence.confidence.fusion import Fuser, Scored, with_stock_probs
 from sphinx_confidence.confidence.legacy import WhisperHead, add_rescored_measures
 from sphinx_confidence.confidence.model import ModeModel
 from sphinx_confidence.confidence.modelfile import model_for, with_thresholds
 from sphinx_confidence.measures.catalogue import ALL_GROUPS, Group
 from sphinx_confidence.measures.evidence import Evidence, gather
-from sphinx_confidence.measures.network import NetworkOutput, Search, corrected_snapshot, run_second_search
+from sphinx_confidence.measures.network import (
+    NetworkOutput,
+    Search,
+    corrected_snapshot,
+    run_second_search,
+    with_transcript,
+)
 from sphinx_confidence.options import Options
 from sphinx_confidence.records import InputError, Mode
 from sphinx_confidence.search.scores import FrameScores, frame_scores, gaussian_posteriors
 from sphinx_confidence.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from sphinx_confidence.acoustics.whisper_decoder import HeardWord
+
+Recognise = Callable[[Samples], "Sequence[HeardWord]"]  # Whisper's words for 16 kHz audio
+
+
+def ask_whisper(samples: Samples) -> "Sequence[HeardWord]":
+    from sphinx_confidence.acoustics.whisper_decoder import load_recogniser  # only the large network needs it
+
+    return load_recogniser().recognise(samples)
 
 
 class Scorer:
@@ -38,6 +56,8 @@ class Scorer:
         self.needs_samples = bool(network and network.needs_samples)
         if isinstance(network, AdaptedWhisper | WhisperHead):
             _ = network.encoder  # if it is missing, say so now
+        if self.model.parts.asks_whisper:
+            whisper.locate(whisper.VOCABULARY)  # likewise
         self.modes = {mode: with_thresholds(fitted, options) for mode, fitted in self.model.modes.items()}
         self.corrected = {mode: with_thresholds(fitted, options) for mode, fitted in self.model.corrected.items()}
 
@@ -49,13 +69,19 @@ class Scorer:
         frames, bank = len(snapshot.log_mel), self.bank
         if not network.needs_samples or (bank.samprate, bank.frame_shift) == (whisper.RATE, whisper.SHIFT):
             return network.posteriors(snapshot.log_mel, snapshot.samples)
-        import soxr  # few decoders have another rate
-
-        assert snapshot.samples is not None
-        samples = soxr.resample(snapshot.samples[bank.samples_under(slice(0, frames))], bank.samprate, whisper.RATE)
         seconds = np.arange(frames) * bank.frame_shift / bank.samprate
         steps = (seconds * whisper.RATE / whisper.SHIFT).round().astype(int)
-        return network.posteriors(np.empty((steps[-1] + 1, 0)), samples).at(steps)
+        return network.posteriors(np.empty((steps[-1] + 1, 0)), self.whisper_samples(snapshot)).at(steps)
+
+    def whisper_samples(self, snapshot: Snapshot) -> Samples:
+        """Returns the samples under the snapshot's frames, at Whisper's rate."""
+        assert snapshot.samples is not None
+        samples = snapshot.samples[self.bank.samples_under(slice(0, len(snapshot.log_mel)))]
+        if self.bank.samprate == whisper.RATE:
+            return samples
+        import soxr  # few decoders have another rate
+
+        return soxr.resample(samples, self.bank.samprate, whisper.RATE)
 
     def frame_scores(self, posteriors: Posteriors) -> FrameScores:
         """Returns the scores that the second search runs on, for what `posteriors` has returned."""
@@ -68,7 +94,11 @@ class Scorer:
         return posteriors.foreground(mdef.fillers.repeat(mdef.states_per_phone), mdef.silence * mdef.states_per_phone)
 
     def score_utterance(
-        self, snapshot: Snapshot, search: Search = None, posteriors: Posteriors | None = None
+        self,
+        snapshot: Snapshot,
+        search: Search = None,
+        posteriors: Posteriors | None = None,
+        recognise: Recognise = ask_whisper,
     ) -> "ScoredUtterance":
         """Returns the snapshot, heard and searched again. `posteriors` are the network's, if the caller has them."""
         parts, mdef = self.model.parts, self.acoustic.mdef
@@ -79,6 +109,8 @@ class Scorer:
         if snapshot.mode in (Mode.GRAMMAR, Mode.KEYWORD):
             posteriors = self.foreground(posteriors)
         output = NetworkOutput.of(posteriors, network.log_priors, mdef)
+        if parts.asks_whisper and snapshot.lattice:
+            output = with_transcript(output, recognise(self.whisper_samples(snapshot)), search, mdef, self.bank.frate)
         output = replace(output, search_result=run_second_search(output, snapshot, search, parts, mdef))
         return ScoredUtterance(self, snapshot, search, output, corrected_snapshot(snapshot, search, output, self.bank))
 

@@ -222,7 +222,7 @@ class ScoringObserver(Observer):
         if scorer:
             with without_confidences():
                 snapshot = self.snapshot(tokens)
-                search = self.second_search(scorer.acoustic.mdef, scorer.model.parts.lexicon)
+                search = self.second_search(scorer.acoustic.mdef, scorer.model.parts)
                 return scorer.score_utterance(snapshot, search)
         return None
 

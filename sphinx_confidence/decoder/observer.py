@@ -1,6 +1,7 @@
 """A decoder that remembers its features, and detaches them with its result as snapshots."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from math import inf
 from typing import Any
 
 from pocketsphinx import Config
@@ -25,8 +26,8 @@ from sphinx_confidence.decoder.stock import read_lattice
 from sphinx_confidence.decoder.tracker import Chunk, FeatureTracker
 from sphinx_confidence.grammars.grammar import Grammar
 from sphinx_confidence.lexicon.g2p import variants
-from sphinx_confidence.lexicon.text import Lexicon, base_word
-from sphinx_confidence.measures.network import Search
+from sphinx_confidence.lexicon.text import base_word
+from sphinx_confidence.measures.network import ModelParts, Search
 from sphinx_confidence.records import Mode
 from sphinx_confidence.search.dictation import ngram_log_probs
 from sphinx_confidence.search.grammar import GrammarSearch
@@ -49,6 +50,8 @@ class Observer(Guard):
         self._grammars = SearchGrammars()
         self._own_keyphrases: set[str] = set()  # the searches from `use_keyphrases`
         self._second_searches: dict[str | None, Search] = {}
+        self._searched_with: ModelParts | None = None  # what those were made for
+        self._added: dict[str, float] = {}  # words, each with the least log probability that the second search gives it
 
     def get_cmn(self, update: bool = False) -> str:
         mean = super().get_cmn(update)
@@ -74,6 +77,11 @@ class Observer(Guard):
 
     def add_word(self, word: str, phones: str, update: bool = True) -> None:
         super().add_word(word, phones, update)
+        self._added.setdefault(base_word(word), -inf)
+        self._second_searches.clear()
+
+    def favour_words(self, words: Iterable[str], log_prob: float) -> None:
+        self._added |= dict.fromkeys(words, log_prob)
         self._second_searches.clear()
 
     def set_align_text(self, text: str) -> None:
@@ -102,10 +110,13 @@ class Observer(Guard):
         self.require_usable()
         return self._grammars.of(self.decoder, self.search)
 
-    def second_search(self, mdef: ModelDefinition, lexicon: Lexicon | None) -> Search:
+    def second_search(self, mdef: ModelDefinition, parts: ModelParts) -> Search:
         """Returns the second search that goes with the active search. It is made once."""
+        if parts is not self._searched_with:
+            self._searched_with = parts
+            self._second_searches.clear()
         if self.search not in self._second_searches:
-            self._second_searches[self.search] = self._new_second_search(mdef, lexicon)
+            self._second_searches[self.search] = self._new_second_search(mdef, parts)
         return self._second_searches[self.search]
 
     def search_mode(self) -> Mode:
@@ -159,10 +170,10 @@ class Observer(Guard):
             samples=tracker.samples(window),
         )
 
-    def _new_second_search(self, mdef: ModelDefinition, lexicon: Lexicon | None) -> Search:
+    def _new_second_search(self, mdef: ModelDefinition, parts: ModelParts) -> Search:
         mode = self.search_mode()
         if mode == Mode.DICTATION:
-            return language_of(Stock.get_lm(self.decoder), self.config, self.pronunciation, lexicon)
+            return language_of(Stock.get_lm(self.decoder), self.config, self.pronunciation, mdef, parts, self._added)
         if mode == Mode.GRAMMAR and (grammar := self.active_grammar()):
             return GrammarSearch(grammar, {word: variants(self.pronunciation, word) for word in grammar.words}, mdef)
         return None
@@ -187,6 +198,7 @@ class Observer(Guard):
     def _reset(self, config: Config) -> None:
         self._pronunciations.clear()
         self._second_searches.clear()
+        self._added.clear()
         self._grammars = SearchGrammars()
         self._grammars.note(DEFAULT_SEARCH, JsgfText.of_file(config["jsgf"]) if config["jsgf"] else None)
         self._own_keyphrases.clear()
@@ -239,9 +251,13 @@ class SnapshotDecoder(GuardedDecoder):
         """Returns the active search's grammar. None for another kind of search, and for a grammar past our limits."""
         return self._sphinx_confidence.active_grammar()
 
-    def second_search(self, mdef: ModelDefinition, lexicon: Lexicon | None) -> Search:
+    def favour_words(self, words: Iterable[str], log_prob: float) -> None:
+        """Has dictation's second search give these words at least this log probability, after any words."""
+        self._sphinx_confidence.favour_words(words, log_prob)
+
+    def second_search(self, mdef: ModelDefinition, parts: ModelParts) -> Search:
         """Returns what the second search needs of the active search."""
-        return self._sphinx_confidence.second_search(mdef, lexicon)
+        return self._sphinx_confidence.second_search(mdef, parts)
 
     def snapshots(self) -> list[Snapshot]:
         """Returns a snapshot of the last utterance, or of each keyword hit in it."""

@@ -19,6 +19,7 @@ import numpy as np
 from pocketsphinx import Config, FsgModel, NGramModel
 from pocketsphinx import Decoder as Stock
 
+from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.acoustics.model import load_acoustic_model
 from sphinx_confidence.decoder.guard import SEARCH_KEYS
 from sphinx_confidence.grammars.automaton import Automaton, Transition
@@ -26,12 +27,21 @@ from sphinx_confidence.grammars.grammar import Grammar, parse_fsg
 from sphinx_confidence.grammars.graph import WordGraph
 from sphinx_confidence.grammars.jsgf import is_jsgf_text, jsgf_files, parse_jsgf, read_jsgf
 from sphinx_confidence.grammars.syntax import has_range, listed_lines, read_source, with_plain_spaces
-from sphinx_confidence.lexicon.g2p import variants
-from sphinx_confidence.lexicon.text import Lexicon, Lookup, base_word, dictionary_form, looks_like_file_name
-from sphinx_confidence.measures.network import Language
+from sphinx_confidence.lexicon.g2p import bundled_dictionary, variants
+from sphinx_confidence.lexicon.text import (
+    LONGEST,
+    NO_LEXICON,
+    Lexicon,
+    Lookup,
+    base_word,
+    dictionary_form,
+    looks_like_file_name,
+)
+from sphinx_confidence.measures.network import Language, ModelParts
 from sphinx_confidence.records import InputError
 from sphinx_confidence.search.dictation import LanguageModel
-from sphinx_confidence.search.proposals import SearchVocabulary
+from sphinx_confidence.search.lattice import UNKNOWN
+from sphinx_confidence.search.proposals import OpenVocabulary, SearchVocabulary, phone_model
 from sphinx_confidence.snapshot import GENERIC_OOV, Pronunciation, Token
 
 logger = logging.getLogger(__name__)
@@ -58,6 +68,8 @@ LOWEST_LOG_PROB = -25.0
 # No language model has these. One with <UNK> gives its probability to every other word of the dictionary, as to <sil>.
 NO_WORDS = ("no word", "<sil>")
 SMALL_VOCABULARY = 5000  # words; nobody dictates with fewer
+LEXICON_WORDS = 100_000  # pronunciations
+LEAST_UNKNOWN_SHARE = 0.02  # of running text, which even the lexicon lacks
 SAMPLE_WORDS = 1500  # words that are looked up to judge a vocabulary
 
 
@@ -414,9 +426,31 @@ def _dictionary_bytes(config: Config) -> bytes:
     return Path(config["dict"]).read_bytes() if config["dict"] else b""
 
 
-def language_of(stock: NGramModel, config: Config, lookup: Lookup, lexicon: Lexicon | None) -> Language:
-    """Returns what dictation's second search needs. Stock lists no model's words, so it is asked about samples."""
-    model = in_nats(stock.prob, config["logbase"])
+def dictionary_lexicon(config: Config, model: LanguageModel, mdef: ModelDefinition) -> Lexicon:
+    """Returns the likeliest words of the dictionary's file that the language model has."""
+    in_model, lines = word_test(model), _dictionary_bytes(config).decode(errors="replace").splitlines()
+    entries = [
+        (model((word,)), word, [mdef.ids[phone] for phone in phones])
+        for written, *phones in filter(None, map(str.split, lines))
+        if 0 < len(phones) <= LONGEST and in_model(word := base_word(written))
+        if word.replace("'", "").isalpha() and mdef.ids.keys() >= set(phones)
+    ]
+    return NO_LEXICON.with_entries(sorted(entries, reverse=True)[:LEXICON_WORDS])
+
+
+def language_of(
+    stock: NGramModel,
+    config: Config,
+    lookup: Lookup,
+    mdef: ModelDefinition,
+    parts: ModelParts,
+    added: Mapping[str, float],
+) -> Language:
+    """Returns what dictation's second search needs. Stock lists no model's words, so it is asked about samples.
+
+    `added` has the words that came after the dictionary's file, each with its least log probability.
+    """
+    model, lexicon = in_nats(stock.prob, config["logbase"]), parts.lexicon
     in_model = word_test(model)
 
     def known_form(word: str) -> str | None:
@@ -436,9 +470,26 @@ def language_of(stock: NGramModel, config: Config, lookup: Lookup, lexicon: Lexi
     running_text = shares.searchsorted(np.linspace(0, shares[-1], SAMPLE_WORDS, endpoint=False))
     entries, counts = np.unique(running_text, return_counts=True)
     unknown = [not known_form(lexicon.words[entry]) for entry in entries.tolist()]
-    if any(unknown):  # or words that the decoder lacks would crowd its own out of the beam
-        lexicon = lexicon.only(np.array([bool(known_form(word)) for word in lexicon.words]))
-    return Language(model, is_small, float(counts @ unknown / SAMPLE_WORDS), SearchVocabulary(lexicon, spelling))
+    unknown_share = float(counts @ unknown / SAMPLE_WORDS)
+    is_same_model = np.allclose([model((lexicon.words[entry],)) for entry in entries], lexicon.log_probs[entries])
+    own = lexicon
+    if parts.has_open_search and not (is_same_model and config["dict"] == str(bundled_dictionary())):
+        own = dictionary_lexicon(config, model, mdef)
+    elif any(unknown):  # or words that the decoder lacks would crowd its own out of the beam
+        own = lexicon.only(np.array([bool(known_form(word)) for word in lexicon.words]))
+    if not parts.has_open_search:
+        return Language(model, is_small, unknown_share, SearchVocabulary(own, spelling))
+
+    floors = {word: floor for word, floor in added.items() if in_model(word)}
+    unknown_log_prob = math.log(unknown_share + LEAST_UNKNOWN_SHARE)
+
+    def open_model(ngram: tuple[str, ...]) -> float:
+        return unknown_log_prob if ngram[0] == UNKNOWN else max(model(ngram), floors.get(ngram[0], -math.inf))
+
+    said = ((word, [mdef.ids[phone] for phone in phones]) for word in floors for phones in variants(lookup, word))
+    own = own.with_entries([(open_model((word,)), word, ids) for word, ids in said if not mdef.fillers[ids].any()])
+    open_vocabulary = OpenVocabulary(known_form, lookup, phone_model(lexicon, len(mdef.names)))
+    return Language(open_model, is_small, unknown_share, SearchVocabulary(own, spelling, open_vocabulary))
 
 
 @contextmanager

@@ -18,8 +18,9 @@ from typing import Any, TypeVar
 
 import pocketsphinx
 
+from sphinx_confidence.confidence.modelfile import has_open_search
 from sphinx_confidence.decoder.decoder import Decoder
-from sphinx_confidence.decoder.guard import DEFAULT_SEARCH
+from sphinx_confidence.decoder.guard import DEFAULT_SEARCH, SEARCH_KEYS
 from sphinx_confidence.decoder.observer import SnapshotDecoder
 from sphinx_confidence.decoder.searches import (
     GRAMMAR_DEFAULTS,
@@ -52,6 +53,11 @@ SEARCH_DEFAULTS: dict[str, Mapping[str, Any]] = {
     "keyphrase": KEYPHRASE_DEFAULTS,
     "kws": KEYPHRASE_DEFAULTS,
 }
+# An open second search finds the words itself, so stock need only give it a start: one pass, with few paths.
+# A low `maxwpf` is no way to save more: it can prune the sentence's start, and then there is no result.
+QUICK_DICTATION = {"fwdflat": False, "maxhmmpf": 1200, "wbeam": 1e-20}
+# With any of these, the search is another than the one that those settings were tried on.
+NOT_QUICK = (*SEARCH_KEYS, "sentences", *QUICK_DICTATION, "hmm", "fwdtree", "bestpath", "beam", "pbeam", "maxwpf")
 MOST_KEYPHRASE_VARIANTS = 16
 START_STOCK = "import json, sys, pocketsphinx; pocketsphinx.Decoder(**json.load(sys.stdin))"
 LOGGED_ERROR = re.compile(r'^(?:ERROR|FATAL): "[^"]*", line \d+: (.*)', re.MULTILINE)
@@ -83,7 +89,20 @@ def start_decoder(options: Mapping[str, Any]) -> Decoder:
 
     It corrects unless told not to.
     """
-    return _start(Decoder, {"correct": True} | completed(options))
+    return _start(Decoder, {"correct": True} | completed(quickened(options)))
+
+
+def quickened(options: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Returns the options with `QUICK_DICTATION`, if an open second search is to choose the words."""
+    ours = split_options({"correct": True, **options})[0]
+    if ours.correct and not ours.generic_oov and takes_quick_settings(options) and has_open_search(ours):
+        return {**options, **QUICK_DICTATION}
+    return options
+
+
+def takes_quick_settings(options: Mapping[str, Any]) -> bool:
+    """Returns whether these options dictate with the bundled models, and leave the passes to us."""
+    return options.get("lm", True) is not None and all(options.get(key) is None for key in NOT_QUICK)
 
 
 def start_snapshot_decoder(options: Mapping[str, Any]) -> SnapshotDecoder:

@@ -2,6 +2,7 @@
 
 import fileinput
 import logging
+import math
 import multiprocessing
 import os
 import re
@@ -11,8 +12,7 @@ from functools import cached_property, lru_cache
 from itertools import chain, dropwhile, islice, product, takewhile, zip_longest
 from pathlib import Path
 
-from pocketsphinx import Decoder as Stock
-
+from sphinx_confidence.decoder.observer import SnapshotDecoder
 from sphinx_confidence.decoder.searches import (
     dictionary_words,
     filler_test,
@@ -130,7 +130,7 @@ def _joined(phones: str | Iterable[str] | None) -> str:
 class DecoderVocabulary:
     """The words added to one decoder's dictionary. A search that is added afterwards can use them."""
 
-    def __init__(self, decoder: Stock) -> None:
+    def __init__(self, decoder: SnapshotDecoder) -> None:
         self.decoder = decoder
         self.guesses: dict[str, Pronunciation] = {}
         self.variants: dict[str, list[str]] = {}  # of each word, those with phones that were given or worked out here
@@ -256,8 +256,9 @@ class DecoderVocabulary:
             phones.append(phone)
         return tuple(phones)
 
-    def _add_to_language_model(self, words: Iterable[str]) -> None:
-        """Adds the words that the model lacks. Stock offers no way to change the others' probabilities."""
+    def _add_to_language_model(self, words: Collection[str]) -> None:
+        """Adds the words that the model lacks. Stock cannot raise the others, so the second search does."""
+        self.decoder.favour_words(words, math.log(min(WORD_PROBABILITY, ADDED_SHARE / len(words))))
         model = self.decoder.get_lm()
         new = [word for word in words if model.prob([word]) < NOT_IN_MODEL]
         size = vocabulary_size(self.decoder)

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,18 +13,30 @@ from typing import Any
 import numpy as np
 
 from sphinx_confidence.acoustics.network import Posteriors
+from sphinx_confidence.acoustics.whisper import BASE
+from sphinx_confidence.acoustics.whisper_decoder import HeardWord
 from sphinx_confidence.arrays import Samples
 from sphinx_confidence.batch.pool import run_jobs
 from sphinx_confidence.confidence.model import ConfidenceModel
 from sphinx_confidence.confidence.modelfile import write_model
 from sphinx_confidence.confidence.results import Hit, UtteranceResults, summarise, unscored
-from sphinx_confidence.confidence.scorer import ScoredUtterance, Scorer
+from sphinx_confidence.confidence.scorer import ScoredUtterance, Scorer, ask_whisper
 from sphinx_confidence.decoder.guard import SEARCH_KEYS
 from sphinx_confidence.decoder.observer import SnapshotDecoder
-from sphinx_confidence.decoder.starting import shared, start_snapshot_decoder
+from sphinx_confidence.decoder.starting import quickened, shared, start_snapshot_decoder
 from sphinx_confidence.decoder.tracker import wordless_snapshot
 from sphinx_confidence.evaluation import degrade
-from sphinx_confidence.evaluation.cache import Cache, content_key, default_folder, options_key, pack, rank, seed, unpack
+from sphinx_confidence.evaluation.cache import (
+    Arrays,
+    Cache,
+    content_key,
+    default_folder,
+    options_key,
+    pack,
+    rank,
+    seed,
+    unpack,
+)
 from sphinx_confidence.formats.audio import read_audio
 from sphinx_confidence.formats.files import read_text
 from sphinx_confidence.formats.recording import Recording
@@ -222,7 +234,18 @@ def scored_utterances(trial: Trial, scorer: Scorer, cache: Cache) -> list[Scored
         samples = trial.samples(int(scorer.bank.samprate))
         taken = [replace(one, samples=samples[one.first_frame * scorer.bank.frame_shift :]) for one in taken]
     search = second_search(trial, scorer) if taken else None
-    return [scorer.score_utterance(snapshot, search, posteriors_of(snapshot, scorer, cache)) for snapshot in taken]
+    recognise = partial(whisper_words, cache=cache)
+    return [scorer.score_utterance(one, search, posteriors_of(one, scorer, cache), recognise) for one in taken]
+
+
+def whisper_words(samples: Samples, cache: Cache) -> list[HeardWord]:
+    """Returns Whisper's words for 16 kHz audio, through the cache."""
+
+    def compute() -> Arrays:
+        return {"words": np.array(json.dumps(list(map(astuple, ask_whisper(samples)))))}
+
+    stored = cache.get(["whisper", BASE.sha256, hashlib.sha256(samples.tobytes()).hexdigest()], compute)
+    return [HeardWord(*fields) for fields in json.loads(stored["words"].item())]
 
 
 def wordless(trial: Trial, scorer: Scorer, mode: Mode) -> Snapshot:
@@ -234,7 +257,7 @@ def wordless(trial: Trial, scorer: Scorer, mode: Mode) -> Snapshot:
 def second_search(trial: Trial, scorer: Scorer) -> Search:
     mdef = scorer.acoustic.mdef
     if not trial.search:
-        return snapshot_decoder_for(trial.search_options).second_search(mdef, scorer.model.parts.lexicon)
+        return snapshot_decoder_for(trial.search_options).second_search(mdef, scorer.model.parts)
     if trial.search[0] != Mode.GRAMMAR:
         return None
     grammar, lookup = parse_jsgf(trial.search[1]), snapshot_decoder_for(without_search(trial.options)).lookup_word
@@ -253,7 +276,8 @@ def posteriors_of(snapshot: Snapshot, scorer: Scorer, cache: Cache) -> Posterior
 def score_trial(trial: Trial, cache: Cache) -> ScoredTrial:
     """Returns what `transcribe` would, which corrects unless told not to. But a failure to score is raised."""
     scorer = scorer_for(trial.options)
-    scored = scored_utterances(trial, scorer, cache)
+    decoded = trial if trial.search else replace(trial, options=quickened(trial.options))
+    scored = scored_utterances(decoded, scorer, cache)
     if not scored:
         return ScoredTrial(Result(), [], ())
     bare, correct = Result(mode=scored[0].snapshot.mode), trial.options.get("correct", True)
@@ -268,6 +292,8 @@ def score_trial(trial: Trial, cache: Cache) -> ScoredTrial:
     for part in utterance.parts:
         if known := [not word.word.startswith(GENERIC_OOV) for word in part.words]:
             measures.append({name: values[known] for name, values in part.measures.items()})
+    if decoded.options != trial.options:  # the words to compare with are those of stock's own settings
+        tokens = [token for snapshot in snapshots(trial, cache) for token in snapshot.words]
     return ScoredTrial(utterance.result, measures, summarise([unscored(tokens, scorer.bank.frate)], bare).words)
 
 

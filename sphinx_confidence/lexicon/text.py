@@ -95,6 +95,22 @@ class Lexicon:
         words = tuple(compress(self.words, kept.tolist()))
         return Lexicon(words, self.phones.compress(kept, axis=1), self.sizes[kept], self.log_probs[kept])
 
+    def with_entries(self, entries: list[tuple[float, str, list[int]]]) -> "Lexicon":
+        """Returns the lexicon with these too. Each has its log probability, its word and its phones."""
+        if not entries:
+            return self
+        log_probs, words, sounds = zip(*entries, strict=True)
+        sizes = np.append(self.sizes, list(map(len, sounds)))
+        width = max(len(self.phones), sizes.max())
+        old = np.pad(self.phones, ((0, width - len(self.phones)), (0, 0)), constant_values=NO_PHONE)
+        new = np.array([own + [NO_PHONE] * (width - len(own)) for own in sounds], dtype=np.uint8).T
+        order, words = sizes.argsort(kind="stable"), self.words + words
+        phones, ordered = np.hstack([old, new]).take(order, axis=1), tuple(words[i] for i in order.tolist())
+        return Lexicon(ordered, phones, sizes[order], np.append(self.log_probs, log_probs)[order])
+
+
+NO_LEXICON = Lexicon((), np.zeros((LONGEST, 0), dtype=np.uint8), np.zeros(0, dtype=int), np.zeros(0))
+
 
 @lru_cache(maxsize=4)
 def commonest(lexicon: Lexicon) -> Lexicon:

@@ -105,6 +105,7 @@ class Group(StrEnum):
     RESCORING = "rescored lattice"
     COMPETITORS = "sounds and words alike"
     SEARCH = "second search"
+    WHISPER = "Whisper's words"
     FUSED = "word confidence"
 
 
@@ -306,6 +307,21 @@ _declare(
     second_surprise=("rarity of the second search's words", LOG_SCORE),
     second_certainty=("second search's certainty of any one word", LOG_ODDS),
     sure_but_unfit=("clear sounds that no word fits", LOG1P_SCORE),
+    **_posterior_rows("open", "search with unknown words"),
+    unknown_mean=("mean posterior of an unknown word", LOG_ODDS, Copy.NEIGHBOURS),
+    unknown_max=("peak posterior of an unknown word", LOG_ODDS),
+    unknown_cover=("share of the word that an unknown one takes", SHARE, Copy.NEIGHBOURS | Copy.MEAN | Copy.OWNER),
+)
+_declare(
+    {Group.LATTICE, Group.NETWORK, Group.SEARCH, Group.WHISPER},
+    whisper_agrees=("Whisper has the same word", PLAIN, Copy.NEIGHBOURS | Copy.MEAN),
+    whisper_overlap=("share of the word in which Whisper has the same", SHARE),
+    whisper_support=("Whisper's probability of the same word", SHARE),
+    whisper_rival=("Whisper's probability of another word", SHARE),
+    whisper_probability=("Whisper's probability of its own words here", LOG_ODDS, Copy.NEIGHBOURS | Copy.MEAN),
+    whisper_unknown=("share of the word in which Whisper has an unknown one", SHARE, Copy.NEIGHBOURS | Copy.OWNER),
+    whisper_capital=("share of the word in which Whisper has one with a capital", SHARE),
+    whisper_absent=("share of the word in which Whisper has none", SHARE, Copy.MEAN | Copy.INSERTION),
 )
 _declare({Group.SEARCH}, unknown_share=("share of speech that the vocabulary lacks", LOG_SCORE))
 _declare(

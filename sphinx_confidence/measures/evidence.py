@@ -32,7 +32,9 @@ from sphinx_confidence.measures.lattice import (
     dictation_measures,
     grammar_measures,
     lattice_measures,
+    open_measures,
     stock_measures,
+    transcript_measures,
 )
 from sphinx_confidence.measures.network import Language, ModelParts, NetworkOutput, Search, network_measures
 from sphinx_confidence.measures.paper import Measures, acoustic_measures
@@ -105,6 +107,10 @@ def gather(
             _add_grammar(evidence, search.grammar, search_result, network_output)
         elif Group.SEARCH in groups:
             measures |= dictation_measures(search_result, names, words, measures["net_entropy"])
+            if search_result.open_links:
+                measures |= open_measures(search_result.open_links, names, words)
+            if search_result.transcript is not None:
+                measures |= transcript_measures(search_result.transcript, names, words)
         if isinstance(search, GrammarSearch) and stock and Group.SEARCH in groups:
             other = _stock_spans(model, parts, replace(stock, cepstra=snapshot.cepstra), evidence)
             evidence.add(*stock_measures(search_result, search.grammar, _spans(evidence), other))

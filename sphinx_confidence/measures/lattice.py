@@ -9,10 +9,12 @@ import numpy as np
 from sphinx_confidence.acoustics.alignment import Lexical
 from sphinx_confidence.arrays import Floats, Ints, by_frame, group_means, logit, squash
 from sphinx_confidence.grammars.grammar import Grammar
+from sphinx_confidence.lexicon.text import SHORT_FORMS
 from sphinx_confidence.measures.paper import Measures
-from sphinx_confidence.search.lattice import SearchResult, WordLattice, Words, confusion_bins
+from sphinx_confidence.search.lattice import UNKNOWN, SearchResult, TranscriptWord, WordLattice, Words, confusion_bins
 
 AROUND_FRAMES = 15  # on each side of a word; the words in an unknown one's place seldom share its edges
+AGREEING_SHARE = 0.3  # of a word's frames, in which another recogniser must have the same one
 LEAD_SCALE = 20.0  # nats of the Gaussians' likelihood, summed over frames
 
 Meaning = tuple[str, ...] | None
@@ -71,6 +73,44 @@ def dictation_measures(search_result: SearchResult, names: list[str], words: Lex
         "second_fit": squash(around(sound) / lengths),
         "second_surprise": np.log(0.02 - around(language) / lengths),
         "second_certainty": logit(around(agreement) / lengths, margin=0.02),
+    }
+
+
+def open_measures(links: WordLattice, names: list[str], words: Lexical) -> Measures:
+    """Returns the measures from the lattice that holds unknown words too."""
+    unknown = links.ids([UNKNOWN]).repeat(len(names))
+    shares = links.summed(unknown, words.starts, words.starts + words.lengths) / words.lengths
+    return lattice_measures(links, names, words, "open") | {
+        "unknown_mean": logit(shares),
+        "unknown_max": logit(_peaks(links, unknown[words.word_of_frame], words)),
+        "unknown_cover": shares,
+    }
+
+
+def transcript_measures(transcript: Sequence[TranscriptWord], names: list[str], words: Lexical) -> Measures:
+    """Returns how Whisper's words stand to these, frame by frame. Where it has none, nothing agrees."""
+    owners = np.zeros(max([words.frames.max() + 1, *(word.end for word in transcript)]), dtype=np.intp)
+    for number, word in enumerate(transcript, 1):
+        owners[word.start : word.end] = number
+    owners = owners[words.frames]
+
+    def mean(values: Floats) -> Floats:
+        return group_means(values, words.word_of_frame, len(names))
+
+    theirs = np.array(["", *(SHORT_FORMS.get(word.word, word.word) for word in transcript)])[owners]
+    is_same = theirs == np.array([SHORT_FORMS.get(name, name) for name in names])[words.word_of_frame]
+    probabilities = np.array([0.0, *(word.probability for word in transcript)])[owners]
+    is_name = np.array([False, *(word.text.istitle() and len(word.phones) > 2 for word in transcript)])[owners]
+    agrees = mean(is_same) >= AGREEING_SHARE
+    return {
+        "whisper_agrees": agrees.astype(float),
+        "whisper_overlap": mean(is_same),
+        "whisper_support": mean(is_same * probabilities) / np.maximum(mean(is_same), AGREEING_SHARE),
+        "whisper_rival": ~agrees * mean(~is_same * probabilities),
+        "whisper_probability": logit(mean(probabilities) / mean(owners > 0).clip(1e-3), margin=0.005),
+        "whisper_unknown": mean(theirs == UNKNOWN),
+        "whisper_capital": mean(is_name),
+        "whisper_absent": mean(owners == 0),
     }
 
 

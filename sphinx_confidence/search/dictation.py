@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from math import inf
 
@@ -10,7 +10,15 @@ import numpy as np
 
 from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.arrays import Floats, Ints, by_frame, distinct
-from sphinx_confidence.search.lattice import Links, SearchResult, WordLattice, filler_token, likely_spans
+from sphinx_confidence.search.lattice import (
+    UNKNOWN,
+    Links,
+    SearchResult,
+    UnknownSpan,
+    WordLattice,
+    filler_token,
+    likely_spans,
+)
 from sphinx_confidence.search.proposals import Proposals
 from sphinx_confidence.search.scores import FrameScores, phone_columns, span_scores
 from sphinx_confidence.snapshot import Pronunciation, Token
@@ -22,7 +30,7 @@ FIRST_NODE, LAST_NODE = 0, 1
 LanguageModel = Callable[[tuple[str, ...]], float]  # nats, for a word and then its history, latest first
 History = tuple[str, ...]
 
-# A proposal's scores, each with about the weight that training gives it. Pruning goes by these.
+# A proposal's scores, each with the weight that training starts from.
 SCORES = {
     "network": 0.11,
     "language model": 0.85,
@@ -34,14 +42,24 @@ SCORES = {
     "Gaussians": 0.03,
     "frames outside the lattice": -0.02,
     "frames, by the log of the word's posterior in the lattice": 0.004,
+    "is unknown": -1.0,
+    "phone model": 0.6,
+    "frames in an unknown word": -0.01,
+    "in the transcript": 2.0,
+    "in the transcript, by its probability there": 5.0,
+    "unknown, and in the transcript": 6.0,
 }
 USUAL_WEIGHTS = np.array(list(SCORES.values()))
+# A model with only the first ten weights has a closed search, without unknown words, which prunes by these.
+CLOSED_WEIGHTS = np.array([0.11, 0.85, 0.1, 0.5, 0.14, 1.5, 0.04, 0.03, -0.02, 0.004])
 NETWORK, LANGUAGE, IS_WORD = range(3)
 LEAST_POSTERIOR = 1e-3  # in the lattice; a lower one is as good as none
 TOO_SHORT = -20.0  # the score for each frame of a word with fewer frames than states
 EDGE_FRAMES = 5  # beside a word, in which the network tells its first or last phone
 
 PROPOSALS_PER_FRAME = 1.5  # that are tried after their histories, on average
+OPEN_SHARE = 0.4  # of that number, for the proposals that are likeliest if unknown words may be said
+FORBIDDEN = -1e4  # the score of an unknown word where only known ones count
 WORD_PENALTY = -10.0  # on the path that fits best; without it, short words could spell anything
 LENGTH_DISCOUNT = 0.05  # with 0 every wrong frame costs the same, and with 1 every wrong word
 
@@ -58,36 +76,71 @@ class ExpandedLattice:
 
 
 def expand(
-    proposals: Proposals, lattice: WordLattice, heard: FrameScores, mdef: ModelDefinition, language: LanguageModel
+    proposals: Proposals,
+    lattice: WordLattice,
+    heard: FrameScores,
+    mdef: ModelDefinition,
+    language: LanguageModel,
+    weights: Floats = USUAL_WEIGHTS,
 ) -> ExpandedLattice:
     """Returns the trigram lattice of the proposals that are likeliest by unigrams. `lattice` is the stock one."""
-    scores = proposal_scores(proposals, lattice, heard, mdef, language)
-    fits = _best_fits(proposals, scores)
+    scores = proposal_scores(proposals, lattice, heard, mdef, language)[:, : len(weights)].copy()
+    starts, ends, totals = proposals.starts, proposals.ends, scores @ weights
+    known = np.flatnonzero(~proposals.is_unknown)
+    fits = _best_fits(proposals.take(known), scores[known])
     most = int(PROPOSALS_PER_FRAME * len(heard))
-    kept = likely_spans(proposals.starts, proposals.ends, scores @ USUAL_WEIGHTS, most)
-    kept = distinct(kept, np.flatnonzero(proposals.decoded))
+    likely = [known[likely_spans(starts[known], ends[known], totals[known], most)], np.flatnonzero(proposals.decoded)]
+    if proposals.open:
+        likely.append(likely_spans(starts, ends, totals, int(OPEN_SHARE * most)))
+    kept = distinct(*likely)
     proposals, scores = proposals.take(kept), scores[kept]
     scores[:, LANGUAGE] = 0
-    links, originals, log_probs = with_histories(proposals, scores @ USUAL_WEIGHTS / USUAL_WEIGHTS[LANGUAGE], language)
+    links, originals, log_probs = with_histories(proposals, scores @ weights / weights[LANGUAGE], language)
     scores = scores[originals]
     scores[:, LANGUAGE] = log_probs
     return ExpandedLattice(proposals, links, originals, scores, fits)
 
 
 def rescore(expansion: ExpandedLattice, weights: Floats) -> SearchResult:
-    """Returns the MBR result: the words with the fewest expected frame errors, after Wessel, Schlüter and Ney."""
-    proposals = expansion.proposals
-    starts, ends = proposals.starts, proposals.ends
-    expanded = expansion.links.posteriors(expansion.scores @ weights)
-    posteriors = np.bincount(expansion.originals, expanded, len(starts))
-    links = WordLattice.of(proposals.words, proposals.entries, starts, ends, posteriors)
-    errors = (ends - starts - links.agreement()) / (1 + LENGTH_DISCOUNT * (ends - starts - 1))
-    tokens = tuple(_token(proposals, row) for row in Links.in_time(starts, ends).best_path(-errors))
+    """Returns the MBR result: the words with the fewest expected frame errors, after Wessel, Schlüter and Ney.
+
+    They are known words. An unknown one's posterior spares its neighbours, and the best known ones take its place.
+    """
+    proposals, originals, totals = expansion.proposals, expansion.originals, expansion.scores @ weights
+    starts, ends, forbidden = proposals.starts, proposals.ends, FORBIDDEN * proposals.is_unknown
+    expanded = expansion.links.posteriors(totals + forbidden[originals])
+    links = WordLattice.of(
+        proposals.words, proposals.entries, starts, ends, np.bincount(originals, expanded, len(ends))
+    )
+    agreement, open_links = links.agreement(), None
+    if proposals.open:
+        open_links = replace(links, posteriors=np.bincount(originals, expansion.links.posteriors(totals), len(ends)))
+        agreement = (agreement + open_links.agreement()) / 2
+    errors = (ends - starts - agreement) / (1 + LENGTH_DISCOUNT * (ends - starts - 1))
+    tokens = tuple(_token(proposals, row) for row in Links.in_time(starts, ends).best_path(forbidden - errors))
     expected = []
     for column in (NETWORK, LANGUAGE):
-        weighted = np.bincount(expansion.originals, expanded * expansion.scores[:, column], len(starts))
+        weighted = np.bincount(originals, expanded * expansion.scores[:, column], len(starts))
         expected.append(by_frame(weighted / (ends - starts), starts, ends))
-    return SearchResult(tokens, links, {}, expansion.fits, np.column_stack(expected))
+    unknown = _unknown_spans(proposals, open_links.posteriors) if open_links else ()
+    closed = SearchResult(tokens, links, {}, expansion.fits, np.column_stack(expected))
+    return replace(closed, open_links=open_links, unknown=unknown, transcript=proposals.transcript)
+
+
+def _unknown_spans(proposals: Proposals, posteriors: Floats) -> tuple[UnknownSpan, ...]:
+    """Returns the transcript's unknown words and, wherever they leave room, the likeliest runs of free phones."""
+    rows = np.flatnonzero(proposals.is_unknown)
+    runs = np.column_stack([proposals.starts, proposals.ends, proposals.entries])[rows[np.argsort(-posteriors[rows])]]
+    spelt = (word for word in proposals.transcript or () if word.word == UNKNOWN)
+    candidates = [(word.start, word.end, word.phones, word.text.lower()) for word in spelt]
+    candidates += ((start, end, proposals.pronunciations[entry], "") for start, end, entry in runs.tolist())
+    levels = by_frame(posteriors * proposals.is_unknown, proposals.starts, proposals.ends)
+    taken, found = np.zeros(len(levels), dtype=bool), []
+    for start, end, phones, spelling in candidates:
+        if not taken[start:end].any():
+            taken[start:end] = True
+            found.append(UnknownSpan(start, end, phones, spelling, float(levels[start:end].mean())))
+    return tuple(sorted(found, key=lambda span: span.start))
 
 
 def proposal_scores(
@@ -101,6 +154,7 @@ def proposal_scores(
     is_word = np.array([bool(word) for word in words])[entries]
     posteriors = is_word * lattice.summed(lattice.ids(words)[entries], proposals.starts, proposals.ends) / lengths
     fits = span_scores(heard.tables, *_columns(sounds, mdef), entries, proposals.starts, lengths)
+    is_unknown, (shares, probabilities) = proposals.is_unknown, _in_transcript(proposals)
     scores = [
         np.maximum(fits, TOO_SHORT * lengths),
         np.array([language((word,)) if word else 0.0 for word in words])[entries],
@@ -112,8 +166,38 @@ def proposal_scores(
         np.nan_to_num(proposals.gaussians),
         lengths * np.isnan(proposals.gaussians),
         lengths * np.log1p(posteriors.clip(0) / LEAST_POSTERIOR),
+        is_unknown,
+        is_unknown * _phone_log_probs(proposals, sounds, mdef)[entries],
+        is_unknown * lengths,
+        ~is_unknown * shares,
+        ~is_unknown * shares * probabilities,
+        is_unknown * shares,
     ]
     return np.column_stack(scores)
+
+
+def _phone_log_probs(proposals: Proposals, sounds: Sequence[Pronunciation], mdef: ModelDefinition) -> Floats:
+    """Returns the log probability that a word has each of these pronunciations."""
+    if not proposals.open:
+        return np.zeros(len(sounds))
+    edge = len(mdef.names)
+    row = np.array([edge, edge, *(one for phones in sounds for one in (*map(mdef.ids.get, phones), edge, edge))])
+    log_probs = proposals.open.phone_model[row[:-2], row[1:-1], row[2:]]
+    sizes = np.array([len(phones) + 2 for phones in sounds])
+    log_probs[sizes.cumsum() - 1] = 0  # from one word's end to the next one's start
+    return np.add.reduceat(log_probs, sizes.cumsum() - sizes)
+
+
+def _in_transcript(proposals: Proposals) -> tuple[Floats, Floats]:
+    """Returns how far each proposal coincides with the same word of the transcript, and that word's probability."""
+    transcript, starts, ends = proposals.transcript, proposals.starts, proposals.ends
+    if not transcript:
+        return np.zeros(len(starts)), np.zeros(len(starts))
+    firsts, lasts, probabilities = np.array([(word.start, word.end, word.probability) for word in transcript]).T
+    own = lasts.searchsorted((starts + ends) / 2).clip(max=len(lasts) - 1)
+    is_same = np.array(proposals.words)[proposals.entries] == np.array([word.word for word in transcript])[own]
+    overlaps = (np.minimum(ends, lasts[own]) - np.maximum(starts, firsts[own])).clip(0)
+    return is_same * overlaps / np.maximum(ends - starts, (lasts - firsts)[own]), probabilities[own]
 
 
 def _columns(pronunciations: Sequence[Pronunciation], mdef: ModelDefinition) -> tuple[Ints, Ints]:
@@ -162,7 +246,7 @@ def with_histories(proposals: Proposals, scores: Floats, language: LanguageModel
             source = nodes[start, before] = len(nodes) if start else FIRST_NODE
             for row, word, end, score in words:
                 log_prob = language((word, *before)) if word else 0.0
-                after = (word, *before[:1]) if word else before
+                after = (word,) if word == UNKNOWN else (word, *before[:1]) if word else before
                 if end == last:
                     log_prob += language(("</s>", *after))
                     after = ()

@@ -9,9 +9,10 @@ import numpy as np
 
 from sphinx_confidence.arrays import Floats, Ints, distinct, spans
 from sphinx_confidence.search.trellis import PAUSE, Step
-from sphinx_confidence.snapshot import Lattice, Token
+from sphinx_confidence.snapshot import GENERIC_OOV, Lattice, Pronunciation, Token
 
 NO_PATH = -1e30
+UNKNOWN = GENERIC_OOV  # the word of every link that stands for one outside the vocabulary
 
 FRAME_BITS = 24  # of a time on the axis that all words share
 
@@ -160,6 +161,29 @@ def word_links(lattice: Lattice, posteriors: Floats) -> WordLattice:
     return WordLattice.of(lattice.words, lattice.entries[lattice.sources], lattice.starts, lattice.ends, posteriors)
 
 
+@dataclass(frozen=True)
+class TranscriptWord:
+    """A word of the second recogniser's, as the network aligns it."""
+
+    word: str  # as the decoder spells it, or UNKNOWN
+    text: str  # as the recogniser does
+    phones: Pronunciation
+    start: int
+    end: int  # one past the last frame
+    probability: float  # the recogniser's own
+
+
+@dataclass(frozen=True)
+class UnknownSpan:
+    """Where an unknown word would lie if one was said there, and how it would sound."""
+
+    start: int
+    end: int  # one past the last frame
+    phones: Pronunciation
+    spelling: str  # the second recogniser's, if it has one
+    posterior: float  # of any unknown word, on average over these frames
+
+
 @dataclass(frozen=True, eq=False)
 class SearchResult:
     tokens: tuple[Token, ...]  # its best words, with the fillers between them
@@ -167,6 +191,9 @@ class SearchResult:
     sentences: dict[Words, float]  # under a grammar: the likeliest, in order, with their posteriors
     fits: Floats  # [frame]: how well the words that fit best do so, in nats against the likeliest phones
     expected: Floats | None = None  # in dictation: [frame, (network, language model)], the mean scores of its words
+    open_links: WordLattice | None = None  # the posteriors when UNKNOWN may be said too
+    unknown: tuple[UnknownSpan, ...] = ()  # they do not overlap
+    transcript: tuple[TranscriptWord, ...] | None = None  # None without a second recogniser
 
 
 def filler_token(start: int, end: int) -> Token:

@@ -1,20 +1,22 @@
 """The words that dictation chooses among: those of the stock lattice, and those of a prefix-tree word search.
 
 The stock lattice often lacks the word that was said. So a beam search through one prefix tree, in coarse steps and
-with one state a phone, finds the vocabulary's words in the network's phones. It only proposes them. Another source
-of words is one more array of keys in `propose`.
+with one state a phone, finds the vocabulary's words in the network's phones. It only proposes them. Runs of free
+phones stand for unknown words, and a second recogniser may add its own. Another source of words is one more array of
+keys in `propose`.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
+from sphinx_confidence.acoustics.alignment import phone_loop
 from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.arrays import Bools, Floats, Ints, by_frame, distinct, spans
-from sphinx_confidence.lexicon.text import NO_PHONE, Lexicon, base_word
-from sphinx_confidence.search.lattice import likely_spans
+from sphinx_confidence.lexicon.text import NO_PHONE, Lexicon, Lookup, base_word
+from sphinx_confidence.search.lattice import UNKNOWN, TranscriptWord, likely_spans
 from sphinx_confidence.search.scores import FrameScores
 from sphinx_confidence.snapshot import Lattice, Pronunciation, Token
 
@@ -34,6 +36,10 @@ PAUSE_ENTRY = -1
 
 STOCK_SPANS_PER_FRAME = 0.67  # that are taken from the lattice, on average
 STEP_BITS = 20
+
+RUN_PHONES = range(3, 14)  # of an unknown word
+LOOP_STAY = np.log(0.9)  # in a state of the phone loop; moving on must cost enough to keep stray phones out
+PRIOR_TRIGRAMS = 20  # the weight of the bigram that the phone model backs off to
 
 Entry = tuple[str, Pronunciation]
 FILLER: Entry = ("", ())
@@ -173,12 +179,35 @@ def _survivors(nodes: Ints, scores: Floats, floor: float, owners: Ints) -> Ints:
     return kept[owners[reached] == kept]
 
 
+@lru_cache(maxsize=2)
+def phone_model(lexicon: Lexicon, edge: int) -> Floats:
+    """Returns log probabilities [phone before last, last phone, phone] in the lexicon's words, with `edge` around."""
+    size = edge + 1
+    rows = np.pad(np.minimum(lexicon.phones, edge).astype(np.intp), ((2, 1), (0, 0)), constant_values=edge)
+    trigrams = (rows[:-2] * size + rows[1:-1]) * size + rows[2:]
+    in_word = np.arange(len(trigrams))[:, None] <= lexicon.sizes
+    counts = np.bincount(trigrams[in_word], minlength=size**3).reshape(size, size, size)
+    bigrams = counts.sum(axis=0) + 1.0
+    smoothed = counts + PRIOR_TRIGRAMS * bigrams / bigrams.sum(axis=1, keepdims=True)
+    return np.log(smoothed / smoothed.sum(axis=2, keepdims=True))
+
+
+@dataclass(frozen=True, eq=False)
+class OpenVocabulary:
+    """What the search needs to tell the decoder's words from unknown ones."""
+
+    known_form: Callable[[str], str | None]  # of a lower-case word; None if the decoder cannot output it
+    lookup: Lookup
+    phone_model: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class SearchVocabulary:
     """The words that the word search may find."""
 
     lexicon: Lexicon
     spelling: Callable[[str, Pronunciation], str | None]  # the decoder's own; None if it cannot output the word so
+    open: OpenVocabulary | None = None  # None for a model whose search knows of no unknown words
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,17 +221,23 @@ class Proposals:
     ends: Ints  # one past the last frame
     gaussians: Floats  # nats above the lattice's average for these frames; NaN if the lattice lacks it
     decoded: Bools  # it is one of the decoder's own words
+    open: OpenVocabulary | None = None
+    transcript: tuple[TranscriptWord, ...] | None = None
+
+    @property
+    def is_unknown(self) -> Bools:
+        return np.array([word == UNKNOWN for word in self.words])[self.entries]
 
     def take(self, rows: Ints) -> "Proposals":
-        columns = (self.entries, self.starts, self.ends, self.gaussians, self.decoded)
-        return Proposals(self.words, self.pronunciations, *(column[rows] for column in columns))
+        columns = ("entries", "starts", "ends", "gaussians", "decoded")
+        return replace(self, **{name: getattr(self, name)[rows] for name in columns})
 
 
 class _Entries(dict[Entry, int]):
     """A numbering of words with their pronunciations, in the order in which they come."""
 
     def numbered(self, entries: Iterable[Entry]) -> Ints:
-        return np.array([self.setdefault(entry, len(self)) for entry in entries])
+        return np.array([self.setdefault(entry, len(self)) for entry in entries], dtype=np.intp)
 
 
 def propose(
@@ -211,6 +246,7 @@ def propose(
     vocabulary: SearchVocabulary | None,
     scores: FrameScores,
     mdef: ModelDefinition,
+    transcript: tuple[TranscriptWord, ...] | None = None,
 ) -> Proposals:
     """Returns the proposals. The decoder's own words, `tokens`, are among them, so there is always a way through."""
     entries, frames = _Entries(), len(scores)
@@ -219,6 +255,10 @@ def propose(
     parts = [decoded, stock[np.argsort(-masses)[: int(STOCK_SPANS_PER_FRAME * frames)]]]
     if vocabulary:
         parts.append(_found_words(vocabulary, scores, mdef, entries))
+    if open_vocabulary := vocabulary.open if vocabulary else None:
+        parts.append(_free_runs(scores, mdef, entries))
+    if transcript:
+        parts.append(_transcribed(transcript, frames, entries))
     keys = distinct(*parts)
 
     times, numbers = np.divmod(keys, 1 << STEP_BITS)
@@ -227,8 +267,8 @@ def propose(
     own_gaussians = np.where(stock[places] == keys, gaussians[places], np.nan)
     words, pronunciations = zip(*entries, strict=True)
     is_decoded = np.isin(keys, distinct(decoded), assume_unique=True)
-    proposals = Proposals(words, pronunciations, numbers, starts, ends, own_gaussians, is_decoded)
-    return proposals.take(np.flatnonzero(starts < ends))
+    columns = numbers, starts, ends, own_gaussians, is_decoded
+    return Proposals(words, pronunciations, *columns, open_vocabulary, transcript).take(np.flatnonzero(starts < ends))
 
 
 def _decoded(tokens: Sequence[Token], frames: int, entries: _Entries) -> Ints:
@@ -254,6 +294,29 @@ def _found_words(vocabulary: SearchVocabulary, scores: FrameScores, mdef: ModelD
     is_known = np.array([entry is not None for entry in found])[places]
     numbers = entries.numbered(entry or FILLER for entry in found)[places]
     return _keys(numbers, found_words.starts, found_words.ends)[is_known]
+
+
+def _free_runs(scores: FrameScores, mdef: ModelDefinition, entries: _Entries) -> Ints:
+    """Returns as an unknown word each run of a phone loop's phones that has no pause in it."""
+    stay = np.full((len(mdef.names), mdef.states_per_phone), LOOP_STAY)
+    by_frames = phone_loop(scores.states[:, : stay.size], stay) // mdef.states_per_phone
+    firsts = np.flatnonzero(np.diff(by_frames, prepend=-1))
+    phones, steps = by_frames[firsts], _nearest_steps(np.append(firsts, len(scores)), len(scores))
+    names = tuple(mdef.names[phone] for phone in phones.tolist())
+    pauses = np.append(0, mdef.fillers[phones].cumsum()).tolist()
+    runs = [(i, i + size) for size in RUN_PHONES for i in range(len(names) - size + 1) if pauses[i] == pauses[i + size]]
+    starts, ends = steps[np.array(runs, dtype=np.intp).reshape(-1, 2).T]
+    return _keys(entries.numbered((UNKNOWN, names[i:j]) for i, j in runs), starts, ends)
+
+
+def _transcribed(transcript: Sequence[TranscriptWord], frames: int, entries: _Entries) -> Ints:
+    """Returns the words and the gaps between them. Each edge may move by a step, to meet other proposals."""
+    edges = np.array([0, *(edge for word in transcript for edge in (word.start, word.end)), frames])
+    steps = _nearest_steps(edges, frames)
+    said = [*(entry for word in transcript for entry in (FILLER, (word.word, word.phones))), FILLER]
+    lasting = np.flatnonzero(np.diff(steps))
+    starts, ends = ((own[lasting, None] + [-1, 0, 1]).clip(0, steps[-1]) for own in (steps[:-1], steps[1:]))
+    return _keys(entries.numbered(said)[lasting, None, None], starts[:, :, None], ends[:, None, :]).ravel()
 
 
 def _keys(entries: Ints, starts: Ints, ends: Ints) -> Ints:

@@ -59,6 +59,7 @@ class DecodeJob:
     trial: Trial
     further: tuple[str, ...] = ()
     texts_only: bool = False  # the trial's own search is not run
+    corrected: bool | None = None  # only the second search's words are measured, or only the decoder's; None: both
 
     @property
     def recording(self) -> Recording:
@@ -104,8 +105,9 @@ def examples_of(job: DecodeJob, scorer: Scorer, utterance: Utterance | None, cac
     for one in (trial, *(replace(trial, search=(Mode.GRAMMAR, grammar)) for grammar in job.further)):
         for scored_utterance in scored_utterances(one, scorer, cache):
             for found in (scored_utterance.snapshot, scored_utterance.second):
-                if found and found.words:
-                    yield _example(scored_utterance, found, found is scored_utterance.second, one, utterance)
+                corrected = found is scored_utterance.second
+                if found and found.words and job.corrected in (None, corrected):
+                    yield _example(scored_utterance, found, corrected, one, utterance)
 
 
 def aligned_texts(job: DecodeJob, scorer: Scorer, cache: Cache) -> Iterator[tuple[ScoredUtterance, Snapshot]]:
@@ -207,7 +209,7 @@ def measure(model: Path, alignment_options: Mapping[str, Any], job: DecodeJob, c
         return _pack(list(examples_of(job, scorer, utterance, cache)))
 
     key = ["examples", source_digest(), content_key(model), trial.key(), trial.recording.text, trial.recording.group]
-    return _unpack(cache.get([*key, job.further, job.texts_only], compute))
+    return _unpack(cache.get([*key, job.further, job.texts_only, job.corrected], compute))
 
 
 def count_phone_edits(model: Path, job: DecodeJob, cache: Cache) -> Ints:

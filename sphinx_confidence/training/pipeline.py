@@ -1,7 +1,7 @@
 """Training from end to end: forced alignments, tables, network, search weights, trials and fusions."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 
 from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.acoustics.network import PhoneNetwork, SpectralNetwork
@@ -19,7 +19,7 @@ from sphinx_confidence.confidence.modelfile import default_model_path, read_mode
 from sphinx_confidence.confidence.scorer import Scorer
 from sphinx_confidence.decoder.guard import SEARCH_KEYS
 from sphinx_confidence.decoder.observer import SnapshotDecoder
-from sphinx_confidence.decoder.searches import in_nats, signature
+from sphinx_confidence.decoder.searches import dictionary_lexicon, in_nats, signature
 from sphinx_confidence.evaluation.cache import Arrays, Cache, content_key, is_held_out, rank
 from sphinx_confidence.evaluation.trials import (
     Runner,
@@ -29,13 +29,13 @@ from sphinx_confidence.evaluation.trials import (
     scorer_with,
     shared_model,
     snapshot_decoder_for,
+    vocabulary,
 )
-from sphinx_confidence.formats.files import read_text
 from sphinx_confidence.formats.recording import Recording
-from sphinx_confidence.lexicon.text import LONGEST, NO_PHONE, Lexicon, base_word, commonest
+from sphinx_confidence.lexicon.text import Lexicon, commonest
 from sphinx_confidence.measures.network import Language, ModelParts, expansion
 from sphinx_confidence.records import InputError, Mode
-from sphinx_confidence.search.dictation import USUAL_WEIGHTS, ExpandedLattice
+from sphinx_confidence.search.dictation import LANGUAGE, NETWORK, USUAL_WEIGHTS, ExpandedLattice
 from sphinx_confidence.search.lattice import Links
 from sphinx_confidence.training.examples import (
     Example,
@@ -58,17 +58,20 @@ from sphinx_confidence.training.forced import (
 from sphinx_confidence.training.fusions import FeatureSet, examples_for, fit_baselines, fit_mode
 from sphinx_confidence.training.fuzzy import Method
 from sphinx_confidence.training.phrases import Phrases
-from sphinx_confidence.training.recipe import Recipe
+from sphinx_confidence.training.recipe import Recipe, by_decoder
 from sphinx_confidence.training.store import Source
 
 logger = logging.getLogger(__name__)
 
 
-LEXICON_WORDS = 30000  # pronunciations
-FIRST_STEPS = np.array([0.02, 0.15, 0.4, 0.5, 0.05, 0.3, 0.015, 0.01, 0.01, 0.003])  # from the usual weights
+# How far each of the second search's weights is expected to lie from the usual one.
+SPREADS = np.array([0.04, 0.2, 0.5, 0.5, 0.05, 0.5, 0.02, 0.015, 0.015, 0.004, 2.0, 0.3, 0.05, 1.5, 1.5, 2.0])
+LEAST_WEIGHT = 0.2  # of the network and of the language model, as a share of the usual weight
+NUDGE = 1e-4  # of the scores, for a derivative
+LEAST_OVERLAP = 0.6  # of an unknown word and a link that gets it right, as a share of the longer
 SHORTEST_PAUSE_FRAMES = 15  # a word in the middle of one is an error
 LOST_WORD = 0.03  # added to each spoken word's posterior, so that one that is hopeless weighs no more than this
-LOSS_EVALUATIONS = 100
+LOSS_EVALUATIONS = 30
 
 
 FEWEST_FRAMES = 10
@@ -152,7 +155,7 @@ def collect(corpus: Corpus, options: Mapping[str, Any], plan: Plan, runner: Runn
     if model.parts.network and (model.parts.edit_rates is None or (plan.onto and dictates)):
         model = replace(model, parts=replace(model.parts, lexicon=lexicon))
         model = _tuned(model, recipe, dictates, alignment_options, runner)
-    jobs = [job for job in recipe.jobs(runner.cache, dictates) if job.mode in plan.modes]
+    jobs = [job for job in recipe.jobs(runner.cache, dictates, model.parts.has_open_search) if job.mode in plan.modes]
     with shared_model(model, runner.cache) as path:
         measured = runner.map(partial(measure, path, alignment_options), jobs, "Decoding")
     return Material(model, [example for examples in measured for example in examples], plan.modes)
@@ -294,8 +297,9 @@ def _tuned(
     texts = recipe.texts() if model.parts.edit_rates is None else ()
     true_texts = [replace(job, further=job.further[:1]) for job in texts]
     dictated = list(recipe.dictation(runner.cache)) if dictates else []
-    dictated = [trial for trial in dictated if trial.options == recipe.options and trial.recording.text][:LATTICES]
-    with shared_model(model, runner.cache) as path:
+    dictated = [trial for trial in dictated if trial.recording.text][:LATTICES]
+    dictated = by_decoder([*dictated[::2], *map(recipe.quick, dictated[1::2])])  # one set of weights serves both
+    with shared_model(replace(model, parts=replace(model.parts, rescoring=USUAL_WEIGHTS)), runner.cache) as path:
         counts = runner.map(partial(count_phone_edits, path), true_texts, "Counting the network's phone edits")
         lattices = runner.map(partial(label_lattice, path, alignment_options), dictated, "Tuning the second search")
     parts = replace(
@@ -308,21 +312,9 @@ def _tuned(
 
 def build_lexicon(decoder: SnapshotDecoder, mdef: ModelDefinition) -> Lexicon | None:
     """The likeliest words of the decoder's dictionary, by its language model."""
-    if not (stock := decoder.get_lm()) or not decoder.config["dict"]:
-        return None
-    language = in_nats(stock.prob, decoder.config["logbase"])
-    lines = (line.split() for line in read_text(Path(decoder.config["dict"])).splitlines())
-    entries = [
-        (language((base_word(word),)), base_word(word), [mdef.ids[phone] for phone in phones])
-        for word, *phones in filter(None, lines)
-        if 0 < len(phones) <= LONGEST and base_word(word).replace("'", "").isalpha() and mdef.ids.keys() >= set(phones)
-    ]
-    likeliest = sorted(entries, reverse=True)[:LEXICON_WORDS]
-    if not likeliest:
-        return None
-    log_probs, words, sounds = zip(*sorted(likeliest, key=lambda entry: len(entry[2])), strict=True)
-    phones = np.array([own + [NO_PHONE] * (LONGEST - len(own)) for own in sounds], dtype=np.uint8).T.copy()
-    return Lexicon(words, phones, np.array(list(map(len, sounds))), np.array(log_probs))
+    stock = decoder.get_lm()
+    lexicon = stock and dictionary_lexicon(decoder.config, in_nats(stock.prob, decoder.config["logbase"]), mdef)
+    return lexicon if lexicon and lexicon.words else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -345,17 +337,16 @@ def label_lattice(
         for scored_utterance in scored_utterances(trial, scorer, cache):
             lattice, search = scored_utterance.snapshot.lattice, scored_utterance.search
             if utterance.alignment and scored_utterance.network_output and lattice and isinstance(search, Language):
-                expanded = expansion(
-                    scored_utterance.network_output, scored_utterance.snapshot, search, scorer.acoustic.mdef
-                )
-                return vars(_labelled(expanded, utterance))
+                heard, snapshot = scored_utterance.network_output, scored_utterance.snapshot
+                expanded = expansion(heard, snapshot, search, scorer.model.parts, scorer.acoustic.mdef)
+                return vars(_labelled(expanded, utterance, vocabulary(trial.search_options)))
         return {}
 
     arrays = cache.get(["lattice", source_digest(), content_key(model), trial.key(), trial.recording.text], compute)
     return LabelledLattice(**arrays) if arrays and len(arrays["sources"]) else None
 
 
-def _labelled(expanded: ExpandedLattice, utterance: Utterance) -> LabelledLattice:
+def _labelled(expanded: ExpandedLattice, utterance: Utterance, is_known: Callable[[str], bool]) -> LabelledLattice:
     """The lattice with labels. A link gets a word or a pause right if it has its spelling and covers its middle."""
     assert utterance.alignment
     proposals, links, said = expanded.proposals, expanded.links, utterance.alignment.word_spans
@@ -366,6 +357,11 @@ def _labelled(expanded: ExpandedLattice, utterance: Utterance) -> LabelledLattic
     middles = np.concatenate([pauses, said]).mean(axis=1)
     for i, (word, middle) in enumerate(zip([""] * len(pauses) + list(utterance.words), middles, strict=True)):
         spoken[(names == word) & (proposals.starts <= middle) & (middle < proposals.ends)] = i
+    is_unknown, lengths = proposals.is_unknown, proposals.ends - proposals.starts
+    for i, (word, (start, end)) in enumerate(zip(utterance.words, said.tolist(), strict=True), len(pauses)):
+        if not is_known(word.lower()):
+            overlaps = np.minimum(proposals.ends, end) - np.maximum(proposals.starts, start)
+            spoken[is_unknown & (overlaps >= LEAST_OVERLAP * np.maximum(lengths, end - start))] = i
     scores = expanded.scores.astype(np.float32)
     return LabelledLattice(links.sources, links.targets, links.starts, scores, spoken[expanded.originals])
 
@@ -388,9 +384,17 @@ def fit_rescoring(lattices: Sequence[LabelledLattice]) -> Floats:
     right = np.flatnonzero(spoken >= 0)
     words = spoken[right] + first_words[parts[right]]
 
-    def loss(steps: Floats) -> float:
-        posteriors = links.posteriors(scores @ (USUAL_WEIGHTS + steps * FIRST_STEPS), parts)
-        return -np.log(np.bincount(words, posteriors[right]) + LOST_WORD).sum()
+    def loss(steps: Floats) -> tuple[float, Floats]:
+        totals = scores @ (USUAL_WEIGHTS + steps * SPREADS)
+        posteriors = links.posteriors(totals, parts)
+        of_words = np.bincount(words, posteriors[right]) + LOST_WORD
+        # The posteriors' Jacobian is a covariance, and so symmetric. One nudge along the slopes gives the gradient.
+        totals[right] -= NUDGE / of_words[words]
+        gradient = (links.posteriors(totals, parts) - posteriors) @ scores / NUDGE
+        return steps @ steps / 2 - np.log(of_words).sum(), steps + gradient * SPREADS
 
-    best = minimize(loss, np.zeros(len(FIRST_STEPS)), method="COBYQA", options={"maxfev": LOSS_EVALUATIONS})
-    return (USUAL_WEIGHTS + best.x * FIRST_STEPS).round(4)
+    lowest = np.full(len(SPREADS), -inf)
+    lowest[[NETWORK, LANGUAGE]] = ((LEAST_WEIGHT - 1) * USUAL_WEIGHTS / SPREADS)[[NETWORK, LANGUAGE]]
+    start, limits = np.zeros(len(SPREADS)), {"maxfun": LOSS_EVALUATIONS}
+    best = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=Bounds(lowest, inf), options=limits)
+    return (USUAL_WEIGHTS + best.x * SPREADS).round(4)

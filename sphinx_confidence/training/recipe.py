@@ -1,7 +1,7 @@
 """The trials that each search mode is fitted on. Their mix is what the default calibration assumes."""
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from pocketsphinx.lm import ArpaBoLM
 
+from sphinx_confidence.decoder.starting import QUICK_DICTATION, takes_quick_settings
 from sphinx_confidence.evaluation.cache import Cache, seed
 from sphinx_confidence.evaluation.trials import Trial, removed_by_share, with_words, without_search, without_words
 from sphinx_confidence.lexicon.text import Phrase
@@ -71,10 +72,23 @@ class Recipe:
     can_stream: bool
     learners: frozenset[str] = frozenset()  # speakers
 
-    def jobs(self, cache: Cache, dictation: bool) -> list[DecodeJob]:
-        first = [*self.dictation(cache), *self.own_language_models(cache)] if dictation else []
-        decoded = [*first, *self.keywords(), *self.alignments(), *self.allphone()]
-        return [*map(DecodeJob, decoded), *self.commands(), *self.values(), *self.texts(), *self.broken_off()]
+    def jobs(self, cache: Cache, dictation: bool, open_search: bool = False) -> list[DecodeJob]:
+        dictated = by_decoder(self.dictation(cache)) if dictation else []
+        first = list(map(DecodeJob, dictated))
+        if open_search and takes_quick_settings(self.options):  # each kind of word learns from the decodes that it gets
+            first = [DecodeJob(trial, corrected=False) for trial in dictated]
+            first += (DecodeJob(self.quick(trial), corrected=True) for trial in dictated)
+        own = self.own_language_models(cache) if dictation else ()
+        decoded = map(DecodeJob, [*own, *self.keywords(), *self.alignments(), *self.allphone()])
+        return [*first, *decoded, *self.commands(), *self.values(), *self.texts(), *self.broken_off()]
+
+    def quick(self, trial: Trial) -> Trial:
+        """The dictation trial as `transcribe` decodes it for an open second search."""
+        return (
+            replace(trial, options=QUICK_DICTATION | dict(trial.options))
+            if takes_quick_settings(self.options)
+            else trial
+        )
 
     def dictation(self, cache: Cache) -> Iterator[Trial]:
         is_removed = removed_by_share(REMOVED_SHARE)
@@ -315,6 +329,11 @@ class Recipe:
 
     def _first(self, utterances: Sequence[Utterance], kind: str) -> list[Utterance]:
         return first_seconds(utterances, MINUTES[kind] * self.minutes)
+
+
+def by_decoder(trials: Iterable[Trial]) -> list[Trial]:
+    """The trials with those of one decoder together, since a worker keeps only a few decoders started."""
+    return sorted(trials, key=lambda trial: str(trial.options))
 
 
 def _rng(purpose: str, utterance: Utterance) -> np.random.Generator:
