@@ -19,10 +19,13 @@ MEMORY = 10.0  # for which a voice is remembered
 RECENT = 1.8  # of audio that is searched for the speaker's last word
 LOOK_WAIT = 0.3  # between two such searches
 SHORTEST_WORD = 0.12
+SYLLABLE = 0.25
+LEAST_TALK = 0.25  # of background speech, which shows that there is another voice
 LONGEST_LEAD = 4.0  # before a stretch's loudest moment, in which its speaker's first word is sought
 KEPT_LEAD = 1.0  # before the first word, so that a soft word that passes for background is judged with the rest
 
 LOUD_SHARE = 0.4  # of the speaker's peak amplitude; a louder sound is not put down to the background
+MAIN_SHARE = 0.25  # beside another voice, a softer syllable is not the speaker's
 AUDIBLE_SHARE = 0.1  # without a network, any louder sound is taken for the speaker
 WORD_SHARE = 0.7  # of the shortest word that is speech
 
@@ -119,14 +122,18 @@ class Speaker:
         scorer = self._scorer
         if len(samples) < 2 * SHORTEST_WORD * self._rate:
             return np.zeros(0), 0.0
+        levels = self._levels(samples)
         if not (scorer and scorer.model.parts.network):
-            levels = self._levels(samples)
             return _word_times(levels > AUDIBLE_SHARE * levels.max(), LEVEL_SPAN), 0.0
         mdef, step = scorer.acoustic.mdef, 1 / scorer.bank.frate
         audio = wordless_snapshot(self._config, scorer.bank, samples, Mode.GRAMMAR)
         posteriors = scorer.foreground(scorer.posteriors(audio))
         speech = posteriors.phones(mdef.states_per_phone) @ ~mdef.fillers
-        return _word_times(speech, step), posteriors.background.sum() * step
+        words, other_talk = _word_times(speech, step), posteriors.background.sum() * step
+        if other_talk > LEAST_TALK:  # now and then a word of it passes for the main voice's
+            loud_times = np.flatnonzero(levels > MAIN_SHARE * levels.max()) * LEVEL_SPAN
+            words = words[(np.abs(words[:, None] - loud_times) < SYLLABLE).any(axis=1)]
+        return words, other_talk
 
     def _loudest(self, samples: Samples) -> Samples:
         levels = self._levels(samples)

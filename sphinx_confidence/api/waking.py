@@ -28,13 +28,13 @@ from sphinx_confidence.snapshot import Pronunciation, Snapshot, Token
 
 # All in seconds.
 IDLE_WAIT = 0.6  # between two looks at the audio
-EAGER_WAIT = 0.21  # while a phrase seems to be under way
 OVERLAP = 0.75  # of one look's audio with the next one's
 LEAD = 0.6  # kept before a phrase that is under way
 LONGEST_PHONE = 0.35  # on average, pauses included
 SAME_END = 0.15  # within which two finds are one
 
 MOST_WAYS = 16  # to say a phrase, and to pause in it
+SPARE_FRAMES = 4  # by which a find's end may move with more audio
 LEAST_BEGUN_FRAMES = 20  # of a phrase that is under way; any speech is like a shorter part
 PENALTIES = Penalties(grammar_weight=1.0, word=-10.0, other_speech=0.0)
 PART_LOG_PROB = -25.0  # of a phrase that lacks its start or its end; noise can hide a sound, but not by so much
@@ -82,13 +82,13 @@ class Spotter:
         self._looked = -math.inf  # when it last did
         self._judged = -math.inf  # the end of the last find that was not accepted
         self._begun: float | None = None  # the start of a phrase that is under way, or undecided
+        self._due = -math.inf  # the next look at it
 
     def follow(self, splitter: Splitter, progress: Progress) -> Result | None:
         """Returns a hit in the splitter's stretch, which the caller must drop. Audio that is done with is dropped."""
         stretch, now = splitter.stretch, splitter.now
         is_open = progress is Progress.OPEN
-        wait = IDLE_WAIT if self._begun is None else EAGER_WAIT
-        if is_open and now - max(self._looked, stretch.start) < wait:
+        if is_open and now < (max(self._looked, stretch.start) + IDLE_WAIT if self._begun is None else self._due):
             return None
         has_news = self._begun is not None or now - splitter.quiet_seconds > self._looked
         self._looked = now
@@ -109,7 +109,9 @@ class Spotter:
             is_ready = has_ended or step.end + WAITS[0] <= frames
             result = self._judge(step, audio, has_ended) if is_ready else None
             if result is None:
+                now = stretch.start + frames / rate
                 self._begun = start
+                self._due = (now if is_ready else min(end, now)) + (WAITS[0] + SPARE_FRAMES) / rate
                 return None
             if result.verdict == Verdict.ACCEPT:
                 return result.shifted(stretch.start)

@@ -147,10 +147,13 @@ def _exclude_each_other(first: Word, second: Word) -> bool:
 
 
 def _sharing(hits: Sequence[Scored]) -> list[Scored]:
-    """Returns the hits with one probability shared among rivals, in proportion to their odds."""
+    """Returns the hits, each sharing one probability with its best rival in proportion to their odds.
+
+    All rivals together would let a long list's many faint hits outweigh a true one.
+    """
     odds = [1 / (1 - min(hit.words[0].confidence or 0.0, SUREST)) - 1 for hit in hits]
     return [
-        _at_most(hit, own / (1 + own + sum(odds[i] for i in rivals))) if rivals and hit.fitted else hit
+        _at_most(hit, own / (1 + own + max(odds[i] for i in rivals))) if rivals and hit.fitted else hit
         for hit, own, rivals in zip(hits, odds, _rivals(hits), strict=True)
     ]
 

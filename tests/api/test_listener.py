@@ -169,13 +169,14 @@ def test_halting_talk_is_not_decoded_again_at_every_pause(plain, monkeypatch):
 
 
 @pytest.fixture
-def soft_is_background(monkeypatch):
-    """Whatever the network, speech 12 dB under the loudest that it is given is another voice."""
+def soft_is_background(monkeypatch, request):
+    """Whatever the network, speech 12 dB under the loudest is another voice, in all frames or some of each hundred."""
     posteriors = Scorer.posteriors
 
     def with_background(scorer, snapshot):
         level = maximum_filter1d(snapshot.log_mel.max(axis=1), 15)
-        return replace(posteriors(scorer, snapshot), background=(level < level.max() - 2.8).astype(np.float32))
+        is_behind = (level < level.max() - 2.8) & (np.arange(len(level)) % 100 < getattr(request, "param", 100))
+        return replace(posteriors(scorer, snapshot), background=is_behind.astype(np.float32))
 
     monkeypatch.setattr(Scorer, "posteriors", with_background)
 
@@ -192,9 +193,9 @@ def test_a_command_ends_when_its_speaker_stops_although_talk_goes_on(waking, gap
     assert found == [WAKE, DOOR]
 
 
-@pytest.mark.usefixtures("soft_is_background")
-def test_a_television_gives_no_command(waking):
-    audio = scene(0.5, WAKE, 1, DOOR, 1)
+@pytest.mark.parametrize("soft_is_background", [100, 60], indirect=True)
+def test_a_television_gives_no_command(waking, soft_is_background):
+    audio = scene(0.5, WAKE, 1, LIGHT, 1)
     audio[round(RATE * 1.2) + len(say(WAKE)) :] //= 15
     assert texts(hear(waking, audio)) == [WAKE]
 
