@@ -47,7 +47,7 @@ class Spotter:
 
     def __init__(self, wake: str | Sequence[str], options: Mapping[str, Any]) -> None:
         """`options` are those of `Decoder`, without a search."""
-        phrases = list(wake) if isinstance(wake, list | tuple) else [wake]
+        phrases: list[Any] = list(wake) if isinstance(wake, list | tuple) else [wake]
         if not (phrases and all(isinstance(phrase, str) and phrase.strip() for phrase in phrases)):
             raise InputError(
                 f'the wake phrase is {wake!r}. Give its words, as in "hey computer", or a list of phrases.'
@@ -146,8 +146,8 @@ class Spotter:
             phones = step.chain.phones
             parts = tuple(part for cut in range(1, len(phones)) for part in (phones[:cut], phones[cut:]))
             arcs = (Arc(0, 1, "whole"), Arc(0, 1, "part", PART_LOG_PROB))
-            graph = WordGraph(2, arcs, {1: 0.0}, {"whole": (phones,), "part": parts})
-            self._with_parts[step.chain] = compile_graph(graph, self._finder.acoustic.mdef, PENALTIES)
+            words = WordGraph(2, arcs, {1: 0.0}, {"whole": (phones,), "part": parts})
+            self._with_parts[step.chain] = compile_graph(words, self._finder.acoustic.mdef, PENALTIES)
         graph = self._with_parts[step.chain]
         path = best_path(graph, viterbi(graph.states, scores.at(slice(step.start, step.end))))
         return any(other.chain.arc.word == "whole" for other in path)
