@@ -29,7 +29,7 @@ from sphinx_confidence.training.fuzzy import Method
 from sphinx_confidence.training.networks import HAS_BFLOAT16, Module, new_module
 from sphinx_confidence.training.pipeline import Corpus, Plan, collect, fit
 
-MINUTES = 50  # of dictation; the other modes go in proportion
+MINUTES = 38  # of dictation; the other modes go in proportion
 
 
 @cache

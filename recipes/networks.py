@@ -197,7 +197,7 @@ def write_network(module: Module, store: Store, path: Path) -> None:
 @click.argument("data", type=Path)
 @click.argument("work", type=Path)
 @click.option("--large-hours", default=28.0, show_default=True, help="Of scenes for the large network.")
-@click.option("--small-hours", default=180.0, show_default=True, help="And for the small one.")
+@click.option("--small-hours", default=150.0, show_default=True, help="And for the small one.")
 def main(data: Path, work: Path, large_hours: float, small_hours: float) -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
     torch.manual_seed(0)
