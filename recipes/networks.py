@@ -32,7 +32,7 @@ from sphinx_confidence.confidence.sugeno import HCM_TERMS, LSR_TERMS, PaperFis
 from sphinx_confidence.evaluation.cache import rank
 from sphinx_confidence.formats.files import atomic_write
 from sphinx_confidence.formats.manifests import read_manifest
-from sphinx_confidence.measures.network import ModelParts
+from sphinx_confidence.measures.evidence import ModelParts
 from sphinx_confidence.measures.paper import drawn_durations, drawn_likelihoods
 from sphinx_confidence.records import Mode, SpanModel
 from sphinx_confidence.search.scores import frame_scores

@@ -45,6 +45,11 @@ def to_samples(signal: Floats) -> Samples:
     return signal.round().clip(-32768, 32767).astype(np.int16)
 
 
+def span_amplitudes(samples: Samples, size: int) -> Floats:
+    """Returns the amplitude of each whole span of `size` samples."""
+    return samples[: len(samples) - len(samples) % size].reshape(-1, size).std(axis=1)
+
+
 def squash(values: Floats) -> Floats:
     """Returns the values with a long tail drawn in, which suits linear consequents. Order and sign are kept."""
     return np.sign(values) * np.log1p(np.abs(values))

@@ -70,7 +70,7 @@ def _samples(audio: Audio, rate: int, sample_rate: int | None, channel: int | No
 def _listen(config: Mapping[str, Any], scorer: Scorer, samples: Samples) -> TextAligner:
     """Returns the recording heard in blocks, each at its own level. Half precision halves the memory."""
     bank, mdef, network = scorer.bank, scorer.acoustic.mdef, scorer.model.parts.network
-    frames = max((len(samples) - bank.frame_size) // bank.frame_shift + 1, 0)
+    frames = int(bank.whole_frames(len(samples)))
     log_mel, cepstra, phones = (
         np.empty((frames, size), np.float32) for size in (bank.nfilt, bank.ncep, len(mdef.names))
     )

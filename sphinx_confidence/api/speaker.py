@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sphinx_confidence.api.transcription import ENDPOINTER_WINDOW, Splitter, Stretch
-from sphinx_confidence.arrays import Bools, Floats, Samples
+from sphinx_confidence.arrays import Bools, Floats, Samples, span_amplitudes
 from sphinx_confidence.confidence.scorer import Scorer
 from sphinx_confidence.decoder.tracker import wordless_snapshot
 from sphinx_confidence.records import Mode
@@ -142,8 +142,7 @@ class Speaker:
 
     def _levels(self, samples: Samples) -> Floats:
         """Returns the amplitude of each `LEVEL_SPAN`."""
-        size = round(LEVEL_SPAN * self._rate)
-        return samples[: len(samples) - len(samples) % size].reshape(-1, size).std(axis=1)
+        return span_amplitudes(samples, round(LEVEL_SPAN * self._rate))
 
 
 def _word_times(speech: Floats | Bools, step: float) -> Floats:

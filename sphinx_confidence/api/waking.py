@@ -13,8 +13,8 @@ from sphinx_confidence.confidence.results import WAITS, Hit, summarise
 from sphinx_confidence.confidence.scorer import Scorer
 from sphinx_confidence.decoder.decoder import scorer_of
 from sphinx_confidence.decoder.guard import DEFAULT_SEARCH
+from sphinx_confidence.decoder.keyphrases import parse_keyphrase
 from sphinx_confidence.decoder.observer import AFTER_HIT, BEFORE_HIT
-from sphinx_confidence.decoder.searches import parse_keyphrase
 from sphinx_confidence.decoder.starting import KEYPHRASE_DEFAULTS, start_decoder
 from sphinx_confidence.decoder.tracker import wordless_snapshot
 from sphinx_confidence.decoder.vocabulary import DecoderVocabulary
@@ -30,7 +30,7 @@ from sphinx_confidence.snapshot import Pronunciation, Snapshot, Token
 IDLE_WAIT = 0.6  # between two looks at the audio
 OVERLAP = 0.75  # of one look's audio with the next one's
 LEAD = 0.6  # kept before a phrase that is under way
-LONGEST_PHONE = 0.35  # on average, pauses included
+LONGEST_PHONE_SECONDS = 0.35  # on average, pauses included
 SAME_END = 0.15  # within which two finds are one
 
 MOST_WAYS = 16  # to say a phrase, and to pause in it
@@ -65,11 +65,7 @@ class Spotter:
         spelt = [[vocabulary.spelling(word, phrase.place) for word in phrase.words] for phrase in written]
         vocabulary.report_guesses()
         if network is None:
-            ways = [
-                replace(phrase, words=way)
-                for phrase, words in zip(written, spelt, strict=True)
-                for way in islice(product(*(vocabulary.variants.get(word, [word]) for word in words)), MOST_WAYS)
-            ]
+            ways = [way for phrase in written for way in vocabulary.ways_to_say(phrase)]
             self._decoder.use_keyphrases(DEFAULT_SEARCH, ways)
         self._ways = {" ".join(words): self._ways_to_say(words) for words in spelt}
         arcs = tuple(Arc(0, 0, phrase) for phrase in self._ways)
@@ -135,7 +131,7 @@ class Spotter:
         future = 0 if has_ended else self._graph.states.sizes.max()
         scores = FrameScores(*(np.pad(table, ((0, future), (0, 0))) for table in scores.tables))  # anything fits there
         for step in best_path(self._graph, viterbi(self._graph.states, scores)):
-            longest = len(step.chain.phones) * LONGEST_PHONE * self._scorer.bank.frate
+            longest = len(step.chain.phones) * LONGEST_PHONE_SECONDS * self._scorer.bank.frate
             is_likely = step.start + LEAST_BEGUN_FRAMES <= frames and min(step.end, frames) - step.start <= longest
             if is_likely and (step.end > frames or self._is_whole(step, scores)):
                 yield step

@@ -12,7 +12,7 @@ from itertools import groupby
 from typing import Any
 
 from sphinx_confidence.batch.jobs import RecordingFailed
-from sphinx_confidence.batch.oov_list import OovOccurrence, OovPlace, logged_occurrences, occurrences_in
+from sphinx_confidence.batch.oov_places import OovOccurrence, OovPlace, logged_occurrences, occurrences_in
 from sphinx_confidence.batch.resume import LogEntry, ResumeLog, audio_stamp
 from sphinx_confidence.formats.files import plain_path
 from sphinx_confidence.formats.manifests.fields import Subset

@@ -14,14 +14,8 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from sphinx_confidence.batch.inputs import folders_of
-from sphinx_confidence.batch.oov_list import (
-    OovOccurrence,
-    OovPlace,
-    UnknownWord,
-    excerpts,
-    logged_occurrences,
-    noting_occurrences,
-)
+from sphinx_confidence.batch.oov_list import UnknownWord
+from sphinx_confidence.batch.oov_places import OovOccurrence, OovPlace, excerpts, logged_occurrences, noting_occurrences
 from sphinx_confidence.batch.resume import INPUT, LogEntry, ResumeLog, audio_stamp, digest
 from sphinx_confidence.formats.files import atomic_write, naming_full_disk, plain_path
 from sphinx_confidence.formats.outputs import Writer, page

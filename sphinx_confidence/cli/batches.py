@@ -12,17 +12,10 @@ from typing import Any
 import click
 import pocketsphinx
 
-from sphinx_confidence.batch.destinations import (
-    ResultFolder,
-    Save,
-    in_ctm_order,
-    merging_parts,
-    to_file,
-    to_stdout,
-)
+from sphinx_confidence.batch.destinations import ResultFolder, Save, in_ctm_order, merging_parts, to_file, to_stdout
 from sphinx_confidence.batch.inputs import ctm_ids
 from sphinx_confidence.batch.jobs import STDIN, Batch, RecordingFailed, Work
-from sphinx_confidence.batch.oov_list import OovOccurrence, OovPlace, noting_occurrences
+from sphinx_confidence.batch.oov_places import OovOccurrence, OovPlace, noting_occurrences
 from sphinx_confidence.batch.pool import progress
 from sphinx_confidence.batch.resume import INPUT, LOCK_NAME, LOG_NAME, ResumeLog, digest, locked_resume_log
 from sphinx_confidence.decoder.starting import decoder_for

@@ -10,12 +10,13 @@ from typing import Any
 import click
 
 from sphinx_confidence.acoustics.model import load_acoustic_model
-from sphinx_confidence.api.listener import HIGHEST_RATE, LOWEST_RATE
+from sphinx_confidence.api.streams import HIGHEST_RATE, LOWEST_RATE
 from sphinx_confidence.batch.check import REASONS_NAME, CheckFolder, summary_of
 from sphinx_confidence.batch.destinations import entry_heading, entry_line, oov_list_page, oov_list_text
 from sphinx_confidence.batch.inputs import gather, gather_with_texts, on_channel
 from sphinx_confidence.batch.jobs import STDIN
-from sphinx_confidence.batch.oov_list import DEFAULT_THRESHOLD, OovPlace, unknown_words
+from sphinx_confidence.batch.oov_list import DEFAULT_THRESHOLD, unknown_words
+from sphinx_confidence.batch.oov_places import OovPlace
 from sphinx_confidence.batch.resume import LogEntry, settings_stamp
 from sphinx_confidence.cli.batches import (
     Output,

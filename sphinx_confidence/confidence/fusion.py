@@ -18,16 +18,18 @@ from sphinx_confidence.measures.competitors import Candidates
 from sphinx_confidence.measures.context import extra_speech
 from sphinx_confidence.measures.evidence import (
     Evidence,
+    Search,
     candidate_inputs,
     meaning_confidences,
     phone_inputs,
     utterance_inputs,
     with_confidence,
 )
-from sphinx_confidence.measures.network import Language, NetworkOutput, Search
+from sphinx_confidence.measures.network import NetworkOutput
 from sphinx_confidence.measures.paper import Measures
 from sphinx_confidence.options import Options
 from sphinx_confidence.records import Alternative, ExtraSpeech, InputError, Mode, OovRegion, Phone, Sentence, Tag, Word
+from sphinx_confidence.search.dictation import Language
 from sphinx_confidence.search.grammar import GrammarSearch
 from sphinx_confidence.search.lattice import SearchResult
 from sphinx_confidence.snapshot import GENERIC_OOV, Snapshot, Token

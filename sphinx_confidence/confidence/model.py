@@ -12,7 +12,7 @@ from sphinx_confidence.acoustics.model import AcousticModel
 from sphinx_confidence.arrays import Floats, sigmoid
 from sphinx_confidence.confidence.sugeno import PaperFis, Sugeno
 from sphinx_confidence.measures.catalogue import MEASURES, Group
-from sphinx_confidence.measures.network import ModelParts
+from sphinx_confidence.measures.evidence import ModelParts
 from sphinx_confidence.measures.paper import Measures, drawn_durations, drawn_likelihoods
 from sphinx_confidence.records import Mode, SpanModel, Thresholds
 

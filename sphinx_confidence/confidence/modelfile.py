@@ -46,7 +46,7 @@ from sphinx_confidence.confidence.sugeno import (
 )
 from sphinx_confidence.lexicon.text import NO_PHONE, Lexicon
 from sphinx_confidence.measures.catalogue import MEASURES
-from sphinx_confidence.measures.network import ModelParts
+from sphinx_confidence.measures.evidence import ModelParts
 from sphinx_confidence.measures.paper import LEVELS, DurationTable, LikelihoodTable
 from sphinx_confidence.options import Options, models_folder
 from sphinx_confidence.records import InputError, Mode, SpanModel

@@ -20,7 +20,7 @@ from sphinx_confidence.snapshot import GENERIC_OOV, Snapshot, Token
 logger = logging.getLogger(__name__)
 
 
-LONGEST_GAP = 0.2  # seconds of pause inside one unknown region
+LONGEST_GAP_SECONDS = 0.2  # of pause inside one unknown region
 WAITS = (20, 40, 60, 80)  # frames after a hit. They are fixed, so that the outcome does not depend on when it is read
 SYLLABLE_PHONES = 2  # in a row; if all of them are wrong, so is the phrase
 SUREST = 1 - 1e-6
@@ -265,7 +265,7 @@ def _regions(
         if not word.oov:
             continue
         region = OovRegion(word.start, word.end, i, i, loop_phones[i], word.oov_score)
-        if regions and regions[-1].last == i - 1 and word.start - regions[-1].end <= LONGEST_GAP:
+        if regions and regions[-1].last == i - 1 and word.start - regions[-1].end <= LONGEST_GAP_SECONDS:
             before = regions.pop()
             score = max((part.score for part in (before, region) if part.score is not None), default=None)
             region = OovRegion(before.start, word.end, before.first, i, before.phones + loop_phones[i], score)

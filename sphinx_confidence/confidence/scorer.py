@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sphinx_confidence.acoustics import whisper
-from sphinx_confidence.acoustics.frontend import Filterbank
+from sphinx_confidence.acoustics.frontend import Filterbank, batch_cepstra
+from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.acoustics.model import load_acoustic_model
 from sphinx_confidence.acoustics.network import AdaptedWhisper, PhoneNetwork, Posteriors
 from sphinx_confidence.arrays import Samples
@@ -16,22 +17,31 @@ from sphinx_confidence.confidence.fusion import Fuser, Scored, with_stock_probs
 from sphinx_confidence.confidence.legacy import WhisperHead, add_rescored_measures
 from sphinx_confidence.confidence.model import ModeModel
 from sphinx_confidence.confidence.modelfile import model_for, with_thresholds
+from sphinx_confidence.lexicon.text import base_word
 from sphinx_confidence.measures.catalogue import ALL_GROUPS, Group
-from sphinx_confidence.measures.evidence import Evidence, gather
-from sphinx_confidence.measures.network import (
-    NetworkOutput,
-    Search,
-    corrected_snapshot,
-    run_second_search,
-    with_transcript,
-)
+from sphinx_confidence.measures.evidence import Evidence, ModelParts, Search, gather
+from sphinx_confidence.measures.network import NetworkOutput
 from sphinx_confidence.options import Options
 from sphinx_confidence.records import InputError, Mode
+from sphinx_confidence.search.dictation import (
+    CLOSED_WEIGHTS,
+    ExpandedLattice,
+    Language,
+    expand,
+    ngram_log_probs,
+    rescore,
+)
+from sphinx_confidence.search.grammar import GrammarSearch
+from sphinx_confidence.search.lattice import SearchResult, word_links
+from sphinx_confidence.search.proposals import propose
 from sphinx_confidence.search.scores import FrameScores, frame_scores, gaussian_posteriors
-from sphinx_confidence.snapshot import Snapshot
+from sphinx_confidence.snapshot import LanguageScores, Snapshot
 
 if TYPE_CHECKING:
     from sphinx_confidence.acoustics.whisper_decoder import HeardWord
+
+
+LEAST_SPEECH_FRAMES = 6.0  # a grammar would turn even silence into a sentence
 
 Recognise = Callable[[Samples], "Sequence[HeardWord]"]  # Whisper's words for 16 kHz audio
 
@@ -117,6 +127,55 @@ class Scorer:
     def _network_for(self, snapshot: Snapshot) -> PhoneNetwork | None:
         """Returns the network, unless it needs samples and the caller has fed the decoder cepstra."""
         return None if self.needs_samples and snapshot.samples is None else self.model.parts.network
+
+
+def with_transcript(
+    output: NetworkOutput, heard: "Sequence[HeardWord]", search: Search, mdef: ModelDefinition, frame_rate: int
+) -> NetworkOutput:
+    """Returns the output with Whisper's words aligned, if the search takes any."""
+    if not (isinstance(search, Language) and search.vocabulary and search.vocabulary.open):
+        return output
+    from sphinx_confidence.search.transcript import align_transcript  # only the large network needs it
+
+    return replace(output, transcript=align_transcript(heard, search.vocabulary.open, output.scores, mdef, frame_rate))
+
+
+def run_second_search(
+    network_output: NetworkOutput, snapshot: Snapshot, search: Search, parts: ModelParts, mdef: ModelDefinition
+) -> SearchResult | None:
+    """Returns the second search's result, if there is a grammar or a lattice to search."""
+    if isinstance(search, GrammarSearch):
+        return search(network_output.scores, [base_word(token.word) for token in snapshot.words])
+    if not snapshot.lattice or search is None or parts.rescoring is None:
+        return None
+    return rescore(expansion(network_output, snapshot, search, parts, mdef), parts.rescoring)
+
+
+def expansion(
+    network_output: NetworkOutput, snapshot: Snapshot, language: Language, parts: ModelParts, mdef: ModelDefinition
+) -> ExpandedLattice:
+    """Returns the second search's lattice, for a snapshot that has the stock one."""
+    lattice, scores = snapshot.lattice, network_output.scores
+    assert lattice and parts.rescoring is not None
+    proposals = propose(lattice, snapshot.tokens, language.vocabulary, scores, mdef, network_output.transcript)
+    weights = parts.rescoring if parts.has_open_search else CLOSED_WEIGHTS
+    return expand(proposals, word_links(lattice, lattice.posteriors), scores, mdef, language.model, weights)
+
+
+def corrected_snapshot(
+    snapshot: Snapshot, search: Search, network_output: NetworkOutput, bank: Filterbank
+) -> Snapshot | None:
+    """Returns the second search's words, if any, as a snapshot, so that they are measured like the decoder's."""
+    if not network_output.search_result:
+        return None
+    corrected = replace(snapshot, tokens=network_output.search_result.tokens)
+    if isinstance(search, Language) and snapshot.language:
+        log_probs = ngram_log_probs(search.model, [token.word for token in corrected.words])
+        return replace(corrected, language=LanguageScores(snapshot.language.signature, log_probs))
+    if network_output.speech @ network_output.speech < LEAST_SPEECH_FRAMES:
+        return replace(corrected, tokens=())
+    # Nothing of the decoder's is left, so its live cepstral mean need not be put up with either.
+    return replace(corrected, cepstra=batch_cepstra(snapshot.log_mel @ bank.to_cepstra))
 
 
 @dataclass(frozen=True, eq=False)

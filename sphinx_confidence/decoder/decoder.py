@@ -12,14 +12,9 @@ from sphinx_confidence.confidence.results import Hit, UtteranceResults, unscored
 from sphinx_confidence.confidence.scorer import ScoredUtterance, Scorer
 from sphinx_confidence.decoder.facade import Attached
 from sphinx_confidence.decoder.guard import DEFAULT_SEARCH, STATE_SEARCH, Phase
+from sphinx_confidence.decoder.language import add_generic_oov
 from sphinx_confidence.decoder.observer import Observer, SnapshotDecoder, scoring_units
-from sphinx_confidence.decoder.searches import (
-    GRAMMAR_DEFAULTS,
-    add_generic_oov,
-    is_beyond_stock,
-    read_grammar,
-    without_own_search,
-)
+from sphinx_confidence.decoder.searches import GRAMMAR_DEFAULTS, is_beyond_stock, read_grammar, without_own_search
 from sphinx_confidence.decoder.tracker import Chunk
 from sphinx_confidence.grammars.grammar import Grammar
 from sphinx_confidence.options import Options, split_options

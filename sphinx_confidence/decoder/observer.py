@@ -11,23 +11,15 @@ from sphinx_confidence.acoustics.frontend import Filterbank
 from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.decoder.facade import Attached, GuardedDecoder
 from sphinx_confidence.decoder.guard import DEFAULT_SEARCH, STATE_SEARCH, TEXT_SEARCH, Guard, Phase
-from sphinx_confidence.decoder.searches import (
-    JsgfText,
-    Keyphrase,
-    SearchGrammars,
-    best_pronunciations,
-    in_nats,
-    keyphrase_file,
-    language_of,
-    signature,
-    stock_fsg,
-)
+from sphinx_confidence.decoder.keyphrases import Keyphrase, best_pronunciations, keyphrase_file
+from sphinx_confidence.decoder.language import in_nats, language_of, signature
+from sphinx_confidence.decoder.searches import JsgfText, SearchGrammars, stock_fsg
 from sphinx_confidence.decoder.stock import read_lattice
 from sphinx_confidence.decoder.tracker import Chunk, FeatureTracker
 from sphinx_confidence.grammars.grammar import Grammar
 from sphinx_confidence.lexicon.g2p import variants
 from sphinx_confidence.lexicon.text import base_word
-from sphinx_confidence.measures.network import ModelParts, Search
+from sphinx_confidence.measures.evidence import ModelParts, Search
 from sphinx_confidence.records import Mode
 from sphinx_confidence.search.dictation import ngram_log_probs
 from sphinx_confidence.search.grammar import GrammarSearch

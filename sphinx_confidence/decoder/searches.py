@@ -1,4 +1,4 @@
-"""A decoder's searches: grammars, keyphrases, the generic OOV word, and what the second search needs of them."""
+"""The grammars of a decoder's searches: read from its options, handed to stock as an FSG, and read back from it."""
 
 import logging
 import math
@@ -7,45 +7,27 @@ import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cache, partial
-from io import BytesIO
-from itertools import count, islice, takewhile
+from functools import partial
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from pocketsphinx import Config, FsgModel, NGramModel
 from pocketsphinx import Decoder as Stock
+from pocketsphinx import FsgModel
 
-from sphinx_confidence.acoustics.mdef import ModelDefinition
-from sphinx_confidence.acoustics.model import load_acoustic_model
 from sphinx_confidence.decoder.guard import SEARCH_KEYS
+from sphinx_confidence.decoder.language import dictionary_bytes
 from sphinx_confidence.grammars.automaton import Automaton, Transition
 from sphinx_confidence.grammars.grammar import Grammar, parse_fsg
 from sphinx_confidence.grammars.graph import WordGraph
 from sphinx_confidence.grammars.jsgf import is_jsgf_text, jsgf_files, parse_jsgf, read_jsgf
-from sphinx_confidence.grammars.syntax import has_range, listed_lines, read_source, with_plain_spaces
-from sphinx_confidence.lexicon.g2p import bundled_dictionary, variants
-from sphinx_confidence.lexicon.text import (
-    LONGEST,
-    NO_LEXICON,
-    Lexicon,
-    Lookup,
-    base_word,
-    dictionary_form,
-    looks_like_file_name,
-)
-from sphinx_confidence.measures.network import Language, ModelParts
+from sphinx_confidence.grammars.syntax import has_range, read_source, with_plain_spaces
+from sphinx_confidence.lexicon.text import looks_like_file_name
 from sphinx_confidence.records import InputError
-from sphinx_confidence.search.dictation import LanguageModel
-from sphinx_confidence.search.lattice import UNKNOWN
-from sphinx_confidence.search.proposals import OpenVocabulary, SearchVocabulary, phone_model
-from sphinx_confidence.snapshot import GENERIC_OOV, Pronunciation, Token
 
 logger = logging.getLogger(__name__)
-
 
 LEAST_FSG_PROBABILITY = 1e-37  # that stock can read
 MOST_PARALLEL_ARCS = 1000  # between two states of stock's FSG
@@ -55,22 +37,6 @@ GRAMMAR_KEYS = ("jsgf", "fsg", "sentences")
 # Under a grammar, `bestpath` gives paths that stop before the end, and can take minutes.
 GRAMMAR_DEFAULTS = {"bestpath": False}
 SENTENCE_SUFFIXES = (".yaml", ".yml")  # of the files that are read in a folder
-
-MOST_KEYPHRASES = 10_000
-WITH_THRESHOLD = re.compile(r"(.*)/([^/]*+)/")
-LOOSE_THRESHOLD = re.compile(r"\d[eE][+-]?\d++\W*+$|/[\s\d.,]*+$")  # one that lacks a slash, or both
-
-# Each phone's unigram probability in the generic OOV word. A higher one finds more unknown words but costs known ones.
-PHONE_PROBABILITY = 0.01
-PROBE_WORD = GENERIC_OOV + "?"  # in no dictionary, so never searched
-
-LOWEST_LOG_PROB = -25.0
-# No language model has these. One with <UNK> gives its probability to every other word of the dictionary, as to <sil>.
-NO_WORDS = ("no word", "<sil>")
-SMALL_VOCABULARY = 5000  # words; nobody dictates with fewer
-LEXICON_WORDS = 100_000  # pronunciations
-LEAST_UNKNOWN_SHARE = 0.02  # of running text, which even the lexicon lacks
-SAMPLE_WORDS = 1500  # words that are looked up to judge a vocabulary
 
 
 @dataclass(frozen=True)
@@ -226,14 +192,14 @@ def _fsg_with_words(decoder: Stock, name: str, automaton: Automaton) -> FsgModel
     lines = [f"FSG_BEGIN {name}", f"NUM_STATES {states}", "START_STATE 0", f"FINAL_STATE {automaton.final}"]
     by_word = {each.word: each for each in automaton.transitions if each.word}
     lines += [f"T {each.source} {each.target} {LEAST_FSG_PROBABILITY} {word}" for word, each in by_word.items()]
-    with _temporary_file([*lines, "FSG_END"]) as path:
+    with temporary_file([*lines, "FSG_END"]) as path:
         return Stock.read_fsg(decoder, path)
 
 
 def _other_variants(decoder: Stock, words: Iterable[str]) -> dict[str, list[str]]:
     """Returns the names of each word's further pronunciations. A dictionary's file may number them in any way."""
     lookup = partial(Stock.lookup_word, decoder)
-    in_file = set(VARIANT_SUFFIX.findall(_dictionary_bytes(Stock.get_config(decoder))))
+    in_file = set(VARIANT_SUFFIX.findall(dictionary_bytes(Stock.get_config(decoder))))
     suffixes = sorted(suffix.decode(errors="replace") for suffix in in_file)
     found = {}
     for word in words:
@@ -279,7 +245,7 @@ def filler_test(decoder: Stock) -> Callable[[str], bool]:
 
 
 def _grammar_of_fsg(decoder: Stock, fsg: FsgModel, jsgf: JsgfText | None) -> Grammar | None:
-    with _temporary_file() as path:
+    with temporary_file() as path:
         fsg.writefile(path)
         written = Path(path).read_text(encoding="utf-8", errors="replace")
     grammar = _grammar_with_tags(jsgf, fsg, written) if jsgf else None
@@ -309,191 +275,8 @@ def _grammar_with_tags(jsgf: JsgfText, fsg: FsgModel, written: str) -> Grammar |
     return None
 
 
-@dataclass(frozen=True)
-class Keyphrase:
-    """A phrase to spot. Without a threshold of its own, it has the decoder's `kws_threshold`."""
-
-    words: tuple[str, ...]
-    threshold: float | None
-    place: str  # names it in messages
-
-
-def read_keyphrases(path: Path) -> list[Keyphrase]:
-    """Returns the phrases of a file that has one a line, each with or without a threshold between slashes."""
-    phrases = []
-    for place, line in listed_lines(path):
-        phrases.append(parse_keyphrase(line, place))
-        if len(phrases) > MOST_KEYPHRASES:
-            raise InputError(f"{path}: lists more than the limit of {MOST_KEYPHRASES:,} keyphrases. Use a grammar.")
-    if not phrases:
-        raise InputError(f"{path}: lists no keyphrases. Write one on each line.")
-    return phrases
-
-
-def parse_keyphrase(text: str, place: str) -> Keyphrase:
-    text = " ".join(with_plain_spaces(text).split())
-    threshold = None
-    if text.endswith("/") and (match := WITH_THRESHOLD.fullmatch(text)):
-        text = match[1]
-        threshold = _threshold(match[2], place)
-    if LOOSE_THRESHOLD.search(text):
-        raise InputError(f'{place}: cannot read {text[:80]!r}. Put a threshold between slashes, as in "stop /1e-20/".')
-    if not text:
-        raise InputError(f"{place}: has no words. Write the phrase to spot.")
-    return Keyphrase(tuple(text.split()), threshold, place)
-
-
-def keyphrase_file(phrases: Sequence[Keyphrase]) -> AbstractContextManager[str]:
-    """Gives the name of a clean file for stock, which takes several phrases in no other way."""
-    thresholds = {" ".join(phrase.words): phrase.threshold for phrase in phrases}
-    lines = [text if threshold is None else f"{text}/{threshold:e}/" for text, threshold in thresholds.items()]
-    return _temporary_file(lines)
-
-
-def best_pronunciations(hits: Sequence[Token]) -> tuple[Token, ...]:
-    """Returns the hits, with only the best where several pronunciations of one phrase overlap."""
-    kept: dict[str, list[Token]] = {}  # by phrase, in order of time
-    for hit in sorted(hits, key=lambda hit: hit.start_frame):
-        earlier = kept.setdefault(base_word(hit.word), [])
-        if not earlier or earlier[-1].end_frame <= hit.start_frame:
-            earlier.append(hit)
-        elif (hit.prob or 0) > (earlier[-1].prob or 0):
-            earlier[-1] = hit
-    best = {hit for of_phrase in kept.values() for hit in of_phrase}
-    return tuple(hit for hit in hits if hit in best)
-
-
-def _threshold(text: str, place: str) -> float:
-    try:
-        threshold = float(text.replace(",", ".").replace("\u2212", "-").replace("\u2013", "-"))
-    except ValueError:
-        threshold = math.nan
-    if not 0 < threshold < math.inf:
-        raise InputError(f"{place}: the threshold is {text[:40]!r}. Give a number above 0, as in /1e-20/.")
-    return threshold
-
-
-def add_generic_oov(decoder: Stock) -> None:
-    """Adds every phone as a word to a newly loaded language model, so that a run of them can spell anything."""
-    language_model = Stock.get_lm(decoder)
-    if language_model is None:
-        raise InputError("generic_oov works in dictation. Give a language model, or use flag_oov.")
-    phones = speech_phones(decoder)
-    size = vocabulary_size(decoder)
-    for added, phone in enumerate(phones, start=1):
-        language_model.add_word(GENERIC_OOV + phone, PHONE_PROBABILITY * (size + added))
-        Stock.add_word(decoder, GENERIC_OOV + phone, phone, update=phone == phones[-1])
-
-
-def speech_phones(decoder: Stock) -> list[str]:
-    mdef = load_acoustic_model(Stock.get_config(decoder)).mdef
-    return [name for name, filler in zip(mdef.names, mdef.fillers, strict=True) if not filler]
-
-
-def vocabulary_size(decoder: Stock) -> float:
-    """Returns the language model's size, by which stock divides a new word's weight. Only adding a word shows it."""
-    language_model = Stock.get_lm(decoder)
-    language_model.add_word(PROBE_WORD, 1.0)
-    return 1 / Stock.get_logmath(decoder).exp(language_model.prob([PROBE_WORD]))
-
-
-def in_nats(prob: Callable[[list[str]], int], base: float) -> LanguageModel:
-    """Returns a stock language model's `prob` as a function that gives nats."""
-    scale = math.log(base)
-    return lambda ngram: max(prob(list(ngram)) * scale, LOWEST_LOG_PROB)
-
-
-def signature(prob: Callable[[list[str]], int]) -> tuple[int, int]:
-    """Returns two of a language model's scores, which tell it from others."""
-    return prob(["</s>"]), prob(["</s>", "<s>"])
-
-
-def word_test(model: LanguageModel) -> Callable[[str], bool]:
-    """Returns a test of whether a word is one of the language model's."""
-    strangers = {model((word,)) for word in NO_WORDS}
-    return lambda word: model((word,)) not in strangers
-
-
-def dictionary_words(config: Config, most: int | None = None) -> tuple[Iterator[str], int]:
-    """Returns the words of the dictionary's file, or about `most` of them, and how many lines each stands for."""
-    dictionary = _dictionary_bytes(config)
-    step = dictionary.count(b"\n") // most + 1 if most else 1
-    lines = islice(BytesIO(dictionary), 0, None, step)
-    return (line.split()[0].decode(errors="replace") for line in lines if line.strip()), step
-
-
-def _dictionary_bytes(config: Config) -> bytes:
-    return Path(config["dict"]).read_bytes() if config["dict"] else b""
-
-
-def dictionary_lexicon(config: Config, model: LanguageModel, mdef: ModelDefinition) -> Lexicon:
-    """Returns the likeliest words of the dictionary's file that the language model has."""
-    in_model, lines = word_test(model), _dictionary_bytes(config).decode(errors="replace").splitlines()
-    entries = [
-        (model((word,)), word, [mdef.ids[phone] for phone in phones])
-        for written, *phones in filter(None, map(str.split, lines))
-        if 0 < len(phones) <= LONGEST and in_model(word := base_word(written))
-        if word.replace("'", "").isalpha() and mdef.ids.keys() >= set(phones)
-    ]
-    return NO_LEXICON.with_entries(sorted(entries, reverse=True)[:LEXICON_WORDS])
-
-
-def language_of(
-    stock: NGramModel,
-    config: Config,
-    lookup: Lookup,
-    mdef: ModelDefinition,
-    parts: ModelParts,
-    added: Mapping[str, float],
-) -> Language:
-    """Returns what dictation's second search needs. Stock lists no model's words, so it is asked about samples.
-
-    `added` has the words that came after the dictionary's file, each with its least log probability.
-    """
-    model, lexicon = in_nats(stock.prob, config["logbase"]), parts.lexicon
-    in_model = word_test(model)
-
-    def known_form(word: str) -> str | None:
-        """In the letter case that the dictionary and the language model share."""
-        return dictionary_form(lambda form: form if lookup(form) and in_model(form) else None, word)
-
-    @cache
-    def spelling(word: str, phones: Pronunciation) -> str | None:
-        form = known_form(word)
-        return form if form and phones in variants(lookup, form) else None
-
-    sample, step = dictionary_words(config, SAMPLE_WORDS)
-    is_small = sum(in_model(word) or bool(known_form(word.lower())) for word in sample) * step < SMALL_VOCABULARY
-    if lexicon is None:
-        return Language(model, is_small, None, None)
-    shares = np.exp(lexicon.log_probs).cumsum()
-    running_text = shares.searchsorted(np.linspace(0, shares[-1], SAMPLE_WORDS, endpoint=False))
-    entries, counts = np.unique(running_text, return_counts=True)
-    unknown = [not known_form(lexicon.words[entry]) for entry in entries.tolist()]
-    unknown_share = float(counts @ unknown / SAMPLE_WORDS)
-    is_same_model = np.allclose([model((lexicon.words[entry],)) for entry in entries], lexicon.log_probs[entries])
-    own = lexicon
-    if parts.has_open_search and not (is_same_model and config["dict"] == str(bundled_dictionary())):
-        own = dictionary_lexicon(config, model, mdef)
-    elif any(unknown):  # or words that the decoder lacks would crowd its own out of the beam
-        own = lexicon.only(np.array([bool(known_form(word)) for word in lexicon.words]))
-    if not parts.has_open_search:
-        return Language(model, is_small, unknown_share, SearchVocabulary(own, spelling))
-
-    floors = {word: floor for word, floor in added.items() if in_model(word)}
-    unknown_log_prob = math.log(unknown_share + LEAST_UNKNOWN_SHARE)
-
-    def open_model(ngram: tuple[str, ...]) -> float:
-        return unknown_log_prob if ngram[0] == UNKNOWN else max(model(ngram), floors.get(ngram[0], -math.inf))
-
-    said = ((word, [mdef.ids[phone] for phone in phones]) for word in floors for phones in variants(lookup, word))
-    own = own.with_entries([(open_model((word,)), word, ids) for word, ids in said if not mdef.fillers[ids].any()])
-    open_vocabulary = OpenVocabulary(known_form, lookup, phone_model(lexicon, len(mdef.names)))
-    return Language(open_model, is_small, unknown_share, SearchVocabulary(own, spelling, open_vocabulary))
-
-
 @contextmanager
-def _temporary_file(lines: Sequence[str] = ()) -> Iterator[str]:
+def temporary_file(lines: Sequence[str] = ()) -> Iterator[str]:
     """Gives the name of a file with these lines, for what stock only reads or writes as a file."""
     with tempfile.TemporaryDirectory(prefix="sphinx-confidence-") as folder:
         path = Path(folder, "search")

@@ -4,7 +4,6 @@ PocketSphinx passes over many faults in a grammar or a list of keyphrases, and p
 are read here, and the decoder starts without a search and is then handed a clean one.
 """
 
-import itertools
 import json
 import os
 import re
@@ -12,7 +11,6 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,16 +19,14 @@ import pocketsphinx
 from sphinx_confidence.confidence.modelfile import has_open_search
 from sphinx_confidence.decoder.decoder import Decoder
 from sphinx_confidence.decoder.guard import DEFAULT_SEARCH, SEARCH_KEYS
+from sphinx_confidence.decoder.keyphrases import Keyphrase, parse_keyphrase, read_keyphrases
+from sphinx_confidence.decoder.language import add_generic_oov
 from sphinx_confidence.decoder.observer import SnapshotDecoder
 from sphinx_confidence.decoder.searches import (
     GRAMMAR_DEFAULTS,
     GRAMMAR_KEYS,
-    Keyphrase,
-    add_generic_oov,
     ignored_phrases,
-    parse_keyphrase,
     read_grammar,
-    read_keyphrases,
     sentence_sources,
     without_own_search,
 )
@@ -58,7 +54,6 @@ SEARCH_DEFAULTS: dict[str, Mapping[str, Any]] = {
 QUICK_DICTATION = {"fwdflat": False, "maxhmmpf": 1200, "wbeam": 1e-20}
 # With any of these, the search is another than the one that those settings were tried on.
 NOT_QUICK = (*SEARCH_KEYS, "sentences", *QUICK_DICTATION, "hmm", "fwdtree", "bestpath", "beam", "pbeam", "maxwpf")
-MOST_KEYPHRASE_VARIANTS = 16
 START_STOCK = "import json, sys, pocketsphinx; pocketsphinx.Decoder(**json.load(sys.stdin))"
 LOGGED_ERROR = re.compile(r'^(?:ERROR|FATAL): "[^"]*", line \d+: (.*)', re.MULTILINE)
 DECODERS_KEPT = 3  # a decoder with the default language model takes 90 MB
@@ -71,11 +66,11 @@ _local = threading.local()  # Dask's workers, and users' programs, may have seve
 
 def decoder_for(options: Mapping[str, Any]) -> Decoder:
     """Returns a decoder that later callers share: reset its front end, and leave its search and dictionary as found."""
-    complete = completed(options)
-    return shared(fingerprint(complete), lambda: start_decoder(complete))
+    plain = with_defaults(options)
+    return cached_decoder(fingerprint(plain), lambda: start_decoder(plain))
 
 
-def shared(key: str, start: Callable[[], Started]) -> Started:
+def cached_decoder(key: str, start: Callable[[], Started]) -> Started:
     """Returns this thread's decoder for the key. The one unused for longest makes room for a new one."""
     cache = vars(_local).setdefault("decoders", {})
     cache[key] = cache.pop(key) if key in cache else start()
@@ -89,7 +84,7 @@ def start_decoder(options: Mapping[str, Any]) -> Decoder:
 
     It corrects unless told not to.
     """
-    return _start(Decoder, {"correct": True} | completed(quickened(options)))
+    return _start(Decoder, {"correct": True} | with_defaults(quickened(options)))
 
 
 def quickened(options: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -107,14 +102,14 @@ def takes_quick_settings(options: Mapping[str, Any]) -> bool:
 
 def start_snapshot_decoder(options: Mapping[str, Any]) -> SnapshotDecoder:
     """Returns a decoder with the same search as `start_decoder` gives, which needs no confidence model."""
-    ours, stock = split_options(completed(options))
+    ours, stock = split_options(with_defaults(options))
     decoder = _start(SnapshotDecoder, stock)
     if ours.generic_oov:
         add_generic_oov(decoder)
     return decoder
 
 
-def completed(options: Mapping[str, Any]) -> dict[str, Any]:
+def with_defaults(options: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the options as plain values, with the defaults of their search."""
     plain = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in options.items()}
     if plain.get("words") is not None:
@@ -144,7 +139,7 @@ def _start(kind: Callable[..., AnyDecoder], options: dict[str, Any]) -> AnyDecod
     if isinstance(search, Grammar):
         decoder.use_grammar(DEFAULT_SEARCH, vocabulary.spelled_grammar(search))
     elif search:
-        decoder.use_keyphrases(DEFAULT_SEARCH, [way for phrase in search for way in _ways_to_say(phrase, vocabulary)])
+        decoder.use_keyphrases(DEFAULT_SEARCH, [way for phrase in search for way in vocabulary.ways_to_say(phrase)])
     vocabulary.report_guesses()
     return decoder
 
@@ -157,13 +152,6 @@ def _read_search(options: Mapping[str, Any]) -> Grammar | list[Keyphrase] | None
     if options.get("keyphrase") not in (None, False):
         return [parse_keyphrase(options["keyphrase"], "the keyphrase")]
     return None
-
-
-def _ways_to_say(phrase: Keyphrase, vocabulary: DecoderVocabulary) -> list[Keyphrase]:
-    """Returns a phrase for each pronunciation that was given or guessed, as stock listens for only one."""
-    words = [vocabulary.spelling(word, phrase.place) for word in phrase.words]
-    ways = itertools.product(*(vocabulary.variants.get(word, [word]) for word in words))
-    return [replace(phrase, words=way) for way in itertools.islice(ways, MOST_KEYPHRASE_VARIANTS)]
 
 
 def _construct(kind: Callable[..., AnyDecoder], options: Mapping[str, Any]) -> AnyDecoder:
@@ -191,7 +179,7 @@ def _logged_cause(options: Mapping[str, Any]) -> str:
 def fingerprint(options: Mapping[str, Any]) -> str:
     """Returns a text that changes when an option does, or its default, or a file that the decoder reads for it."""
     stamps = [file_stamp(file) for file in model_files(options)]
-    return json.dumps([completed(options), stamps], sort_keys=True, default=str)
+    return json.dumps([with_defaults(options), stamps], sort_keys=True, default=str)
 
 
 def model_files(options: Mapping[str, Any]) -> list[Path]:

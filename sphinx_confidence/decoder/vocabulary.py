@@ -12,15 +12,17 @@ from functools import cached_property, lru_cache
 from itertools import chain, dropwhile, islice, product, takewhile, zip_longest
 from pathlib import Path
 
-from sphinx_confidence.decoder.observer import SnapshotDecoder
-from sphinx_confidence.decoder.searches import (
+from sphinx_confidence.decoder.keyphrases import Keyphrase
+from sphinx_confidence.decoder.language import (
+    NOT_IN_MODEL,
     dictionary_words,
-    filler_test,
     in_nats,
     speech_phones,
     vocabulary_size,
     word_test,
 )
+from sphinx_confidence.decoder.observer import SnapshotDecoder
+from sphinx_confidence.decoder.searches import filler_test
 from sphinx_confidence.grammars.grammar import Grammar
 from sphinx_confidence.grammars.syntax import listed_lines, with_plain_spaces
 from sphinx_confidence.lexicon.g2p import VOWELS, variants
@@ -38,14 +40,14 @@ FIELD = re.compile(r'[^\s,;"]+')
 COLUMN_END = re.compile(r"[\t,;]")  # a spreadsheet puts one between the word and its phones
 LONE_MARK = re.compile(r"[-–—/.:!?]+")
 LETTERS_PER_PHONE = 3  # at most, as in "though"
-LONGEST_PHONE = 3  # characters, as in "AH0"
+LONGEST_PHONE_CHARACTERS = 3  # as in "AH0"
 
 WORD_PROBABILITY = 1e-3  # of each added word in the language model, unless the model's average word has more
 ADDED_SHARE = 0.05  # of all added words together, at most
 MOST_PRONUNCIATIONS = 6
+MOST_KEYPHRASE_VARIANTS = 16
 PUNCTUATION = ".,:;!?¡¿…\"'“”‘’«»"
 BARE_WORD = re.compile(rf"(?:(?<!\.)\.(?=\d)|[^{PUNCTUATION}])(?:.*[^{PUNCTUATION}])?")  # ".5" keeps its point
-NOT_IN_MODEL = -(1 << 28)  # a language model's score for an unknown word lies below this
 NEVER_SPOKEN = "<rebuild>"
 SHOWN_GUESSES = 20
 
@@ -102,7 +104,7 @@ def _single_words(line: ListedWord, phones: Collection[str]) -> list[ListedWord]
     if line.is_in_columns or not rest:
         return [line]
     if len(known) < len(rest):
-        is_mistyped = 2 * len(known) > len(rest) and max(map(len, rest)) <= LONGEST_PHONE
+        is_mistyped = 2 * len(known) > len(rest) and max(map(len, rest)) <= LONGEST_PHONE_CHARACTERS
         if is_mistyped:
             return [line]
     else:
@@ -141,7 +143,7 @@ class DecoderVocabulary:
         listed = [word for line in listed for word in _single_words(line, self._model_phones)]
         phones = {each: self._checked_phones(each) for each in listed if each.phones}
         names = {each: self._name_of(base_word(each.word)) for each in listed}
-        if self.decoder.get_lm():  # first, or stock would add each word with a probability of its own choosing
+        if self.decoder.get_lm():  # first, or stock would choose each word's probability
             self._add_to_language_model(dict.fromkeys(names.values()))
         for each, own in phones.items():
             self._add(names[each], own)
@@ -196,6 +198,12 @@ class DecoderVocabulary:
         if not spelled.words:
             raise InputError(f"{grammar.source}: has no words, which leaves nothing to hear. Add some.")
         return spelled
+
+    def ways_to_say(self, phrase: Keyphrase) -> list[Keyphrase]:
+        """Returns a phrase for each pronunciation that was given or guessed, as stock listens for only one."""
+        words = [self.spelling(word, phrase.place) for word in phrase.words]
+        ways = product(*(self.variants.get(word, [word]) for word in words))
+        return [replace(phrase, words=way) for way in islice(ways, MOST_KEYPHRASE_VARIANTS)]
 
     def report_guesses(self) -> None:
         """Logs the guessed phones. A batch's workers start the same decoder as their parent, and keep quiet."""

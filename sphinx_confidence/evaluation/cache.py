@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from sphinx_confidence.decoder.starting import completed, file_stamp, files_at, files_of_option
+from sphinx_confidence.decoder.starting import file_stamp, files_at, files_of_option, with_defaults
 from sphinx_confidence.formats.files import atomic_write
 from sphinx_confidence.records import Mode
 from sphinx_confidence.snapshot import LanguageScores, Lattice, Snapshot, Token
@@ -114,7 +114,7 @@ def options_key(options: Mapping[str, Any]) -> dict[str, Any]:
     """Returns a key for the options, with files by their content, wherever they lie."""
     return {
         key: [_digest(*file_stamp(file)) for file in files_of_option(key, value)] or value
-        for key, value in completed(options).items()
+        for key, value in with_defaults(options).items()
     }
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from sphinx_confidence.acoustics.network import Posteriors
 from sphinx_confidence.acoustics.whisper import BASE
 from sphinx_confidence.acoustics.whisper_decoder import HeardWord
+from sphinx_confidence.api.transcription import decode_utterance
 from sphinx_confidence.arrays import Samples
 from sphinx_confidence.batch.pool import run_jobs
 from sphinx_confidence.confidence.model import ConfidenceModel
@@ -22,8 +23,9 @@ from sphinx_confidence.confidence.modelfile import write_model
 from sphinx_confidence.confidence.results import Hit, UtteranceResults, summarise, unscored
 from sphinx_confidence.confidence.scorer import ScoredUtterance, Scorer, ask_whisper
 from sphinx_confidence.decoder.guard import SEARCH_KEYS
+from sphinx_confidence.decoder.language import NOT_IN_MODEL
 from sphinx_confidence.decoder.observer import SnapshotDecoder
-from sphinx_confidence.decoder.starting import quickened, shared, start_snapshot_decoder
+from sphinx_confidence.decoder.starting import cached_decoder, quickened, start_snapshot_decoder
 from sphinx_confidence.decoder.tracker import wordless_snapshot
 from sphinx_confidence.evaluation import degrade
 from sphinx_confidence.evaluation.cache import (
@@ -43,14 +45,14 @@ from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.grammars.jsgf import parse_jsgf
 from sphinx_confidence.lexicon.g2p import variants
 from sphinx_confidence.lexicon.text import SHORT_FORMS, base_word, dictionary_form
-from sphinx_confidence.measures.network import Search
+from sphinx_confidence.measures.evidence import Search
 from sphinx_confidence.measures.paper import Measures
 from sphinx_confidence.options import split_options
 from sphinx_confidence.records import InputError, Mode, Result, Word
 from sphinx_confidence.search.grammar import GrammarSearch
 from sphinx_confidence.snapshot import GENERIC_OOV, Snapshot
 
-LONGEST_SECONDS = 600  # each row is one utterance
+LONGEST_ROW_SECONDS = 600  # each row is one utterance
 CONDITIONS = ("clean", "noisy", "narrowband", "room", "telephone")  # that users may ask for; training has "talk" too
 SOFTER = 0.25  # 12 dB
 
@@ -59,7 +61,6 @@ _last_samples: dict[str, Samples] = {}
 SHOWN_FAILURES = 10
 
 SHORTEST_REMOVED = 5  # letters; unknown words are seldom short ones
-NOT_IN_MODEL = -(1 << 28)  # a language model's score for an unknown word lies below this
 LONG_FORMS = {short: long for long, short in SHORT_FORMS.items()}
 
 
@@ -107,12 +108,14 @@ class Trial:
 
     def _samples(self, rate: int) -> Samples:
         recording = self.recording
-        duration = min(recording.duration or 1e9, LONGEST_SECONDS + 1)
+        duration = min(recording.duration or 1e9, LONGEST_ROW_SECONDS + 1)
         samples = read_audio(
             recording.path, rate, recording.offset, duration, channel=recording.channel, track=recording.track
         )
-        if len(samples) > LONGEST_SECONDS * rate:
-            raise InputError(f"{recording.path}: over {LONGEST_SECONDS} s. List its parts, with offset and duration.")
+        if len(samples) > LONGEST_ROW_SECONDS * rate:
+            raise InputError(
+                f"{recording.path}: over {LONGEST_ROW_SECONDS} s. List its parts, with offset and duration."
+            )
         if soft := round(self.soft_until * rate):
             samples[:soft] = samples[:soft] * SOFTER
         if self.pieces:
@@ -134,7 +137,8 @@ class Trial:
 
 def snapshot_decoder_for(options: Mapping[str, Any]) -> SnapshotDecoder:
     """Returns a decoder that takes snapshots and needs no confidence model. It is shared within the thread."""
-    return shared(json.dumps(["hook", options_key(options)], sort_keys=True), lambda: start_snapshot_decoder(options))
+    key = json.dumps(["snapshots", options_key(options)], sort_keys=True)
+    return cached_decoder(key, lambda: start_snapshot_decoder(options))
 
 
 def snapshots(trial: Trial, cache: Cache) -> list[Snapshot]:
@@ -144,16 +148,10 @@ def snapshots(trial: Trial, cache: Cache) -> list[Snapshot]:
 def decode(trial: Trial) -> SnapshotDecoder:
     """Returns the decoder after the trial. Its front end is reset first, so the order of trials cannot matter."""
     decoder = snapshot_decoder_for(trial.search_options)
-    audio = trial.samples(int(decoder.config["samprate"])).tobytes()
+    samples = trial.samples(int(decoder.config["samprate"]))
     if trial.search:
         _activate(decoder, *trial.search)
-    decoder.reinit_feat()
-    decoder.start_utt()
-    try:
-        for start in range(0, len(audio), trial.chunk or len(audio) + 1):
-            decoder.process_raw(audio[start : start + (trial.chunk or len(audio))], full_utt=not trial.chunk)
-    finally:
-        decoder.end_utt()
+    decode_utterance(decoder, samples, trial.chunk)
     return decoder
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from sphinx_confidence.arrays import Floats
+from sphinx_confidence.arrays import Floats, span_amplitudes
 from sphinx_confidence.records import Result
 
 # All in seconds.
@@ -96,9 +96,7 @@ def without_later_talk(results: list[Result], audio: bytearray, rate: int) -> li
 
 def levels(audio: bytearray, rate: int) -> Floats:
     """Returns the amplitude of each `LEVEL_SPAN`."""
-    samples = np.frombuffer(audio, "<i2")
-    size = round(LEVEL_SPAN * rate)
-    return samples[: len(samples) - len(samples) % size].reshape(-1, size).std(axis=1)
+    return span_amplitudes(np.frombuffer(audio, "<i2"), round(LEVEL_SPAN * rate))
 
 
 def _loud(speech: Floats, surroundings: Floats) -> float:

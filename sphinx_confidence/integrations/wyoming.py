@@ -22,7 +22,8 @@ from wyoming.info import AsrModel, AsrProgram, Attribution, Describe, Info, Wake
 from wyoming.ping import Ping, Pong
 from wyoming.wake import Detect, Detection, NotDetected
 
-from sphinx_confidence.api.listener import WAKE_OVERLAP, Listener, PcmStream, WakeListener
+from sphinx_confidence.api.listener import WAKE_OVERLAP, Listener, WakeListener
+from sphinx_confidence.api.streams import PcmStream
 from sphinx_confidence.api.transcription import join
 from sphinx_confidence.decoder.starting import fingerprint
 from sphinx_confidence.integrations.handover import (

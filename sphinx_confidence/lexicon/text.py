@@ -28,7 +28,7 @@ ROOTED = re.compile(r"(?:~|\.{0,2}|[A-Za-z]:)[/\\]\w")
 # One word with a folder, an underscore or any suffix. "24/7" and "a.m." have none.
 ODD_WORD = re.compile(r"[^\W\d][/\\]|[/\\][^\W\d]|[^\W_]_[^\W_]|\w\.[A-Za-z][A-Za-z0-9]{1,4}$")
 
-LONGEST = 12  # phones
+LONGEST_ENTRY_PHONES = 12  # in a `Lexicon`
 MOST_PHONE_EDITS = 2  # phones changed, added or dropped
 NO_PHONE = 255
 SIMILAR_WORDS = 14000  # pronunciations
@@ -109,7 +109,7 @@ class Lexicon:
         return Lexicon(ordered, phones, sizes[order], np.append(self.log_probs, log_probs)[order])
 
 
-NO_LEXICON = Lexicon((), np.zeros((LONGEST, 0), dtype=np.uint8), np.zeros(0, dtype=int), np.zeros(0))
+NO_LEXICON = Lexicon((), np.zeros((LONGEST_ENTRY_PHONES, 0), dtype=np.uint8), np.zeros(0, dtype=int), np.zeros(0))
 
 
 @lru_cache(maxsize=4)

@@ -7,9 +7,10 @@ import numpy as np
 
 from sphinx_confidence.acoustics.alignment import Lexical, StateAlignment, align_states, lexical
 from sphinx_confidence.acoustics.model import AcousticModel
+from sphinx_confidence.acoustics.network import AdaptedWhisper, PhoneNetwork
 from sphinx_confidence.arrays import Bools, Floats, Ints, group_means, logit
 from sphinx_confidence.grammars.grammar import Grammar
-from sphinx_confidence.lexicon.text import base_word, commonest
+from sphinx_confidence.lexicon.text import Lexicon, base_word, commonest
 from sphinx_confidence.measures.catalogue import ALL_GROUPS, Copy, Group, copied
 from sphinx_confidence.measures.competitors import (
     Candidates,
@@ -36,8 +37,9 @@ from sphinx_confidence.measures.lattice import (
     stock_measures,
     transcript_measures,
 )
-from sphinx_confidence.measures.network import Language, ModelParts, NetworkOutput, Search, network_measures
-from sphinx_confidence.measures.paper import Measures, acoustic_measures
+from sphinx_confidence.measures.network import NetworkOutput, network_measures
+from sphinx_confidence.measures.paper import DurationTable, LikelihoodTable, Measures, acoustic_measures
+from sphinx_confidence.search.dictation import CLOSED_WEIGHTS, Language
 from sphinx_confidence.search.grammar import GrammarSearch
 from sphinx_confidence.search.lattice import SearchResult, word_links
 from sphinx_confidence.search.scores import Units
@@ -52,6 +54,31 @@ HARMLESS_DOUBT = 0.1  # a word with more `harmless_doubt` is passed over as the 
 FORGIVEN = 0.98  # the highest confidence to which harmless doubt can raise a word
 UNSEARCHED = -7.0  # the log share of a candidate that the second search has as good as missed
 SHORT_RUN_FRAMES = 40  # an unknown word is seldom shorter
+
+
+Search = GrammarSearch | Language | None  # None for keywords, a text or phones
+
+
+@dataclass(frozen=True, eq=False)
+class ModelParts:
+    """What a confidence model brings to measuring. The last three belong to its network."""
+
+    likelihoods: LikelihoodTable
+    durations: DurationTable
+    network: PhoneNetwork | None
+    language_signature: tuple[int, ...]  # of the language model that the fusions were fitted with
+    lexicon: Lexicon | None = None
+    edit_rates: Floats | None = None  # see `competitor_measures`
+    rescoring: Floats | None = None  # a weight for each of the dictation search's SCORES, or for the first ten
+
+    @property
+    def has_open_search(self) -> bool:
+        """Whether dictation's second search follows the decoder's own vocabulary, and allows for unknown words."""
+        return self.rescoring is not None and len(self.rescoring) > len(CLOSED_WEIGHTS)
+
+    @property
+    def asks_whisper(self) -> bool:
+        return self.has_open_search and isinstance(self.network, AdaptedWhisper)
 
 
 @dataclass(eq=False)

@@ -1,75 +1,20 @@
-"""The network's output for an utterance, the second search on it, and the measures from its posteriors."""
+"""The network's output for an utterance, and the measures from its posteriors."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 import numpy as np
 
 from sphinx_confidence.acoustics.alignment import Chains, Lexical, phone_loop, state_durations
-from sphinx_confidence.acoustics.frontend import Filterbank, batch_cepstra
 from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.acoustics.model import AcousticModel
-from sphinx_confidence.acoustics.network import AdaptedWhisper, PhoneNetwork, Posteriors
+from sphinx_confidence.acoustics.network import Posteriors
 from sphinx_confidence.arrays import Floats, Ints, group_means, squash
-from sphinx_confidence.lexicon.text import Lexicon, base_word
 from sphinx_confidence.measures.catalogue import DOUBT_FLOOR
-from sphinx_confidence.measures.paper import DurationTable, LikelihoodTable, Measures
-from sphinx_confidence.search.dictation import (
-    CLOSED_WEIGHTS,
-    ExpandedLattice,
-    LanguageModel,
-    expand,
-    ngram_log_probs,
-    rescore,
-)
-from sphinx_confidence.search.grammar import GrammarSearch
-from sphinx_confidence.search.lattice import SearchResult, TranscriptWord, word_links
-from sphinx_confidence.search.proposals import SearchVocabulary, propose
+from sphinx_confidence.measures.paper import Measures
+from sphinx_confidence.search.lattice import SearchResult, TranscriptWord
 from sphinx_confidence.search.scores import FrameScores, frame_scores
-from sphinx_confidence.snapshot import LanguageScores, Snapshot
-
-if TYPE_CHECKING:
-    from sphinx_confidence.acoustics.whisper_decoder import HeardWord
-
-LEAST_SPEECH_FRAMES = 6.0  # a grammar would turn even silence into a sentence
 
 SLACK = 2.0  # nats below the best phone that a frame of the right one often lies
-
-
-@dataclass(frozen=True, eq=False)
-class ModelParts:
-    """What a confidence model brings to measuring. The last three belong to its network."""
-
-    likelihoods: LikelihoodTable
-    durations: DurationTable
-    network: PhoneNetwork | None
-    language_signature: tuple[int, ...]  # of the language model that the fusions were fitted with
-    lexicon: Lexicon | None = None
-    edit_rates: Floats | None = None  # see `competitor_measures`
-    rescoring: Floats | None = None  # a weight for each of the dictation search's SCORES, or for the first ten
-
-    @property
-    def has_open_search(self) -> bool:
-        """Whether dictation's second search follows the decoder's own vocabulary, and allows for unknown words."""
-        return self.rescoring is not None and len(self.rescoring) > len(CLOSED_WEIGHTS)
-
-    @property
-    def asks_whisper(self) -> bool:
-        return self.has_open_search and isinstance(self.network, AdaptedWhisper)
-
-
-@dataclass(frozen=True, eq=False)
-class Language:
-    """A decoder's language model, and what is known of its vocabulary."""
-
-    model: LanguageModel
-    is_small: bool  # made for commands, not for dictation
-    unknown_share: float | None  # of running text that it cannot output; None without a lexicon
-    vocabulary: SearchVocabulary | None  # None without a lexicon
-
-
-Search = GrammarSearch | Language | None  # None for keywords, a text or phones
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,55 +31,6 @@ class NetworkOutput:
         """Returns the output before any search."""
         phones = posteriors.phones(mdef.states_per_phone)
         return cls(posteriors, frame_scores(posteriors, log_priors, mdef), phones, phones @ ~mdef.fillers)
-
-
-def with_transcript(
-    output: NetworkOutput, heard: "Sequence[HeardWord]", search: Search, mdef: ModelDefinition, frame_rate: int
-) -> NetworkOutput:
-    """Returns the output with Whisper's words aligned, if the search takes any."""
-    if not (isinstance(search, Language) and search.vocabulary and search.vocabulary.open):
-        return output
-    from sphinx_confidence.search.transcript import align_transcript  # only the large network needs it
-
-    return replace(output, transcript=align_transcript(heard, search.vocabulary.open, output.scores, mdef, frame_rate))
-
-
-def run_second_search(
-    network_output: NetworkOutput, snapshot: Snapshot, search: Search, parts: ModelParts, mdef: ModelDefinition
-) -> SearchResult | None:
-    """Returns the second search's result, if there is a grammar or a lattice to search."""
-    if isinstance(search, GrammarSearch):
-        return search(network_output.scores, [base_word(token.word) for token in snapshot.words])
-    if not snapshot.lattice or search is None or parts.rescoring is None:
-        return None
-    return rescore(expansion(network_output, snapshot, search, parts, mdef), parts.rescoring)
-
-
-def expansion(
-    network_output: NetworkOutput, snapshot: Snapshot, language: Language, parts: ModelParts, mdef: ModelDefinition
-) -> ExpandedLattice:
-    """Returns the second search's lattice, for a snapshot that has the stock one."""
-    lattice, scores = snapshot.lattice, network_output.scores
-    assert lattice and parts.rescoring is not None
-    proposals = propose(lattice, snapshot.tokens, language.vocabulary, scores, mdef, network_output.transcript)
-    weights = parts.rescoring if parts.has_open_search else CLOSED_WEIGHTS
-    return expand(proposals, word_links(lattice, lattice.posteriors), scores, mdef, language.model, weights)
-
-
-def corrected_snapshot(
-    snapshot: Snapshot, search: Search, network_output: NetworkOutput, bank: Filterbank
-) -> Snapshot | None:
-    """Returns the second search's words, if any, as a snapshot, so that they are measured like the decoder's."""
-    if not network_output.search_result:
-        return None
-    corrected = replace(snapshot, tokens=network_output.search_result.tokens)
-    if isinstance(search, Language) and snapshot.language:
-        log_probs = ngram_log_probs(search.model, [token.word for token in corrected.words])
-        return replace(corrected, language=LanguageScores(snapshot.language.signature, log_probs))
-    if network_output.speech @ network_output.speech < LEAST_SPEECH_FRAMES:
-        return replace(corrected, tokens=())
-    # Nothing of the decoder's is left, so its live cepstral mean need not be put up with either.
-    return replace(corrected, cepstra=batch_cepstra(snapshot.log_mel @ bank.to_cepstra))
 
 
 @dataclass(frozen=True, eq=False)

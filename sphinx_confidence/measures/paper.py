@@ -11,7 +11,7 @@ from sphinx_confidence.arrays import Floats, Ints, group_means, sigmoid, squash
 LEVEL_LOG_ODDS = np.linspace(-5, 5, 11)  # quantiles are kept at these levels, which are dense in the tails
 LEVELS = sigmoid(LEVEL_LOG_ODDS)
 LOWEST_CM = 1e-4  # one frame or phone cannot take a geometric mean to 0
-LONGEST = 80  # frames; longer phones count as this long
+LONGEST_PHONE_FRAMES = 80  # longer phones count as this long
 DRAWS = 400  # from each state's Gaussians, where there is no training data
 
 ACOUSTIC_WEIGHT = 0.8  # in HCM; duration has the rest
@@ -123,11 +123,12 @@ def drawn_likelihoods(model: AcousticModel) -> LikelihoodTable:
 
 def transition_durations(model: AcousticModel) -> Floats:
     """Returns distributions [base phone, duration], in which each state lasts a geometric number of frames."""
-    masses = np.zeros((len(model.stay), LONGEST + 1))
+    masses = np.zeros((len(model.stay), LONGEST_PHONE_FRAMES + 1))
     masses[:, 0] = 1
     for mass, stays in zip(masses, np.exp(model.stay), strict=True):
         for stay in stays:
-            mass[:] = np.convolve(mass, np.append(0, (1 - stay) * stay ** np.arange(LONGEST)))[: LONGEST + 1]
+            of_state = np.append(0, (1 - stay) * stay ** np.arange(LONGEST_PHONE_FRAMES))
+            mass[:] = np.convolve(mass, of_state)[: LONGEST_PHONE_FRAMES + 1]
     return masses / masses.sum(axis=1, keepdims=True)
 
 

@@ -19,7 +19,7 @@ from sphinx_confidence.search.lattice import (
     filler_token,
     likely_spans,
 )
-from sphinx_confidence.search.proposals import Proposals
+from sphinx_confidence.search.proposals import Proposals, SearchVocabulary
 from sphinx_confidence.search.scores import FrameScores, phone_columns, span_scores
 from sphinx_confidence.snapshot import Pronunciation, Token
 
@@ -62,6 +62,16 @@ OPEN_SHARE = 0.4  # of that number, for the proposals that are likeliest if unkn
 FORBIDDEN = -1e4  # the score of an unknown word where only known ones count
 WORD_PENALTY = -10.0  # on the path that fits best; without it, short words could spell anything
 LENGTH_DISCOUNT = 0.05  # with 0 every wrong frame costs the same, and with 1 every wrong word
+
+
+@dataclass(frozen=True, eq=False)
+class Language:
+    """A decoder's language model, and what is known of its vocabulary."""
+
+    model: LanguageModel
+    is_small: bool  # made for commands, not for dictation
+    unknown_share: float | None  # of running text that it cannot output; None without a lexicon
+    vocabulary: SearchVocabulary | None  # None without a lexicon
 
 
 @dataclass(frozen=True, eq=False)

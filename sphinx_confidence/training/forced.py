@@ -21,7 +21,7 @@ from sphinx_confidence.lexicon.g2p import variants
 from sphinx_confidence.lexicon.text import Lookup, dictionary_form, split_words
 from sphinx_confidence.measures.paper import (
     LEVELS,
-    LONGEST,
+    LONGEST_PHONE_FRAMES,
     DurationTable,
     LikelihoodTable,
     Measures,
@@ -30,7 +30,7 @@ from sphinx_confidence.measures.paper import (
     transition_durations,
 )
 from sphinx_confidence.records import Mode
-from sphinx_confidence.search.scores import FrameScores, frame_scores
+from sphinx_confidence.search.scores import FrameScores
 from sphinx_confidence.search.trellis import PAUSE, Penalties, Step, best_path, compile_graph, viterbi
 from sphinx_confidence.snapshot import Snapshot
 
@@ -155,15 +155,15 @@ def align_words(
 
 def _align(trial: Trial, words: tuple[str, ...]) -> Arrays:
     decoder, scorer = snapshot_decoder_for(without_search(trial.options)), scorer_for(trial.options)
-    bank, model, network = Filterbank.from_config(decoder.config), scorer.acoustic, scorer.model.parts.network
+    bank = Filterbank.from_config(decoder.config)
     samples = trial.samples(int(bank.samprate))
     energies = MelEnergies(bank).feed(samples, last=True).astype(np.float32)
     arrays = {"seconds": len(samples) / bank.samprate, "energies": energies}
     if not set(words) - {UNKNOWN_WORD} or not len(energies):
         return arrays
     audio = features(energies, samples, bank)
-    scores = frame_scores(scorer.posteriors(audio), network.log_priors if network else 0.0, model.mdef)
-    alignment = align_words(model, scores, words, decoder.lookup_word)
+    scores = scorer.frame_scores(scorer.posteriors(audio))
+    alignment = align_words(scorer.acoustic, scores, words, decoder.lookup_word)
     return arrays | vars(alignment) if alignment else arrays
 
 
@@ -224,7 +224,7 @@ def _frequent(keys: Ints, likelihoods: Floats) -> list[tuple[int, Floats]]:
 
 def fit_durations(model: AcousticModel, alignments: Sequence[StateStatistics]) -> DurationTable:
     units = np.concatenate([part.units for part in alignments])
-    lengths = np.concatenate([part.phone_lengths for part in alignments]).clip(max=LONGEST)
+    lengths = np.concatenate([part.phone_lengths for part in alignments]).clip(max=LONGEST_PHONE_FRAMES)
     phones, bases = np.arange(len(model.mdef.names)), model.mdef.bases
     base = _histograms(bases[units], lengths, phones, transition_durations(model))
     frequent = np.flatnonzero(np.bincount(units) >= FEWEST_PHONES)
@@ -236,7 +236,8 @@ def fit_durations(model: AcousticModel, alignments: Sequence[StateStatistics]) -
 def _histograms(keys: Ints, lengths: Ints, wanted: Ints, priors: Floats) -> Floats:
     counts, kept = np.zeros_like(priors), np.isin(keys, wanted)
     np.add.at(counts, (np.searchsorted(wanted, keys[kept]), lengths[kept]), 1)
-    logs = np.log(np.arange(LONGEST + 1) + 0.5)  # long durations are rare and spread out, so smooth in log time
+    # Long durations are rare and spread out, so they are smoothed in log time.
+    logs = np.log(np.arange(LONGEST_PHONE_FRAMES + 1) + 0.5)
     kernel = np.exp(-0.5 * (np.subtract.outer(logs, logs) / 0.1) ** 2)
     masses = counts @ (kernel / kernel.sum(axis=1, keepdims=True)) + PRIOR_PHONES * priors
     return masses / masses.sum(axis=1, keepdims=True)

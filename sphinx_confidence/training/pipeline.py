@@ -16,10 +16,10 @@ from sphinx_confidence.acoustics.network import PhoneNetwork, SpectralNetwork
 from sphinx_confidence.arrays import Floats, Ints
 from sphinx_confidence.confidence.model import ConfidenceModel, Target
 from sphinx_confidence.confidence.modelfile import default_model_path, read_model
-from sphinx_confidence.confidence.scorer import Scorer
+from sphinx_confidence.confidence.scorer import Scorer, expansion
 from sphinx_confidence.decoder.guard import SEARCH_KEYS
+from sphinx_confidence.decoder.language import dictionary_lexicon, in_nats, signature
 from sphinx_confidence.decoder.observer import SnapshotDecoder
-from sphinx_confidence.decoder.searches import dictionary_lexicon, in_nats, signature
 from sphinx_confidence.evaluation.cache import Arrays, Cache, content_key, is_held_out, rank
 from sphinx_confidence.evaluation.trials import (
     Runner,
@@ -33,9 +33,9 @@ from sphinx_confidence.evaluation.trials import (
 )
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.lexicon.text import Lexicon, commonest
-from sphinx_confidence.measures.network import Language, ModelParts, expansion
+from sphinx_confidence.measures.evidence import ModelParts
 from sphinx_confidence.records import InputError, Mode
-from sphinx_confidence.search.dictation import LANGUAGE, NETWORK, USUAL_WEIGHTS, ExpandedLattice
+from sphinx_confidence.search.dictation import LANGUAGE, NETWORK, USUAL_WEIGHTS, ExpandedLattice, Language
 from sphinx_confidence.search.lattice import Links
 from sphinx_confidence.training.examples import (
     Example,

@@ -10,10 +10,12 @@ import pytest
 import soundfile
 
 from sphinx_confidence.acoustics.model import load_acoustic_model
-from sphinx_confidence.batch import oov_list
+from sphinx_confidence.batch import oov_groups, oov_list
 from sphinx_confidence.batch.destinations import oov_list_page, oov_list_text
 from sphinx_confidence.batch.jobs import STDIN
-from sphinx_confidence.batch.oov_list import OovOccurrence, Sound, UnknownWord, entry_for, excerpts, grouped, ranked
+from sphinx_confidence.batch.oov_groups import Sound, grouped
+from sphinx_confidence.batch.oov_list import UnknownWord, entry_for, ranked
+from sphinx_confidence.batch.oov_places import OovOccurrence, excerpts
 from sphinx_confidence.decoder.vocabulary import read_words
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.lexicon.g2p import PHONES
@@ -128,8 +130,8 @@ def test_a_texts_words_stay_apart_and_take_their_phones_from_the_audio():
 
 
 def test_the_work_for_an_occurrence_is_bounded(monkeypatch):
-    rng, pairs, real = random.Random(0), [], oov_list._fits
-    monkeypatch.setattr(oov_list, "_fits", lambda some, *rest: pairs.append(len(some)) or real(some, *rest))
+    rng, pairs, real = random.Random(0), [], oov_groups._fits
+    monkeypatch.setattr(oov_groups, "_fits", lambda some, *rest: pairs.append(len(some)) or real(some, *rest))
     phones, name = sorted(PHONES), NAME.split()
     sounds = [sound(" ".join(rng.choices(phones, k=8)), start=i) for i in range(600)]
     for i in range(100):  # each time, one phone is unclear and misheard

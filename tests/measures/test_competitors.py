@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from rapidfuzz.distance import Levenshtein
 
-from sphinx_confidence.lexicon.text import LONGEST, similar_sounding
+from sphinx_confidence.lexicon.text import LONGEST_ENTRY_PHONES, similar_sounding
 from sphinx_confidence.measures.competitors import (
     NAT,
     USUAL_EDIT_RATE,
@@ -42,7 +42,7 @@ def measures_of(text, said, edit_rates=USUAL):
 @pytest.mark.parametrize("seed", range(3))
 def test_sound_alikes_against_rapidfuzz(seed):
     rng = np.random.default_rng(seed)
-    words = ["".join(rng.choice(list("abc"), rng.integers(1, LONGEST + 1))) for _ in range(300)]
+    words = ["".join(rng.choice(list("abc"), rng.integers(1, LONGEST_ENTRY_PHONES + 1))) for _ in range(300)]
     common = lexicon(words)
     for word in [*words[:30], "z", "ab" * 7, "ab" * 20]:
         entries, distances = similar_sounding(common, tuple(ids(word).tolist()))

@@ -8,7 +8,7 @@ import pytest
 
 from sphinx_confidence.acoustics.alignment import StateAlignment
 from sphinx_confidence.confidence.legacy import lattice_links
-from sphinx_confidence.decoder.searches import in_nats
+from sphinx_confidence.decoder.language import in_nats
 from sphinx_confidence.decoder.stock import parse_lattice
 from sphinx_confidence.measures.evidence import error_runs
 from sphinx_confidence.measures.lattice import lattice_measures

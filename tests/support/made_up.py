@@ -8,7 +8,7 @@ from sphinx_confidence.acoustics.alignment import lexical
 from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.acoustics.network import Posteriors
 from sphinx_confidence.grammars.jsgf import parse_jsgf
-from sphinx_confidence.lexicon.text import LONGEST, NO_PHONE, Lexicon
+from sphinx_confidence.lexicon.text import LONGEST_ENTRY_PHONES, NO_PHONE, Lexicon
 from sphinx_confidence.search.scores import FrameScores, frame_scores
 
 LETTERS = "abcdefghijklmnopqrstuvwxyz"
@@ -65,7 +65,7 @@ def words_in(text):
 
 def lexicon(words):
     words = sorted(words, key=lambda word: len(ids(word)))
-    phones = np.array([[*ids(word), *[NO_PHONE] * (LONGEST - len(ids(word)))] for word in words], np.uint8)
+    phones = np.array([[*ids(word), *[NO_PHONE] * (LONGEST_ENTRY_PHONES - len(ids(word)))] for word in words], np.uint8)
     return Lexicon(tuple(words), phones.T, (phones != NO_PHONE).sum(axis=1), np.full(len(words), -9.0))
 
 
