@@ -143,7 +143,7 @@ class DecoderVocabulary:
         listed = [word for line in listed for word in _single_words(line, self._model_phones)]
         phones = {each: self._checked_phones(each) for each in listed if each.phones}
         names = {each: self._name_of(base_word(each.word)) for each in listed}
-        if self.decoder.get_lm():  # first, or stock would choose each word's probability
+        if listed and self.decoder.get_lm():  # first, or stock would choose each word's probability
             self._add_to_language_model(dict.fromkeys(names.values()))
         for each, own in phones.items():
             self._add(names[each], own)

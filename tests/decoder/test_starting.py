@@ -278,6 +278,10 @@ def test_a_language_model_in_another_letter_case_hears_the_same(name, case):
     assert result.confidence == pytest.approx(plain.confidence, abs=0.01)
 
 
+def test_words_that_are_only_marks_add_nothing():
+    assert transcribe(CLIP, dict=DICT, lm=LM, words=["- - -"]).text == SAID
+
+
 def test_a_dictionary_in_capitals_serves_a_language_model_in_lower_case():
     assert transcribe(CLIP, dict=write("a.dict", Path(DICT).read_text().upper()), lm=LM).text == SAID
 
