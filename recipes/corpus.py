@@ -1,6 +1,6 @@
 """Lay out the 44 hours of speech that the shipped models learn from.
 
-    python recipes/corpus.py MIRROR RELEASES DATA
+    python -m recipes.corpus MIRROR RELEASES DATA
 
 MIRROR has a git clone of each repository in COMMITS, from GitHub, as `owner+name/repo`. They hold parts of LibriSpeech,
 Common Voice and speechocean762. RELEASES has, anywhere below it and in any audio format, the clips that clips.tsv

@@ -1,7 +1,6 @@
 """Fit the shipped confidence models around the networks that networks.py has trained.
 
-    python recipes/models.py DATA WORK large -o models/en-us-large.npz
-    python recipes/models.py DATA WORK small -o models/en-us.npz
+    python -m recipes.models DATA WORK large|small -o MODEL
 
 The fusions learn from DATA's held-out speakers, whom no network has heard. The large network aligns their transcripts
 for both models, which therefore share PocketSphinx's decodes in WORK/cache.
@@ -29,8 +28,6 @@ from sphinx_confidence.training.fuzzy import Method
 from sphinx_confidence.training.networks import HAS_BFLOAT16, Module, new_module
 from sphinx_confidence.training.pipeline import Corpus, Plan, collect, fit
 
-MINUTES = 38  # of dictation; the other modes go in proportion
-
 
 @cache
 def module_of(network: AdaptedWhisper) -> Module:
@@ -53,13 +50,16 @@ if HAS_BFLOAT16:  # here, so that the workers do it too when they import this mo
 @click.option("-o", "--output", type=Path, required=True)
 @click.option("--mode", "modes", type=click.Choice([mode.value for mode in Mode]), multiple=True)
 @click.option("--onto", type=Path, help="A model file that was fitted with the same network.")
-def main(data: Path, work: Path, kind: str, output: Path, modes: tuple[str, ...], onto: Path | None) -> None:
+@click.option("--minutes", default=38.0, show_default=True, help="Of dictation; the other modes go in proportion.")
+def main(
+    data: Path, work: Path, kind: str, output: Path, modes: tuple[str, ...], onto: Path | None, minutes: float
+) -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
     sets = {path.stem: read_manifest(path, require_text=False) for path in sorted(data.glob("held-out/*.jsonl"))}
     foreign, learners = sets.pop("foreign"), sets.pop("learners")
     corpus = Corpus([row for rows in sets.values() for row in rows], foreign, learners=learners)
     network = read_model(work / f"{kind}.npz").parts.network
-    plan = Plan(MINUTES, start_from=work / "large.npz", trained=network, modes=frozenset(map(Mode, modes or Mode)))
+    plan = Plan(minutes, start_from=work / "large.npz", trained=network, modes=frozenset(map(Mode, modes or Mode)))
     if onto:
         earlier = read_model(onto)
         if not (network and earlier.parts.network and earlier.parts.network.digest == network.digest):

@@ -1,6 +1,6 @@
 """Train both phone networks from nothing but the corpora, stock PocketSphinx's alignments and Whisper's encoder.
 
-    python recipes/networks.py DATA WORK
+    python -m recipes.networks DATA WORK
 
 DATA is from corpus.py. WORK gets 9 GB of audio and labels, the checkpoints, and large.npz and small.npz: model files
 that have a network and no fusions yet. A rerun resumes. It uses a GPU if PyTorch sees one.
