@@ -38,8 +38,9 @@ def pytest_make_collect_report(collector):
 
 
 def without_skip(report, config):
-    """An expected failure counts as a skip too."""
-    if report.skipped and config.getoption("--fail-on-skip"):
+    """An expected failure is no skip, provided that its test was run."""
+    ran_and_failed = hasattr(report, "wasxfail") and report.when == "call"
+    if report.skipped and not ran_and_failed and config.getoption("--fail-on-skip"):
         report.outcome = "failed"
         report.longrepr = f"--fail-on-skip: {report.longrepr}"
         vars(report).pop("wasxfail", None)

@@ -1,4 +1,4 @@
-"""In CI no check can pass by being skipped."""
+"""In CI no check can pass by being skipped. A known miss may be an expected failure."""
 
 import os
 import re
@@ -16,6 +16,12 @@ def test_import(): pytest.importorskip("no_such_module")
 def test_marked(): pass
 @pytest.mark.xfail
 def test_expected(): assert False
+@pytest.mark.xfail(strict=True)
+def test_mended(): pass
+@pytest.mark.xfail(run=False)
+def test_not_run(): assert False
+@pytest.mark.xfail
+def test_expected_but_skipped(): pytest.importorskip("no_such_module")
 @pytest.mark.needs_corpus
 def test_corpus(): pytest.skip("for another reason")
 """
@@ -30,5 +36,6 @@ def test_only_the_lack_of_a_corpus_is_an_excuse(tmp_path, corpus, allowed):
     environment = os.environ | {"CORPUS": corpus, "PYTHONPATH": paths, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     run = python("-m", "pytest", "--fail-on-skip", "--continue-on-collection-errors", cwd=tmp_path, env=environment)
     failed = set(re.findall(r"^(?:FAILED|ERROR) (?:test_a.py::)?(\w+)", run.stdout, re.M))
-    assert failed == {"test_import", "test_marked", "test_expected", "test_corpus", "test_b"} - allowed
-    assert run.returncode == 1
+    skipped = {"test_import", "test_marked", "test_not_run", "test_expected_but_skipped", "test_corpus", "test_b"}
+    assert failed == (skipped - allowed) | {"test_mended"}
+    assert run.returncode == 1 and "1 xfailed" in run.stdout

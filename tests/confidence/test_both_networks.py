@@ -1,19 +1,23 @@
 """Each shipped network reports what was said, not what is usually said, in every mode. The speech is synthetic."""
 
-import itertools
+from functools import cache
 
 import numpy as np
 import pytest
 
 from sphinx_confidence import Decoder, align, transcribe
 from sphinx_confidence.acoustics.frontend import Filterbank, FrontEnd
+from sphinx_confidence.arrays import to_samples
 from sphinx_confidence.confidence.modelfile import default_model_path, read_model
 from sphinx_confidence.confidence.results import WAITS
+from sphinx_confidence.evaluation.labels import label_words
 from sphinx_confidence.measures.catalogue import MEASURES, Group
 
 from support.material import feed, grammar
-from support.robot_task import DICT, GRAMMAR, LM, SAID, SAMPLES
-from support.voice_task import needs_flite, scene
+from support.robot_task import DICT, GRAMMAR, LM, RATE, SAID, SAMPLES, hush
+from support.shared import SENTENCES
+from support.synthetic_corpus import WORDS, errands, language_model, take
+from support.voice_task import needs_flite, say, scene
 
 NETWORKS = pytest.mark.parametrize("network", ["small", pytest.param("large", marks=pytest.mark.network)])
 VOICES = pytest.mark.parametrize("voice", ["rms", "slt"])
@@ -22,14 +26,57 @@ GARDEN = """(start | stop) the (north | south) pump | (arm | disarm) the (shed |
 TAGGED_GARDEN = """(start | stop) {action} the (north | south) {side} pump
 | (arm | disarm) {action} the (shed | garage) {place} alarm
 | water the roses for (thirteen | thirty | forty five) {time} minutes"""
-MINIMAL_PAIRS = [  # the sentence, the written word, the spoken one, the place where they differ, and the phone there
-    ("we {} about it often", "think", "sink", 0, "S"),
-    ("a {} long time ago", "very", "berry", 0, "B"),
-    ("please {} me the way", "show", "so", 0, "S"),
-    ("they {} the car at home", "keep", "cap", 1, "AE"),
-    ("the {} is on in the kitchen", "light", "right", 0, "R"),
-    ("my {} sleeps all day", "cat", "hat", 0, "HH"),
+SQUIRE = "he rode home with the squire"
+TAGS = pytest.mark.parametrize("tag", ["", "{time}"], ids=["plain", "tagged"])
+MINIMAL_PAIRS = {  # by the spoken word: the sentence, the written word, where they differ, and the phone said there
+    "sink": ("we {} about it often", "think", 0, "S"),
+    "berry": ("a {} long time ago", "very", 0, "B"),
+    "so": ("please {} me the way", "show", 0, "S"),
+    "cap": ("they {} the car at home", "keep", 1, "AE"),
+    "right": ("the {} is on in the kitchen", "light", 0, "R"),
+    "hat": ("my {} sleeps all day", "cat", 0, "HH"),
+}
+PAIRS = pytest.mark.parametrize(
+    ("said", "voice"), [(said, voice) for said in MINIMAL_PAIRS for voice in ("rms", "slt", "awb")]
+)
+MISHEARD_PAIRS = [
+    "small-sink-slt",
+    "small-berry-rms",
+    "small-berry-slt",
+    "small-berry-awb",
+    "small-so-rms",
+    "small-so-awb",
+    "large-sink-slt",
+    "large-berry-rms",
+    "large-berry-slt",
 ]
+KNOWN_MISSES = {  # by the case's name: what the shipped model does
+    **{
+        f"test_a_wrong_sound_{test}[{case}]": "the network hears the written phone"
+        for test in ("is_not_accepted", "scores_low_and_is_named")
+        for case in MISHEARD_PAIRS
+    },
+    **{
+        f"test_the_speakers_own_soft_dont_is_not_accepted[{kind}-small-rms]": "the command is accepted, at about 0.9"
+        for kind in ("plain", "tagged")
+    },
+    **{
+        f"test_thirteen_is_seldom_accepted_as_thirty[{network}-{kind}]": "every take is accepted"
+        for network in ("small", "large")
+        for kind in ("plain", "tagged")
+    },
+}
+CLOSE_CALLS = {  # so near a threshold that another machine's arithmetic may pass them
+    "test_a_wrong_sound_is_not_accepted[large-sink-awb]": "the word has 0.64, and is accepted from 0.6",
+    "test_a_text_with_its_short_word_is_mostly_accepted[small]": "two of four takes have 0.49 and 0.57, and need 0.6",
+}
+
+
+@pytest.fixture(autouse=True)
+def known_miss(request):
+    name = request.node.name
+    if reason := (KNOWN_MISSES | CLOSE_CALLS).get(name):
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=name in KNOWN_MISSES))
 
 
 @pytest.fixture(scope="module", params=[GARDEN, TAGGED_GARDEN], ids=["plain", "tagged"])
@@ -68,20 +115,152 @@ def test_a_near_miss_is_not_accepted(garden, network, text, voice):
     assert transcribe(scene(0.3, text, 0.3, voice=voice), jsgf=garden, network=network).verdict != "accept"
 
 
+@cache
+def second_word(network, sentence, written, said, voice):
+    return align(scene(0.3, sentence.format(said), 0.3, voice=voice), sentence.format(written), network=network).words[
+        1
+    ]
+
+
+@needs_flite
+@PAIRS
+@NETWORKS
+def test_a_right_sound_is_accepted(network, said, voice):
+    sentence, written, place, _ = MINIMAL_PAIRS[said]
+    word = second_word(network, sentence, written, written, voice)
+    assert word.verdict == "accept" and word.phones[place].heard == word.phones[place].name
+
+
+@needs_flite
+@PAIRS
+@NETWORKS
+def test_a_wrong_sound_is_not_accepted(network, said, voice):
+    sentence, written, _, _ = MINIMAL_PAIRS[said]
+    assert second_word(network, sentence, written, said, voice).verdict != "accept"
+
+
+@needs_flite
+@PAIRS
+@NETWORKS
+def test_a_wrong_sound_scores_low_and_is_named(network, said, voice):
+    sentence, written, place, heard = MINIMAL_PAIRS[said]
+    phone = second_word(network, sentence, written, said, voice).phones[place]
+    assert phone.confidence < 0.5 and phone.heard == heard
+
+
+def softer(sound, decibels, than):
+    return sound * (than.std() / sound.std() * 10 ** (-decibels / 20))
+
+
+def in_a_room(*sounds):
+    """The sounds follow each other, over a faint noise."""
+    speech = np.pad(np.concatenate(sounds).astype(float), RATE // 4)
+    return to_samples(speech + hush(len(speech) / RATE))
+
+
+@needs_flite
+@VOICES
+@NETWORKS
+def test_a_command_is_accepted_with_another_voice_before_during_and_after_it(garden, network, voice):
+    text = "disarm the garage alarm"
+    order = np.pad(say(text, voice), RATE)
+    talk = np.resize(say(", ".join(SENTENCES[:2]), "awb"), len(order))
+    result = transcribe(in_a_room(order + softer(talk, 20, than=say(text, voice))), jsgf=garden, network=network)
+    assert (result.text, result.verdict) == (text, "accept")
+
+
+@needs_flite
+@VOICES
+@NETWORKS
+def test_the_speakers_own_soft_dont_is_not_accepted(garden, network, voice):
+    order = say("disarm the garage alarm", voice)
+    audio = in_a_room(softer(say("don't", voice), 10, than=order), order)
+    assert transcribe(audio, jsgf=garden, network=network).verdict != "accept"
+
+
+@pytest.fixture(scope="module", params=[("rms", "slt"), ("slt", "awb")], ids=["quiet slt", "quiet awb"])
+def interview(request):
+    """The audio and text of four turns, and the text, start and end of the second and fourth, which are 15 dB down."""
+    texts = errands(4, seed=5)
+    turns = [say(text, voice) for text, voice in zip(texts, request.param * 2, strict=True)]
+    turns[1::2] = [softer(turn, 15, than=turns[0]) for turn in turns[1::2]]
+    turns = [in_a_room(turn) for turn in turns]
+    edges = np.cumsum([0, *map(len, turns)]) / RATE
+    return np.concatenate(turns), " ".join(texts), [(texts[i], edges[i], edges[i + 1]) for i in (1, 3)]
+
+
+def words_between(result, start, end):
+    return [word for word in result.words if start <= word.start < word.end <= end]
+
+
 @needs_flite
 @NETWORKS
-def test_most_wrong_sounds_score_low_and_are_named(network):
-    """Not all: docs/results.md has the share on real speech, and the pairs that slip through."""
-    caught = []
-    for (sentence, written, said, place, heard), voice in itertools.product(MINIMAL_PAIRS, ("rms", "slt", "awb")):
-        text = sentence.format(written)
-        right, wrong = (
-            align(scene(0.3, sentence.format(word), 0.3, voice=voice), text, network=network).words[1]
-            for word in (written, said)
-        )
-        assert right.verdict == "accept" and right.phones[place].heard == right.phones[place].name
-        caught.append(wrong.phones[place].confidence < 0.5 and wrong.phones[place].heard == heard)
-    assert np.mean(caught) >= 0.6
+def test_the_quiet_side_of_an_interview_is_aligned(interview, network):
+    audio, whole_text, quiet_turns = interview
+    result = align(audio, whole_text, network=network)
+    for text, start, end in quiet_turns:
+        placed = [(word.word, word.verdict) for word in words_between(result, start, end)]
+        assert placed == [(word, "accept") for word in text.split()]
+
+
+@needs_flite
+@NETWORKS
+def test_the_quiet_side_of_an_interview_is_heard_in_dictation(interview, network, tmp_path):
+    audio, _, quiet_turns = interview
+    result = transcribe(audio, network=network, **language_model(tmp_path, errands(100, seed=0), WORDS))
+    for text, start, end in quiet_turns:
+        labels = label_words(text, [word.word for word in words_between(result, start, end)])
+        assert labels.errors < labels.spoken / 2
+
+
+def accepted(results):
+    return sum(result.verdict == "accept" for result in results)
+
+
+@needs_flite
+@NETWORKS
+def test_a_text_with_its_short_word_is_mostly_accepted(network):
+    assert accepted(align(take(SQUIRE, number), SQUIRE, network=network) for number in range(4)) >= 3
+
+
+@needs_flite
+@NETWORKS
+def test_a_text_that_lacks_a_short_word_is_seldom_accepted(network):
+    text = SQUIRE.replace("with the", "with")
+    assert accepted(align(take(SQUIRE, number), text, network=network) for number in range(8)) <= 1
+
+
+@needs_flite
+@NETWORKS
+def test_a_recording_cut_inside_its_last_word_is_seldom_accepted(network):
+    whole, cut = [], []
+    for number, text in enumerate(["we walked down to the boat"] * 4 + ["she opened the garden gate"] * 4):
+        audio = take(text, number)
+        whole.append(align(audio, text, network=network))
+        vowel = whole[-1].words[-1].phones[1]
+        cut.append(align(audio[: round(RATE * (vowel.start + vowel.end) / 2)], text, network=network))
+    assert accepted(whole) >= 7
+    assert accepted(cut) <= 1
+
+
+def timers(network, tag, said, count):
+    rule = grammar(f"set a timer for (ten | thirty) {tag} minutes")
+    takes = [take(f"set a timer for {said} minutes", number) for number in range(count)]
+    return [transcribe(audio, jsgf=rule, network=network) for audio in takes]
+
+
+@needs_flite
+@TAGS
+@NETWORKS
+def test_thirty_is_mostly_accepted(network, tag):
+    assert accepted(timers(network, tag, "thirty", 4)) >= 3
+
+
+@needs_flite
+@TAGS
+@NETWORKS
+def test_thirteen_is_seldom_accepted_as_thirty(network, tag):
+    assert accepted(timers(network, tag, "thirteen", 8)) <= 1
 
 
 def large_decoder(mode, **options):

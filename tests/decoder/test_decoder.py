@@ -223,6 +223,11 @@ def test_live_speech_verifies_a_keyphrase(monkeypatch):
     assert [(str(phrase).strip(), phrase.confidence() > 0.5) for phrase in speech] == [("turn left", True)]
 
 
+@pytest.mark.xfail(reason='the correction turns "go" into "though"', raises=AssertionError, strict=True)
+def test_the_example_starts_with_go_forward():
+    assert sphinx_confidence.transcribe(CLIP).text.startswith("go forward")
+
+
 def test_the_default_decoder_trusts_the_example():
     result = sphinx_confidence.transcribe(CLIP)
     wrong = [word for word, said in zip(result.words, SAID.split(), strict=True) if word.word != said]

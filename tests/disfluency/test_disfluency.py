@@ -35,8 +35,7 @@ def read(found):
 @pytest.mark.parametrize("kind", Kind)
 def test_each_kind_is_found_where_it_was_put(kind, text):
     audio, truth, word = stuttered(kind)
-    could_be_a_pause = kind == Kind.BLOCK and text is None
-    found = find_disfluencies(audio, text, threshold=0.4 if could_be_a_pause else 0.5)
+    found = find_disfluencies(audio, text)
     [event] = found.events
     assert matches([truth], [event])
     assert event.word == (text and word)

@@ -25,14 +25,27 @@ def test_matching_uses_each_event_once_and_minds_the_type():
     assert matches([truth], [other], same_type=False) == [(truth, other)]
 
 
-def test_a_try_is_no_copy_and_a_gap_is_no_digital_silence():
+@pytest.fixture(scope="module")
+def repetitions():
+    """Eight repetitions of a word, and each try's correlation with that word."""
     source, voice = hello()
     editor, word = Editor(source, voice, np.random.default_rng(1)), take("ten").sound()
     edits = [editor.word_repetition(TEXT.split().index("ten")) for _ in range(8)]
     tries = [edit.sound[start:end] for edit in edits for start, end in pairwise(edit.marks)]
     likeness = [np.correlate(sound, word, "full").max() / np.linalg.norm(sound) for sound in tries]
-    assert np.median(likeness) < 0.8 * np.linalg.norm(word)
+    return edits, np.array(likeness) / np.linalg.norm(word)
+
+
+def test_most_tries_are_unlike_the_word_and_a_gap_is_no_digital_silence(repetitions):
+    edits, likeness = repetitions
+    assert np.median(likeness) < 0.8 and likeness.max() < 0.95
     assert all(np.count_nonzero(edit.sound == 0) < sounds.HOP for edit in edits)
+
+
+@pytest.mark.xfail(reason="one try has a correlation of 0.91", raises=AssertionError, strict=False)
+def test_no_try_is_nearly_a_copy(repetitions):
+    _, likeness = repetitions
+    assert likeness.max() < 0.9
 
 
 def test_fast_tries_mostly_run_into_each_other():

@@ -79,7 +79,7 @@ def test_train_fits_resumes_and_is_used(corpus, tmp_path, monkeypatch):
 @needs_flite
 @pytest.mark.network
 @pytest.mark.parametrize("kind", ["small", "large"])
-def test_train_with_a_new_network(corpus, tmp_path, kind, unchecked):
+def test_train_with_a_new_network(corpus, tmp_path, kind):
     pytest.importorskip("torch")
     manifest, options = corpus
     network = ["--network", kind, "--network-epochs", 1, "--start-from", default_model_path()]
@@ -134,7 +134,7 @@ def test_train_a_network_for_other_phones_at_another_rate(tmp_path, unchecked):
 
 @needs_flite
 @pytest.mark.network
-def test_a_teacher_labels_speech_that_has_no_transcript(corpus, tmp_path, monkeypatch, unchecked):
+def test_a_teacher_labels_speech_that_has_no_transcript(corpus, tmp_path, monkeypatch):
     pytest.importorskip("torch")
     from sphinx_confidence.training import descent
 
@@ -155,10 +155,7 @@ def test_a_teacher_labels_speech_that_has_no_transcript(corpus, tmp_path, monkey
     command(*training, *teaching, "-o", tmp_path / "taught.npz")
     assert read_model(tmp_path / "taught.npz").parts.network.digest != SHIPPED.parts.network.digest
     assert len(taught) > len(rows) and taught.count(False) == len(rows)
-    # A Conformer is trained further. One that starts from nothing cannot correct anything after seconds of speech.
-    goes_on = isinstance(SHIPPED.parts.network, Conformer)
-    model = tmp_path / "taught.npz"
-    assert transcribe(CLIP, dict=DICT, jsgf=GRAMMAR, confidence_model=model, correct=goes_on).text == SAID
+    assert transcribe(CLIP, dict=DICT, jsgf=GRAMMAR, confidence_model=tmp_path / "taught.npz").text == SAID
     assert "needs a --teacher" in command(*training, *teaching[2:], "-o", tmp_path / "m.npz", code=1).stderr
     assert (
         "the small network" in command(*training, *teaching, "--network=large", "-o", tmp_path / "m.npz", code=1).stderr
