@@ -7,9 +7,9 @@ from click.testing import CliRunner
 from benchmarks import speed, tables
 from benchmarks.accuracy import __main__ as accuracy
 from benchmarks.accuracy.combination import Part, tuned_votes
-from benchmarks.accuracy.dictation import dictated, labelled
+from benchmarks.accuracy.dictation import labelled
 from benchmarks.accuracy.disfluency import disfluency
-from benchmarks.common import Run, rounded, transcribed
+from benchmarks.common import Run, rounded
 from sphinx_confidence import Result, Word
 
 from support.robot_task import CLIP, ROOT, SAID
@@ -94,13 +94,6 @@ def test_labels():
     words = list(labelled("A brand-new zorblax is here.", heard))
     assert [word["right"] for word in words] == [True, True, False, False, True, False]
     assert [word["oov"] for word in words] == [False, False, True, True, False, False]
-
-
-def test_the_shared_decode_has_the_words_of_transcribe(corpus):
-    """If `transcribe()` gets search settings of its own, `dictation` needs a decode of its own."""
-    (heard,) = dictated(Run(corpus), "audiobooks")
-    shared, own = ([(w.word, w.confidence) for w in r.words] for r in (heard["corrected"], transcribed({}, CLIP)))
-    assert shared == own
 
 
 def test_votes_are_tuned_on_train_alone():

@@ -30,6 +30,7 @@ from benchmarks.common import (
     ranking,
     samples,
     tokens,
+    transcribed,
 )
 from sphinx_confidence import Result
 
@@ -40,7 +41,7 @@ ALIKE = 0.45  # the share of letters in which two spellings of one word may diff
 
 @cache
 def dictated(run: Run, name: str) -> list[Row]:
-    """The one decode of a set, which gives both the drop-in decoder's words and those of `transcribe()`."""
+    """The drop-in decoder's decode of a set, which several tasks share."""
     return decode_all(run, run.rows(name), **({} if run.stock else {"correct": True, "flag_oov": True}))
 
 
@@ -115,7 +116,7 @@ def dictation(run: Run) -> Figures:
     report = {}
     for name in ("audiobooks", "crowd"):
         texts = [row["text"] for row in run.rows(name)]
-        results = [heard["corrected"] for heard in dictated(run, name)]
+        results = in_parallel(partial(transcribed, run.options), [row["path"] for row in run.rows(name)])
         words, offered = [], []
         for text, result in zip(texts, results, strict=True):
             heard = [{"word": " ".join(tokens(word.word)), "confidence": word.confidence} for word in result.words]

@@ -286,6 +286,8 @@ def _placed(run: OovRegion, words: Sequence[Word], unknown: Sequence[OovRegion])
     if not inside:
         return []
     likely = [span for span in inside if (span.score or 0) >= 0.5] or [max(inside, key=lambda span: span.score or 0)]
+    if (likely[0].score or 0) < 0.5 and 4 * overlap(likely[0], run) < run.end - run.start:
+        return []  # a doubtful scrap says nothing about where so long a run's word lies
     placed = []
     for span, group in groupby(
         range(run.first, run.last + 1), lambda i: max(likely, key=lambda s: overlap(s, words[i]))

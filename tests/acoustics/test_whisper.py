@@ -106,6 +106,7 @@ def test_the_network_hears_the_same_samples_whole_or_streamed(model, monkeypatch
 def test_a_folder_stands_in_for_the_hub(model, weights_file, tmp_path, monkeypatch):
     expected = feed(decoder_with(model), SAMPLES[:23000]).result()
     (tmp_path / whisper.FILE).symlink_to(weights_file)
+    (tmp_path / "vocab.json").symlink_to(whisper.locate(whisper.VOCABULARY))
     monkeypatch.setenv(whisper.FOLDER_VARIABLE, str(tmp_path))
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     copy = model.rename(tmp_path / "copy.npz")

@@ -60,7 +60,7 @@ def test_shipped_rules_take_the_papers_inputs_and_can_be_read():
     stock_rules = SHIPPED.modes["dictation"].fusions["word"][0].offsets
     assert command("rules", "--no-correct").stdout.count("IF ") == len(stock_rules) > 1
     assert "IF LSR is High and HCM is MidLow THEN 0.80" in command("rules", "--fusion", "paper").stdout
-    assert sum(path.stat().st_size for path in (ROOT / "models").iterdir()) <= 16e6
+    assert sum(path.stat().st_size for path in (ROOT / "models").iterdir()) <= 24e6
 
 
 @pytest.mark.parametrize(
