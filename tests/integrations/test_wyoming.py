@@ -42,7 +42,7 @@ def run(server):
     """Runs a coroutine function with the port of the listening server."""
 
     async def serving(talk, server=server):
-        server.wake_ups.clear()
+        server.listeners.wake_ups.clear()
         with closing(await server.start(HOST, 0)) as listening:
             return await asyncio.wait_for(talk(listening.sockets[0].getsockname()[1]), 120)
 
