@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
+from typing import BinaryIO
 
 import click
 import numpy as np
@@ -25,7 +26,6 @@ from sphinx_confidence.lexicon.g2p import (
     Graphone,
     NgramCounts,
     bundled_dictionary,
-    write_g2p_model,
 )
 from sphinx_confidence.lexicon.text import base_word
 from sphinx_confidence.records import InputError
@@ -227,6 +227,19 @@ def measure(model: G2pModel, words: Iterable[SpeltWord]) -> Mapping[str, float]:
         "Letter error, from phones": totals["letter errors"] / totals["letters"],
         "Spelling right, from phones": totals["spelt"] / len(listed),
     }
+
+
+def write_g2p_model(graphones: Sequence[Graphone], tree: NgramCounts, file: BinaryIO) -> None:
+    """Writes the model as a NumPy archive of plain arrays."""
+    np.savez_compressed(
+        file,
+        letters=[graphone.letter for graphone in graphones],
+        phones=[" ".join(graphone.phones) for graphone in graphones],
+        order=tree.order,
+        children=tree.children.astype(np.uint8),
+        symbols=tree.symbols.astype(np.uint8),
+        counts=tree.counts.astype(np.uint16),
+    )
 
 
 @click.command(help=__doc__)

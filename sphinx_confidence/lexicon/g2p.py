@@ -8,7 +8,6 @@ from functools import cache
 from itertools import count, takewhile
 from pathlib import Path
 from string import ascii_lowercase
-from typing import BinaryIO
 
 import numpy as np
 import pocketsphinx
@@ -284,20 +283,8 @@ class G2pModel:
         return list(zip(words, ended.probabilities.tolist(), strict=True))
 
 
-def write_g2p_model(graphones: Sequence[Graphone], tree: NgramCounts, file: BinaryIO) -> None:
-    """Writes the model as a NumPy archive of plain arrays."""
-    np.savez_compressed(
-        file,
-        letters=[graphone.letter for graphone in graphones],
-        phones=[" ".join(graphone.phones) for graphone in graphones],
-        order=tree.order,
-        children=tree.children.astype(np.uint8),
-        symbols=tree.symbols.astype(np.uint8),
-        counts=tree.counts.astype(np.uint16),
-    )
-
-
 def read_g2p_model(path: Path) -> G2pModel:
+    """Returns the model in a NumPy archive that `recipes/g2p.py` has written."""
     with np.load(path, allow_pickle=False) as arrays:
         pairs = zip(arrays["letters"].tolist(), arrays["phones"].tolist(), strict=True)
         graphones = [Graphone(letter, tuple(phones.split())) for letter, phones in pairs]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache, reduce
 
 from sphinx_confidence.lexicon import numbers
+from sphinx_confidence.lexicon.abbreviations import IN_ADDRESS, SHORT_MONTHS, meanings_of
 from sphinx_confidence.lexicon.g2p import PHONES, guessed, listed
 from sphinx_confidence.lexicon.numbers import MINUS_NAMES, MONTHS, MOST_READINGS, in_turn, likeliest, numeral_phrases
 from sphinx_confidence.lexicon.terms import Aside, IsSaid, Term, is_likely, split_terms
@@ -13,162 +14,8 @@ from sphinx_confidence.lexicon.text import Lookup
 from sphinx_confidence.records import Opening
 from sphinx_confidence.snapshot import Pronunciation
 
-# What abbreviations and symbols stand for, with commas between the phrases, the likeliest first.
-# These are no ordinary words, so they are expanded wherever they stand.
-ANYWHERE = {
-    "a.m": "a m",
-    "approx": "approximately",
-    "ave": "avenue",
-    "blvd": "boulevard",
-    "capt": "captain",
-    "dept": "department",
-    "dr": "doctor, drive",
-    "e.g": "e g, for example",
-    "esq": "esquire",
-    "etc": "et cetera",
-    "govt": "government",
-    "i.e": "i e, that is",
-    "jr": "junior",
-    "lt": "lieutenant",
-    "ltd": "limited",
-    "mlle": "mademoiselle",
-    "mme": "madame",
-    "mph": "miles per hour, miles an hour",
-    "mr": "mister",
-    "mrs": "missus",
-    "mt": "mount",
-    "p.m": "p m, pm",
-    "rd": "road",
-    "sgt": "sergeant",
-    "sr": "senior",
-    "st": "saint, street",
-    "viz": "namely",
-    "vs": "versus",
-}
-SHORT_MONTHS = {month[:3]: month for month in MONTHS if month != "may"} | {"sept": "september"}
-# These need a capital and a full stop.
-WITH_FULL_STOP = SHORT_MONTHS | {
-    "bros": "brothers",
-    "co": "company, county",
-    "col": "colonel",
-    "corp": "corporation",
-    "fri": "friday",
-    "ft": "fort",
-    "gen": "general",
-    "gov": "governor",
-    "hon": "honorable",
-    "inc": "incorporated",
-    "maj": "major",
-    "mon": "monday",
-    "pres": "president",
-    "prof": "professor",
-    "rep": "representative",
-    "rev": "reverend",
-    "sat": "saturday",
-    "sen": "senator",
-    "thu": "thursday",
-    "thurs": "thursday",
-    "tue": "tuesday",
-    "tues": "tuesday",
-    "wed": "wednesday",
-}
-BEFORE_NUMBER = SHORT_MONTHS | {"pp": "pages", "vol": "volume"}
-BEFORE_NUMBER_WITH_FULL_STOP = BEFORE_NUMBER | {
-    "ch": "chapter",
-    "chap": "chapter",
-    "fig": "figure",
-    "no": "number",
-    "nos": "numbers",
-    "p": "page",
-}
-AFTER_NUMBER = {
-    "am": "a m",
-    "bn": "billion",
-    "cm": "centimeters, centimeter",
-    "ft": "feet, foot",
-    "g": "grams, gram",
-    "gb": "gigabytes, gigabyte",
-    "h": "hours, hour",
-    "hr": "hour, hours",
-    "hrs": "hours",
-    "hz": "hertz",
-    "k": "thousand",
-    "kb": "kilobytes, kilobyte",
-    "kg": "kilograms, kilogram, kilos",
-    "khz": "kilohertz",
-    "km": "kilometers, kilometer",
-    "kw": "kilowatts, kilowatt",
-    "l": "liters, liter",
-    "lb": "pounds, pound",
-    "lbs": "pounds",
-    "m": "meters, meter, million",
-    "mb": "megabytes, megabyte",
-    "mg": "milligrams, milligram",
-    "mi": "miles, mile",
-    "min": "minutes, minute",
-    "mins": "minutes",
-    "ml": "milliliters, milliliter",
-    "mm": "millimeters, millimeter",
-    "ms": "milliseconds, millisecond",
-    "oz": "ounces, ounce",
-    "p": "pence",
-    "pm": "p m",
-    "s": "seconds, second",
-    "sec": "seconds, second",
-    "tbsp": "tablespoons, tablespoon",
-    "tsp": "teaspoons, teaspoon",
-    "x": "times, by",
-    "yd": "yards, yard",
-}
-SYMBOLS = {
-    "&": "and",
-    "+": "plus",
-    "++": "plus plus",
-    "±": "plus or minus, plus minus",
-    "+/-": "plus or minus, plus minus",
-    "=": "equals, is",
-    "≠": "is not equal to, does not equal",
-    "≈": "is about, approximately, is approximately",
-    "~": "about, approximately, around, to",
-    "<": "less than, is less than, under",
-    ">": "greater than, is greater than, more than, over",
-    **dict.fromkeys(("≤", "<="), "less than or equal to, is less than or equal to, at most"),
-    **dict.fromkeys(("≥", ">="), "greater than or equal to, is greater than or equal to, at least"),
-    "*": "times, by",
-    "/": "divided by, over, out of, slash",
-    "÷": "divided by, over",
-    "^": "to the power of, to the",
-    "√": "the square root of, square root of, root",
-    "∞": "infinity",
-    "‰": "per mille, per thousand",
-    "×": "times, by",
-    "@": "at",
-    "%": "percent, per cent",
-    "#": "number",
-    "§": "section",
-    "°": "degrees, degree",
-    "°c": "degrees celsius, degrees, degrees centigrade, degrees c",
-    "°f": "degrees fahrenheit, degrees, degrees f",
-    "km/h": "kilometers per hour, kilometers an hour",
-}
-IN_ADDRESS = {
-    ".": "dot",
-    "@": "at",
-    "/": "slash, forward slash",
-    "-": "dash, hyphen",
-    "_": "underscore",
-    ":": "colon",
-    "+": "plus",
-    "~": "tilde",
-    "%": "percent",
-    "?": "question mark",
-    "=": "equals",
-    "&": "and, ampersand",
-    "#": "hash",
-}
 # A Roman numeral after one of these is a number, even if it is the single letter "I".
 HEADINGS = frozenset({"act", "article", "book", "canto", "chapter", "part", "scene", "section", "volume", "war"})
-
 
 NO_TERM = Term("", "", "", None, "", "")  # the neighbour at either end of the text
 LONGEST_ACRONYM = 5
@@ -230,7 +77,7 @@ def _phrases(term: Term, previous: Term, following: Term, capitals_tell: bool) -
         return _address(word)
     if word == "#" and (following.kind != "numeral" or (len(previous.typed) == 1 and not term.before)):
         return ["sharp"] if previous.typed and not term.before else ["hashtag", "hash"]
-    meanings = _meanings(term, previous, following)
+    meanings = meanings_of(term, previous, following)
     if term.kind == "symbol":
         return meanings
     if term.kind == "initials":
@@ -244,20 +91,6 @@ def _phrases(term: Term, previous: Term, following: Term, capitals_tell: bool) -
     if previous.typed.lower() in HEADINGS or (len(word) > 1 and set(word) <= set("ivx")):
         return [*_roman(term.typed), *meanings, word, *letters]
     return [*meanings, word, *letters, *(_roman(term.typed) if word != "i" else [])]
-
-
-def _meanings(term: Term, previous: Term, following: Term) -> list[str]:
-    """Returns what an abbreviation or a symbol stands for in this place."""
-    word = term.typed.lower()
-    has_full_stop = term.after.startswith(".")
-    tables = [ANYWHERE, SYMBOLS]
-    if has_full_stop and term.typed[0].isupper():
-        tables.append(WITH_FULL_STOP)
-    if following.kind == "numeral":
-        tables.append(BEFORE_NUMBER_WITH_FULL_STOP if has_full_stop else BEFORE_NUMBER)
-    if previous.kind == "numeral" and term.before in ("", " ", "-"):
-        tables.insert(0, AFTER_NUMBER)
-    return [phrase for table in tables if word in table for phrase in table[word].split(", ")]
 
 
 def _numeral(term: Term, previous: Term, following: Term) -> list[str]:

@@ -7,14 +7,13 @@ import numpy as np
 import pytest
 from rapidfuzz.distance import Levenshtein
 
-from recipes.g2p import count_ngrams, fit, learn_pairing, measure, pair_up, stem
+from recipes.g2p import count_ngrams, fit, learn_pairing, measure, pair_up, stem, write_g2p_model
 from sphinx_confidence.lexicon.g2p import (
     NgramModel,
     bundled_dictionary,
     guess,
     read_g2p_model,
     spellings,
-    write_g2p_model,
 )
 
 # Invented words, which the dictionary lacks.
