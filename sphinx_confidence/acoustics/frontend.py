@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -56,7 +56,7 @@ class Filterbank:
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "Filterbank":
-        return cls(**{field.name: config[field.name] for field in fields(cls)})
+        return _shared_bank(*(config[field.name] for field in fields(cls)))
 
     @cached_property
     def frame_size(self) -> int:
@@ -135,6 +135,9 @@ class Filterbank:
         if 0 < second < nyquist:
             return [0, second, nyquist], [0, second * slope, nyquist]
         return [-far, far], [-far * slope, far * slope]
+
+
+_shared_bank = lru_cache(maxsize=8, typed=True)(Filterbank)  # an earlier one has its matrices ready
 
 
 class NoiseRemover:

@@ -172,6 +172,7 @@ def check_feature_settings(settings: Settings, source: str = "the configuration"
         raise ModelError(f"{source}: lowerf, upperf and nfilt leave a filter without frequencies. Correct them.")
 
 
+@lru_cache(maxsize=8)  # each `reinit_feat()` asks again
 def _has_empty_filter(bank: Filterbank) -> bool:
     if not (0 < bank.nfilt <= MOST_BANDS and 0 <= bank.lowerf < bank.upperf):
         return True

@@ -10,8 +10,8 @@ from pocketsphinx import Decoder as Stock
 from sphinx_confidence.acoustics.frontend import Filterbank
 from sphinx_confidence.confidence.results import Hit, UtteranceResults, unscored, without_confidences
 from sphinx_confidence.confidence.scorer import ScoredUtterance, Scorer
-from sphinx_confidence.decoder.facade import Attached
-from sphinx_confidence.decoder.guard import DEFAULT_SEARCH, STATE_SEARCH, Phase
+from sphinx_confidence.decoder.cycle import Phase
+from sphinx_confidence.decoder.guard import DEFAULT_SEARCH, STATE_SEARCH, Attached
 from sphinx_confidence.decoder.language import add_generic_oov
 from sphinx_confidence.decoder.observer import Observer, SnapshotDecoder, scoring_units
 from sphinx_confidence.decoder.searches import GRAMMAR_DEFAULTS, is_beyond_stock, read_grammar, without_own_search
@@ -256,7 +256,7 @@ class AudioFile(pocketsphinx.AudioFile, Decoder):
         return super().result().shifted(self.start_frame / self._sphinx_confidence.config["frate"])
 
     def confidence(self) -> float | None:
-        return hyp.confidence if (hyp := self._sphinx_confidence.hyp()) else None
+        return hyp.confidence if (hyp := Decoder.hyp(self)) else None
 
 
 class LiveSpeech(pocketsphinx.LiveSpeech, Decoder):

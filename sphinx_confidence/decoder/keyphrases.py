@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from sphinx_confidence.decoder.searches import temporary_file
+from sphinx_confidence.decoder.stock import temporary_file
 from sphinx_confidence.grammars.syntax import listed_lines, with_plain_spaces
 from sphinx_confidence.lexicon.text import base_word
 from sphinx_confidence.records import InputError

@@ -9,8 +9,8 @@ from pocketsphinx import Decoder as Stock
 
 from sphinx_confidence.acoustics.frontend import Filterbank
 from sphinx_confidence.acoustics.mdef import ModelDefinition
-from sphinx_confidence.decoder.facade import Attached, GuardedDecoder
-from sphinx_confidence.decoder.guard import DEFAULT_SEARCH, STATE_SEARCH, TEXT_SEARCH, Guard, Phase
+from sphinx_confidence.decoder.cycle import Phase
+from sphinx_confidence.decoder.guard import DEFAULT_SEARCH, STATE_SEARCH, TEXT_SEARCH, Attached, Guard, GuardedDecoder
 from sphinx_confidence.decoder.keyphrases import Keyphrase, best_pronunciations, keyphrase_file
 from sphinx_confidence.decoder.language import in_nats, language_of, signature
 from sphinx_confidence.decoder.searches import JsgfText, SearchGrammars, stock_fsg
@@ -37,7 +37,6 @@ class Observer(Guard):
         super().__init__()
         self.keep_samples = False  # whether snapshots hold the audio; it applies from the next new front end
         self.mode = Mode.DICTATION  # of the latest utterance
-        self._bank: Filterbank | None = None
         self._pronunciations: dict[str, str] = {}
         self._grammars = SearchGrammars()
         self._own_keyphrases: set[str] = set()  # the searches from `use_keyphrases`
@@ -203,10 +202,7 @@ class Observer(Guard):
 
     def _after_new_front_end(self) -> None:
         super()._after_new_front_end()
-        bank = Filterbank.from_config(self.config)
-        if self._bank is None or bank != self._bank:  # an equal one has its matrices ready
-            self._bank = bank
-        self.tracker = FeatureTracker(self.config, self._bank, self.keep_samples)
+        self.tracker = FeatureTracker(self.config, Filterbank.from_config(self.config), self.keep_samples)
 
     def _after_start(self) -> None:
         self.mode = self.search_mode()

@@ -4,10 +4,9 @@ import logging
 import math
 import os
 import re
-import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, takewhile
@@ -19,6 +18,7 @@ from pocketsphinx import FsgModel
 
 from sphinx_confidence.decoder.guard import SEARCH_KEYS
 from sphinx_confidence.decoder.language import dictionary_bytes
+from sphinx_confidence.decoder.stock import temporary_file
 from sphinx_confidence.grammars.automaton import Automaton, Transition
 from sphinx_confidence.grammars.grammar import Grammar, parse_fsg
 from sphinx_confidence.grammars.graph import WordGraph
@@ -273,12 +273,3 @@ def _grammar_with_tags(jsgf: JsgfText, fsg: FsgModel, written: str) -> Grammar |
     if "{" in jsgf.text:
         logger.warning("Results will have no tags: %s", fault)
     return None
-
-
-@contextmanager
-def temporary_file(lines: Sequence[str] = ()) -> Iterator[str]:
-    """Gives the name of a file with these lines, for what stock only reads or writes as a file."""
-    with tempfile.TemporaryDirectory(prefix="sphinx-confidence-") as folder:
-        path = Path(folder, "search")
-        path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
-        yield str(path)

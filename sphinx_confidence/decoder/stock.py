@@ -4,6 +4,7 @@ import logging
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,6 +66,16 @@ def _copy(entry: pocketsphinx.AlignmentEntry, depth: int) -> AlignmentEntry:
     return AlignmentEntry(entry.name, entry.start, entry.duration, entry.score, children)
 
 
+@contextmanager
+def temporary_file(lines: Sequence[str] = ()) -> Iterator[str]:
+    """Gives the name of a file with any lines, for what stock only reads or writes as a file."""
+    with tempfile.TemporaryDirectory(prefix="sphinx-confidence-") as folder:
+        path = Path(folder, "file")
+        if lines:
+            path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8", newline="\n")
+        yield str(path)
+
+
 def single_path_lattice(segments: Sequence[pocketsphinx.Segment]) -> pocketsphinx.Lattice | None:
     """A stock lattice of just these segments, with acoustic scores of 0. Stock can only take it from a file."""
     if not segments:
@@ -81,21 +92,18 @@ def single_path_lattice(segments: Sequence[pocketsphinx.Segment]) -> pocketsphin
         "BestSegAscr 0",
         "Edges",
         *(f"{i} {i + 1} 0" for i in range(last)),
-        "End\n",
+        "End",
     ]
-    with tempfile.TemporaryDirectory(prefix="sphinx-confidence-") as folder:
-        path = Path(folder, "lattice")
-        path.write_bytes("\n".join(lines).encode())
-        return pocketsphinx.Lattice.readfile(str(path))
+    with temporary_file(lines) as path:
+        return pocketsphinx.Lattice.readfile(path)
 
 
 def read_lattice(lattice: pocketsphinx.Lattice, lookup: Lookup, frame_rate: float, frames: int) -> Lattice | None:
     """The stock lattice, which Python can only reach through an HTK file. None, with a warning, if that fails."""
     try:
-        with tempfile.TemporaryDirectory(prefix="sphinx-confidence-") as folder:
-            path = Path(folder, "lattice")
-            lattice.write_htk(str(path))
-            text = path.read_bytes()
+        with temporary_file() as path:
+            lattice.write_htk(path)
+            text = Path(path).read_bytes()
         return parse_lattice(text, lookup, frame_rate, frames)
     except (OSError, RuntimeError, ValueError) as error:
         logger.warning("Scoring without the lattice, which needs room in a temporary folder: %s", error)

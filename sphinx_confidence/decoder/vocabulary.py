@@ -1,14 +1,13 @@
 """Makes a decoder know the words that a user wrote, in a grammar, a text or the `words` option."""
 
 import fileinput
-import logging
 import math
 import multiprocessing
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import chain, dropwhile, islice, product, takewhile, zip_longest
 from pathlib import Path
 
@@ -24,15 +23,12 @@ from sphinx_confidence.decoder.language import (
 from sphinx_confidence.decoder.observer import SnapshotDecoder
 from sphinx_confidence.decoder.searches import filler_test
 from sphinx_confidence.grammars.grammar import Grammar
-from sphinx_confidence.grammars.syntax import listed_lines, with_plain_spaces
+from sphinx_confidence.grammars.syntax import listed_lines, note_once, with_plain_spaces
 from sphinx_confidence.lexicon.g2p import VOWELS, variants
 from sphinx_confidence.lexicon.readings import TextItem, read_text_items
 from sphinx_confidence.lexicon.text import base_word, dictionary_form
 from sphinx_confidence.records import InputError
 from sphinx_confidence.snapshot import Pronunciation
-
-logger = logging.getLogger(__name__)
-
 
 MOST_WORDS = 10_000
 MOST_PHONES = 200  # in one word
@@ -112,7 +108,7 @@ def _single_words(line: ListedWord, phones: Collection[str]) -> list[ListedWord]
         are_initials = max(map(len, rest)) == 1 and VOWELS.issubset(phones)  # where no vowel is one letter
         if not (are_too_few or are_initials):
             return [line]
-        _note_once(
+        note_once(
             f"Note: {line.place}: took {' '.join([line.word, *rest])[:80]!r} for a phrase. "
             f"If it is {line.word[:60]!r} with its phones, put a tab or a comma before them."
         )
@@ -211,7 +207,7 @@ class DecoderVocabulary:
             return
         shown = [f"{word} as {' '.join(phones)}" for word, phones in self.guesses.items()][:SHOWN_GUESSES]
         more = f", and {len(self.guesses) - len(shown)} more" if len(self.guesses) > len(shown) else ""
-        _note_once(
+        note_once(
             f"Note: guessed the phones of words that the dictionary lacks: {', '.join(shown)}{more}. "
             "If a guess is wrong, give the phones with --words, or words= in Python."
         )
@@ -295,9 +291,3 @@ def _pronunciations(items: Sequence[TextItem]) -> list[Pronunciation]:
     ways = [product(*(word.pronunciations for part in reading for word in part)) for reading in readings]
     in_turn = filter(None, chain.from_iterable(zip_longest(*ways)))
     return [tuple(chain(*parts)) for parts in islice(in_turn, MOST_PRONUNCIATIONS)]
-
-
-@lru_cache(maxsize=64)
-def _note_once(message: str) -> None:
-    """Logs the message once, though one run may start several decoders with the same words."""
-    logger.warning(message)

@@ -5,7 +5,6 @@ hassil parses the templates, and says what each sentence means. So a result has 
 
 import itertools
 import json
-import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,10 +24,8 @@ from sphinx_confidence.grammars.automaton import MOST_TRANSITIONS, Transition, p
 from sphinx_confidence.grammars.grammar import Grammar, Interpretation
 from sphinx_confidence.grammars.graph import WordGraph
 from sphinx_confidence.grammars.jsgf import FINAL, START
-from sphinx_confidence.grammars.syntax import MOST_NUMBERS, check_readable, read_source
+from sphinx_confidence.grammars.syntax import MOST_NUMBERS, check_readable, note_once, read_source
 from sphinx_confidence.records import InputError, Tag
-
-logger = logging.getLogger(__name__)
 
 HOME_LISTS = ("name", "area", "floor")  # Home Assistant fills these from its own records
 CONTEXT = {"area": "here"}  # it knows the device's room. Without this slot, "the lights" would be those of the house
@@ -61,7 +58,7 @@ def read_sentences(sources: Sequence[Path | Mapping[str, Any]]) -> Grammar:
     if automaton is None:
         raise InputError(f"{name}: has no sentence that can be heard. {advice}")
     if expander.unheard:
-        _note_once(f"Note: {name}: some sentences cannot be heard, such as {expander.unheard[0]!r}. {advice}")
+        note_once(f"Note: {name}: some sentences cannot be heard, such as {expander.unheard[0]!r}. {advice}")
     interpreter = lru_cache(maxsize=1024)(partial(_interpret, replace(intents, intents=heard)))
     interpreter(())  # hassil prepares its templates now, and not while a speaker waits
     return Grammar(automaton, name, ignored=ignored, interpreter=interpreter)
@@ -92,11 +89,6 @@ def _as_input_error(name: str) -> Iterator[None]:
         raise InputError(f"{name}: a value is of the wrong kind ({error}). {advice}") from None
     except (ValueError, AssertionError, yaml.YAMLError, ParseError, HassilError) as error:
         raise InputError(f"{name}: cannot be read: {' '.join(str(error).split())[:300]}. Mend that.") from None
-
-
-@lru_cache(maxsize=16)
-def _note_once(message: str) -> None:
-    logger.warning(message)
 
 
 def _interpret(intents: hassil.Intents, words: tuple[str, ...]) -> Interpretation | None:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -70,6 +71,12 @@ def with_plain_spaces(text: str) -> str:
 def check_readable(text: str, place: str) -> None:
     if UNREADABLE in text:
         raise InputError(f"{place}: not UTF-8 text. Save the file as UTF-8.")
+
+
+@lru_cache(maxsize=64)
+def note_once(message: str) -> None:
+    """Logs the message once, though one run may start several decoders with the same files."""
+    logging.getLogger(__name__).warning(message)
 
 
 class Lexeme(NamedTuple):

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from sphinx_confidence import InputError
-from sphinx_confidence.decoder.facade import GuardedDecoder
+from sphinx_confidence.decoder.guard import GuardedDecoder
 
 from support.robot_task import SAMPLES, decode
 from support.shared import mutations
