@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -95,9 +96,9 @@ def _result(scorer: Scorer, reading: TextAligner, items: Sequence[TextItem], pat
 def passages_of(path: Sequence[Placed], whole: Snapshot) -> Iterator[Snapshot]:
     """Yields the words in utterances of the length that the fusions know, cut at the longest pauses."""
     tokens = tokens_of([placed.step for placed in path])
-    first = 0
-    while first < len(tokens):
-        last = _passage_end(tokens, first)
+    spans = [(token.start_frame, token.end_frame) for token in tokens]
+    pauses = [after.start_frame - before.end_frame for before, after in pairwise(tokens)]
+    for first, last in cut_passages(spans, pauses, LONG_PAUSE):
         start = max(tokens[first].start_frame - MARGIN_FRAMES, tokens[first - 1].end_frame + 1 if first else 0)
         end = min(
             tokens[last - 1].end_frame + MARGIN_FRAMES, tokens[last].start_frame if last < len(tokens) else math.inf
@@ -106,20 +107,29 @@ def passages_of(path: Sequence[Placed], whole: Snapshot) -> Iterator[Snapshot]:
         own = tuple(_with_pauses(tokens[first:last]))
         if not all(token.filler for token in own):
             yield Snapshot(Mode.ALIGN, own, start, whole.log_mel[frames], whole.cepstra[frames])
+
+
+def cut_passages(spans: Sequence[tuple[int, int]], merits: Sequence[int], long_pause: int) -> Iterator[tuple[int, int]]:
+    """Yields each passage's first word and the one after its last. `merits` rates the cut after each word, from 0."""
+    first = 0
+    while first < len(spans):
+        last = _passage_end(spans, merits, long_pause, first)
+        yield first, last
         first = last
 
 
-def _passage_end(tokens: Sequence[Token], first: int) -> int:
-    longest = (-1, first + 1)
-    for i in range(first + 1, len(tokens)):
-        pause = tokens[i].start_frame - tokens[i - 1].end_frame
-        if pause > LONG_PAUSE:
+def _passage_end(spans: Sequence[tuple[int, int]], merits: Sequence[int], long_pause: int, first: int) -> int:
+    opening = spans[first][0]
+    best = (-1, first + 1)
+    for i in range(first + 1, len(spans)):
+        start, end = spans[i]
+        if start - spans[i - 1][1] > long_pause:
             return i
-        if tokens[i].start_frame - tokens[first].start_frame > PASSAGE_FRAMES // 4:
-            longest = max(longest, (pause, i))
-        if tokens[i].end_frame - tokens[first].start_frame > PASSAGE_FRAMES:
-            return longest[1]
-    return len(tokens)
+        if start - opening > PASSAGE_FRAMES // 4:
+            best = max(best, (merits[i - 1], i))
+        if end - opening > PASSAGE_FRAMES:
+            return best[1]
+    return len(spans)
 
 
 def _with_pauses(tokens: Sequence[Token]) -> Iterator[Token]:

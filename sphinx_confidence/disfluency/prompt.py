@@ -15,6 +15,7 @@ import pocketsphinx
 
 from sphinx_confidence.acoustics.network import Posteriors
 from sphinx_confidence.arrays import Floats
+from sphinx_confidence.confidence.aligned import cut_passages
 from sphinx_confidence.disfluency.frames import SILENT_PHONES, Analyser, Frames
 from sphinx_confidence.grammars.graph import Arc
 from sphinx_confidence.lexicon.readings import SpokenWord, TermExpansion, TextItem, expand, read_text_items
@@ -31,12 +32,10 @@ RAREST_BIGRAM = -14.0  # nats; also for a word that the language model lacks
 PHRASE_END = re.compile(r"[.,;:!?()\[\]…—]|\s-+\s|--|\n\s*\n")
 TITLES = frozenset({"mr", "mrs", "ms", "dr", "st"})
 
-USUAL_PASSAGE = 1500  # frames, after which a passage ends where the speech is fluent
-LONGEST_PASSAGE = 3000  # and after which it ends anywhere
 PASSAGE_MARGIN = 500  # frames around a passage's words, which may hold tries at them
 NEIGHBOUR_ITEMS = 3  # items on each side of a placed one, which stuttering may have hidden
-FLUENT_RUN = 3  # items on each side of a cut
-FLUENT_GAP = 5  # the most frames between two of them
+FLUENT_REACH = 2  # joins of items on each side of a cut
+FLUENT_GAP = 5  # the most frames in a fluent one
 
 STATES = 3  # of a phone
 FURTHEST_RESTART = 3  # words before the one being spoken
@@ -171,9 +170,14 @@ def place_items(frames: Frames, items: Sequence[TextItem], analyser: Analyser) -
 
 
 def passages(placed: Sequence[PlacedItem], frames: int, items: int) -> Iterator[Passage]:
-    """The passages of a reading. No two share a frame or an item."""
+    """The passages of a reading. No two share a frame or an item.
+
+    A restart cannot cross a cut, so the cuts lie where the speech is most fluent.
+    """
+    fluent = [b.number == a.number + 1 and b.start - a.end <= FLUENT_GAP for a, b in pairwise(placed)]
+    merits = [sum(fluent[max(i - FLUENT_REACH, 0) : i + FLUENT_REACH + 1]) * fluent[i] for i in range(len(fluent))]
     frame = number = 0
-    for first, end in pairwise([0, *_cuts(placed), len(placed)]):
+    for first, end in cut_passages([(item.start, item.end) for item in placed], merits, 2 * PASSAGE_MARGIN):
         own = placed[first:end]
         next_frame = (own[-1].end + placed[end].start) // 2 if end < len(placed) else frames
         next_number = (own[-1].number + placed[end].number + 1) // 2 if end < len(placed) else items
@@ -182,23 +186,6 @@ def passages(placed: Sequence[PlacedItem], frames: int, items: int) -> Iterator[
         yield Passage(window, [n for n in sorted(near) if number <= n < next_number], own[0].number, own[-1].number)
         frame = next_frame
         number = next_number
-
-
-def _cuts(placed: Sequence[PlacedItem]) -> Iterator[int]:
-    """The items that start a new passage. A restart cannot cross a cut, so cuts avoid the places where one may be."""
-    start = placed[0].start
-    for i in range(1, len(placed)):
-        length = placed[i].end - start
-        far_apart = placed[i].start - placed[i - 1].end > 2 * PASSAGE_MARGIN
-        nearby = placed[max(i - FLUENT_RUN, 0) : i + FLUENT_RUN]
-        if far_apart or length > LONGEST_PASSAGE or (length > USUAL_PASSAGE and _is_fluent(nearby)):
-            yield i
-            start = placed[i].start
-
-
-def _is_fluent(run: Sequence[PlacedItem]) -> bool:
-    joined = (b.number == a.number + 1 and b.start - a.end <= FLUENT_GAP for a, b in pairwise(run))
-    return len(run) == 2 * FLUENT_RUN and all(joined)
 
 
 class Role(IntEnum):
