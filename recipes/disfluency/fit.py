@@ -1,5 +1,6 @@
 """Fit the disfluency classifiers on fluent recordings, into which stuttering is edited."""
 
+import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,8 +11,9 @@ import numpy as np
 
 from recipes.disfluency.examples import EditedRecording, TrueEvent, by_speaker, clip, edited, untouched
 from sphinx_confidence.arrays import Bools, Floats
-from sphinx_confidence.confidence.sugeno import Sugeno
+from sphinx_confidence.confidence.sugeno import Sugeno, describe_sugeno
 from sphinx_confidence.disfluency.events import (
+    FORMAT,
     Classifiers,
     DisfluencyModel,
     EventClass,
@@ -19,7 +21,6 @@ from sphinx_confidence.disfluency.events import (
     find_competitors,
     on_prompt,
     repetition_candidates,
-    write_model,
 )
 from sphinx_confidence.disfluency.frames import (
     FRAME_RATE,
@@ -34,7 +35,7 @@ from sphinx_confidence.disfluency.prompt import parse_prompt
 from sphinx_confidence.disfluency.reading import PromptAlignment, follow
 from sphinx_confidence.evaluation.cache import rank, seed
 from sphinx_confidence.evaluation.trials import Runner
-from sphinx_confidence.formats.files import check_output
+from sphinx_confidence.formats.files import atomic_write, check_output
 from sphinx_confidence.formats.manifests import read_manifest
 from sphinx_confidence.formats.recording import Recording, files_of
 from sphinx_confidence.lexicon.terms import split_terms
@@ -202,6 +203,20 @@ def _learn(event_class: EventClass, parts: Sequence[Dataset]) -> Sugeno:
         if system := learn(Dataset(columns, labels, speakers), list(columns), METHODS[event_class]):
             return system
     raise InputError(f"too few examples to fit the {event_class} classifier. Give more transcribed speech.")
+
+
+def write_model(model: DisfluencyModel, path: Path) -> None:
+    description = {
+        "format": FORMAT,
+        "fitted_with": model.fitted_with,
+        "words_per_syllable": round(model.words_per_syllable, 4),
+    }
+    systems = {
+        name: {event_class: describe_sugeno(getattr(model, name)[event_class]) for event_class in EventClass}
+        for name in ("unprompted", "prompted")
+    }
+    with atomic_write(path) as file:
+        file.write(json.dumps(description | systems) + "\n")
 
 
 @click.command(help=__doc__)

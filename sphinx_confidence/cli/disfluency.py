@@ -7,7 +7,7 @@ import click
 
 from sphinx_confidence.batch.destinations import to_file, to_stdout
 from sphinx_confidence.cli.options import channel_option, track_option, words_or_file
-from sphinx_confidence.disfluency.detection import find_disfluencies
+from sphinx_confidence.disfluency import find_disfluencies
 from sphinx_confidence.disfluency.events import THRESHOLD
 from sphinx_confidence.formats.files import check_output
 from sphinx_confidence.formats.outputs import WRITERS, format_for

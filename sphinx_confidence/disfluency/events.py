@@ -14,18 +14,18 @@ import numpy as np
 from sphinx_confidence.acoustics.network import PhoneNetwork
 from sphinx_confidence.arrays import Bools, Floats, logit, spans
 from sphinx_confidence.confidence.modelfile import DAMAGE, default_model_path
-from sphinx_confidence.confidence.sugeno import Sugeno, describe_sugeno, parse_sugeno
-from sphinx_confidence.disfluency.candidates import find_blocks, find_chains, find_prolongations, find_repetitions
+from sphinx_confidence.confidence.sugeno import Sugeno, parse_sugeno
+from sphinx_confidence.disfluency.candidates import find_blocks, find_prolongations
 from sphinx_confidence.disfluency.frames import FRAME_RATE, REPETITIONS, CandidateSpans, Frames, Kind, mean, runs, total
 from sphinx_confidence.disfluency.reading import SLACK, PromptAlignment, prompt_measures
-from sphinx_confidence.formats.files import atomic_write, read_text
+from sphinx_confidence.disfluency.repetitions import find_chains, find_repetitions
+from sphinx_confidence.formats.files import read_text
 from sphinx_confidence.formats.recording import Event
 from sphinx_confidence.records import InputError
 
 logger = logging.getLogger(__name__)
 
-
-FORMAT = 2
+FORMAT = 2  # recipes/disfluency/fit.py writes it
 FORMAT_1_NETWORK = 2258389814  # such a file names no network, but only this one was shipped with that format
 
 THRESHOLD = 0.5
@@ -61,20 +61,6 @@ class DisfluencyModel:
 
 def default_path() -> Path:
     return default_model_path().with_name("disfluency.json")
-
-
-def write_model(model: DisfluencyModel, path: Path) -> None:
-    description = {
-        "format": FORMAT,
-        "fitted_with": model.fitted_with,
-        "words_per_syllable": round(model.words_per_syllable, 4),
-    }
-    systems = {
-        name: {event_class: describe_sugeno(getattr(model, name)[event_class]) for event_class in EventClass}
-        for name in ("unprompted", "prompted")
-    }
-    with atomic_write(path) as file:
-        file.write(json.dumps(description | systems) + "\n")
 
 
 def read_model(path: Path) -> DisfluencyModel:

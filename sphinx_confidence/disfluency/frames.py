@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 import soxr
-from scipy.fft import irfft, rfft
+from scipy.fft import dct, irfft, rfft
 from scipy.ndimage import uniform_filter1d
 from scipy.signal import find_peaks
 
@@ -188,11 +188,8 @@ def _acoustics(energies: Floats, phones: Floats, names: tuple[str, ...]) -> tupl
     audible = (smooth(level, 5) > max(noise, SILENT_LEVEL)) & speech.any() | ~quiet
     spectra = log_energy(energies)
     spectra = np.logaddexp(spectra - spectra[~quiet | quiet.all()].mean(axis=0), np.float32(np.log(LOWEST_BAND)))
-    bands = energies.shape[1]
-    basis = (
-        np.cos(np.pi * np.outer(np.arange(bands) + 0.5, np.arange(1, COEFFICIENTS + 1)) / bands) * np.sqrt(2) / bands
-    )
-    return spectra @ basis.astype(np.float32), level, audible, quiet
+    cepstra = dct(spectra)[:, 1 : COEFFICIENTS + 1] / (2**0.5 * energies.shape[1])
+    return cepstra, level, audible, quiet
 
 
 def track_pitch(samples: Samples, rate: int, frames: int) -> tuple[Floats, Floats]:

@@ -13,6 +13,7 @@ import soxr
 
 from sphinx_confidence.arrays import Floats, Samples, to_samples
 from sphinx_confidence.formats.media import BLOCK_SAMPLES, Block, read_blocks, warn_once
+from sphinx_confidence.formats.seeking import NEAREST_SEEK, blocks_from
 from sphinx_confidence.records import InputError
 
 Audio = str | os.PathLike[str] | Floats
@@ -51,7 +52,8 @@ def stream_audio(
         yield from _converted("the array", _part(blocks, offset, duration), rate, channel)
         return
     name = os.fspath(audio)
-    with closing(read_blocks(Path(audio), offset, track)) as blocks:
+    path = Path(audio)
+    with closing(blocks_from(path, offset, track) if offset > NEAREST_SEEK else read_blocks(path, track)) as blocks:
         part = _part(blocks, offset, duration, name)
         yield from _converted(name, _with_losses_told(name, part), rate, channel)
 

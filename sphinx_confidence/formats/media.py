@@ -7,21 +7,18 @@ import re
 import struct
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain, dropwhile
 from pathlib import Path
 from typing import Any
 
 import av
 import numpy as np
-from numpy.typing import NDArray
 
 from sphinx_confidence.arrays import Floats
 from sphinx_confidence.records import InputError
 
 logger = logging.getLogger(__name__)
-
 
 PacketFrames = list[av.AudioFrame] | None  # of one packet; None if the decoder refused it
 Decoded = Iterator[tuple[av.Packet, PacketFrames]]
@@ -49,17 +46,12 @@ OPEN_OPTIONS = {
 TAG_OPTIONS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 # Bare runs of frames. They are cut and joined anywhere, so tags and halves of frames lie between the good ones.
 FRAME_STREAMS = frozenset({"aac", "ac3", "eac3", "mp3", "mpeg", "mpegts"})
-COUNTS_SAMPLES = frozenset({"aiff", "au", "caf", "flac", "nistsphere", "w64", "wav"})  # in its timestamps
 UNTIMED = frozenset({"aac", "ac3", "eac3", "mp3", "wav"})  # FFmpeg makes up their timestamps, and seeks badly by them
 STATES_LENGTH = frozenset({"aiff", "au", "flac", "mp3", "nistsphere"})
 WAV_SIZES = {b"RIFF": "<4xI", b"RIFX": ">4xI", b"riff": "<16xQ"}  # by signature; the other kinds are RF64's
 
 LONGEST_HEADER = 1 << 14  # bytes
 SHORTEST_LOSS = 0.2  # seconds at the end; a header may count the encoder's padding
-NEAREST_SEEK = 10.0  # seconds; up to here, reading from the start is as quick as seeking
-LANDMARK_STEP = 1.0  # seconds; also the least time that a decoder gets to settle after a seek
-# A packet's byte in the file, its timestamp, its seconds from the start of the file, and the clock's origin there.
-LANDMARK = np.dtype([("position", int), ("timestamp", int), ("start", float), ("origin", float)])
 
 ENGLISH = ("en", "eng", "english")  # the bundled acoustic model's language; a model's files do not name theirs
 SIDE_TRACK = av.stream.Disposition.comment | av.stream.Disposition.visual_impaired
@@ -130,30 +122,19 @@ class Clock:
         return ""
 
 
-@dataclass(frozen=True, eq=False)
-class Landmarks:
-    """Packets whose true times are known, since the timestamps of compressed audio can be rounded, or start anew."""
-
-    packets: NDArray[np.void]  # of the type LANDMARK
-    end: float  # of the audio; after a seek, a decoder may not know where the encoder's padding begins
-    restarts: bool  # the timestamps go back somewhere, as in chained Ogg, where FFmpeg loses its way after a seek
+def read_blocks(path: Path, track: int | None = None) -> Generator[Block, None, None]:
+    """The file's audio, from its start to its end."""
+    with open_stream(path, track) as stream:
+        tell_track(path, track, stream)
+        yield from file_blocks(path, stream, decode_packets(stream), clock_of(stream))
 
 
-def read_blocks(path: Path, offset: float = 0.0, track: int | None = None) -> Generator[Block, None, None]:
-    """The file's audio to its end, from `offset` seconds or somewhat before."""
-    with _opened(path, track) as stream:
-        tracks = stream.container.streams.audio
-        if track is None and len(tracks) > 1:
-            choice = f"took sound track {tracks.index(stream)} of {_listed(tracks)}. Choose another with --track."
-            warn_once(str(path), choice)
-        if offset <= NEAREST_SEEK or not path.is_file():
-            yield from _file_blocks(path, stream, _decoded(stream), _clock(stream))
-            return
-        if rest := _seek(path, track, stream, offset):
-            yield from rest
-            return
-    with _opened(path, track) as stream:
-        yield from _file_blocks(path, stream, _decoded(stream), _clock(stream))
+def tell_track(path: Path, track: int | None, stream: Any) -> None:
+    """Warns if the stream is one of several sound tracks, and the user chose none."""
+    tracks = stream.container.streams.audio
+    if track is None and len(tracks) > 1:
+        choice = f"took sound track {tracks.index(stream)} of {_listed(tracks)}. Choose another with --track."
+        warn_once(str(path), choice)
 
 
 @lru_cache(maxsize=1024)
@@ -162,16 +143,11 @@ def warn_once(name: str, message: str) -> None:
     logger.warning("%s: %s", name, message)
 
 
-def audio_seconds(path: Path, track: int | None = None) -> float:
-    """The true length of the audio. It costs one pass over the file, however often it is asked for."""
-    return _landmarks(path, track).end
-
-
 def holds_audio(path: Path) -> bool:
     """Whether the file's content is audio, whatever its name."""
     try:
-        with _opened(path) as stream:
-            return any(frames for _, frames in _decoded(stream))
+        with open_stream(path) as stream:
+            return any(frames for _, frames in decode_packets(stream))
     except InputError:
         return False
 
@@ -179,14 +155,14 @@ def holds_audio(path: Path) -> bool:
 def is_frame_stream(head: bytes) -> bool:
     """Whether these bytes are mostly frames of a format such as MP3, which has no signature at its start."""
     try:
-        with _opened(io.BytesIO(head)) as stream:
-            return sum(packet.size for packet, frames in _decoded(stream) if frames) > len(head) / 2
+        with open_stream(io.BytesIO(head)) as stream:
+            return sum(packet.size for packet, frames in decode_packets(stream) if frames) > len(head) / 2
     except InputError:
         return False
 
 
 @contextmanager
-def _opened(source: Path | io.BytesIO, track: int | None = None) -> Iterator[Any]:
+def open_stream(source: Path | io.BytesIO, track: int | None = None) -> Iterator[Any]:
     """The audio stream. An error of FFmpeg's inside the block becomes an `InputError`."""
     try:
         if isinstance(source, Path):
@@ -239,7 +215,7 @@ def _check_path(path: Path) -> None:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from None
 
 
-def _decoded(stream: Any, packets: Iterable[av.Packet] | None = None) -> Decoded:
+def decode_packets(stream: Any, packets: Iterable[av.Packet] | None = None) -> Decoded:
     """Each packet with its frames. In a bare run of frames, a packet that is no audio is no error."""
     forgiving = stream.container.format.name in FRAME_STREAMS
     refusal = None
@@ -260,7 +236,7 @@ def _decoded(stream: Any, packets: Iterable[av.Packet] | None = None) -> Decoded
         raise refusal
 
 
-def _clock(stream: Any, now: float = 0.0) -> Clock:
+def clock_of(stream: Any, now: float = 0.0) -> Clock:
     """A clock that counts from the start of the file's first track, as players do."""
     container = stream.container
     tick = None if container.format.name in UNTIMED else float(stream.time_base)
@@ -268,7 +244,7 @@ def _clock(stream: Any, now: float = 0.0) -> Clock:
     return Clock(tick, origin, now)
 
 
-def _file_blocks(path: Path, stream: Any, decoded: Decoded, clock: Clock, end: float = math.inf) -> Iterator[Block]:
+def file_blocks(path: Path, stream: Any, decoded: Decoded, clock: Clock, end: float = math.inf) -> Iterator[Block]:
     """The blocks of samples, and then an empty one if the file ends too early."""
     try:
         yield from _timed_blocks(decoded, clock, end)
@@ -353,81 +329,3 @@ def _stated_seconds(path: Path, stream: Any, found: float) -> float:
 def _is_placeholder(size: float) -> bool:
     """Whether this is about the most that a header can hold, which programs state when they write to a pipe."""
     return any(math.isclose(size, 1 << bits, rel_tol=0.01) for bits in (31, 32, 63, 64))
-
-
-def _seek(path: Path, track: int | None, stream: Any, offset: float) -> Iterator[Block] | None:
-    """The audio from a little before `offset`. None if the file must be read from its start."""
-    codec = stream.codec_context.name
-    if stream.container.format.name in COUNTS_SAMPLES and (codec == "flac" or codec.startswith("pcm_")):
-        return _seek_by_timestamp(path, stream, offset)
-    return _seek_by_landmark(path, stream, _landmarks(path, track), offset)
-
-
-def _seek_by_timestamp(path: Path, stream: Any, offset: float) -> Iterator[Block] | None:
-    origin = stream.start_time or 0
-    try:
-        stream.container.seek(origin + math.floor(offset / stream.time_base), stream=stream)
-        packets = stream.container.demux(stream)
-        first = next(packets)
-    except av.FFmpegError:
-        return None
-    if first.pts is None:
-        return None
-    start = float((first.pts - origin) * stream.time_base)
-    decoded = _decoded(stream, chain([first], packets))
-    return _file_blocks(path, stream, decoded, _clock(stream, start)) if start <= offset else None
-
-
-def _seek_by_landmark(path: Path, stream: Any, landmarks: Landmarks, offset: float) -> Iterator[Block] | None:
-    """The audio from the landmark before `offset`. It seeks to the one before that, so that the decoder can settle."""
-    index = int(np.searchsorted(landmarks.packets["start"], offset, "right")) - 1
-    by_byte = stream.container.format.name in UNTIMED
-    if index < 1 or (landmarks.restarts and not by_byte):
-        return None
-    earlier = landmarks.packets[index - 1]
-    position, _, start, origin = landmarks.packets[index].item()
-    try:
-        if by_byte:
-            stream.container.seek(int(earlier["position"]), unsupported_byte_offset=True)
-        else:
-            stream.container.seek(int(earlier["timestamp"]), stream=stream)
-        decoded = _decoded(stream)
-        first, _ = next(decoded)
-        if first.pos is None or first.pos >= position:
-            return None
-        rest = dropwhile(lambda pair: (pair[0].pos or 0) < position, decoded)
-        packet, frames = next(rest)
-    except (av.FFmpegError, StopIteration):
-        return None
-    if packet.pos != position:
-        return None
-    clock = replace(_clock(stream, start), origin=origin)
-    return _file_blocks(path, stream, chain([(packet, frames)], rest), clock, landmarks.end)
-
-
-def _landmarks(path: Path, track: int | None) -> Landmarks:
-    """The file's landmarks. One pass over it serves all the parts that a manifest takes from it, in any order."""
-    status = path.stat()
-    return _find_landmarks(path.absolute(), track, status.st_size, status.st_mtime_ns)
-
-
-@lru_cache(maxsize=1024)  # an hour of audio takes 120 kB
-def _find_landmarks(path: Path, track: int | None, size: int, changed: int) -> Landmarks:
-    found: list[tuple[int, int, float, float]] = []
-    due = 0.0
-    furthest = -1
-    latest = -math.inf
-    restarts = False
-    with _opened(path, track) as stream:
-        clock = _clock(stream)
-        for packet, frames in _decoded(stream):
-            if packet.pos is not None and packet.pos > furthest:  # the packets of an Ogg page share its position
-                furthest = packet.pos
-                if packet.pts is not None and clock.now >= due:
-                    found.append((packet.pos, packet.pts, clock.now, clock.origin or 0.0))
-                    due = clock.now + LANDMARK_STEP
-            if packet.pts is not None:
-                restarts = restarts or packet.pts < latest
-                latest = packet.pts
-            clock.place(packet, frames)
-    return Landmarks(np.array(found, LANDMARK), clock.now, restarts)

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recipes.disfluency.examples import TrueEvent, matches
-from sphinx_confidence.disfluency.detection import find_disfluencies
+from sphinx_confidence.disfluency import find_disfluencies
 from sphinx_confidence.disfluency.frames import RATE, Kind, analyse, default_analyser
 from sphinx_confidence.disfluency.prompt import parse_prompt
 from sphinx_confidence.disfluency.reading import follow

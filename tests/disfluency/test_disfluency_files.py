@@ -12,8 +12,8 @@ from praatio import textgrid
 
 from recipes.disfluency import fit
 from recipes.disfluency.examples import matches
-from sphinx_confidence.disfluency.detection import find_disfluencies, with_words, words_read
-from sphinx_confidence.disfluency.events import default_path, read_model, write_model
+from sphinx_confidence.disfluency import find_disfluencies, with_words, words_read
+from sphinx_confidence.disfluency.events import default_path, read_model
 from sphinx_confidence.disfluency.frames import RATE, Kind, default_analyser
 from sphinx_confidence.disfluency.prompt import Role, parse_prompt, spoken_words
 from sphinx_confidence.disfluency.reading import PromptAlignment
@@ -107,7 +107,7 @@ def test_the_recording_is_never_overwritten(tmp_path):
 
 
 def test_the_model_file_survives_a_round_trip_and_damage_is_named(tmp_path):
-    write_model(read_model(default_path()), path := tmp_path / "model.json")
+    fit.write_model(read_model(default_path()), path := tmp_path / "model.json")
     text = path.read_text()
     assert json.loads(text)["prompted"] == json.loads(default_path().read_text())["prompted"]
     for old, new, message in [
@@ -125,7 +125,7 @@ def test_the_shipped_model_belongs_to_the_shipped_network():
 
 
 def test_a_model_of_another_network_works_with_one_warning(tmp_path, caplog):
-    write_model(replace(read_model(default_path()), fitted_with=1), path := tmp_path / "model.json")
+    fit.write_model(replace(read_model(default_path()), fitted_with=1), path := tmp_path / "model.json")
     audio = stuttered(Kind.WORD_REPETITION)[0]
     first, second = (find_disfluencies(audio, TEXT, model=path) for _ in range(2))
     assert first == second == find_disfluencies(audio, TEXT)

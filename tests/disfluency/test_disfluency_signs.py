@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sphinx_confidence.confidence.scorer import Scorer
-from sphinx_confidence.disfluency import candidates, events, frames
+from sphinx_confidence.disfluency import events, frames, repetitions
 from sphinx_confidence.disfluency.events import DisfluencyModel, EventClass
 from sphinx_confidence.disfluency.frames import RATE, Kind, analyse, default_analyser, track_pitch
 from sphinx_confidence.options import Options
@@ -55,8 +55,8 @@ def test_pitch_is_that_of_a_tone_and_noise_is_not_voiced(hertz):
 
 
 def test_warping_agrees_with_trying_every_path():
-    speech = candidates.Speech.of(analyse(CLEAN, default_analyser()))
-    restart, length, weight = 40, 6, candidates.SPECTRUM_WEIGHT
+    speech = repetitions.Speech.of(analyse(CLEAN, default_analyser()))
+    restart, length, weight = 40, 6, repetitions.SPECTRUM_WEIGHT
 
     def gain(moves):
         pairs = enumerate(restart + np.cumsum([0, *moves]), restart - length)
@@ -64,10 +64,10 @@ def test_warping_agrees_with_trying_every_path():
             (1 - weight) * speech.directions[i] @ speech.directions[j]
             + weight / (1 + np.sum((speech.cepstra[i] - speech.cepstra[j]) ** 2))
             for i, j in pairs
-        ) - candidates.WARP_COST * sum(move != 1 for move in moves)
+        ) - repetitions.WARP_COST * sum(move != 1 for move in moves)
 
     best = max(map(gain, product(range(3), repeat=length - 1)))
-    assert candidates._warp(speech, np.array([restart]))[length, 0, 0] == pytest.approx(best, rel=1e-4)
+    assert repetitions._warp(speech, np.array([restart]))[length, 0, 0] == pytest.approx(best, rel=1e-4)
 
 
 @seeded

@@ -12,7 +12,7 @@ import soundfile
 import soxr
 
 from sphinx_confidence.batch.inputs import audio_files, raw_chunks
-from sphinx_confidence.formats import media
+from sphinx_confidence.formats import media, seeking
 from sphinx_confidence.formats.audio import read_audio
 from sphinx_confidence.records import InputError
 
@@ -124,7 +124,7 @@ def test_a_part_is_exact_and_does_not_decode_what_comes_before(making, rate, mon
         expected = whole[round(offset * rate) :][: duration and round(duration * rate)]
         np.testing.assert_allclose(read_audio(name, rate, offset, duration), expected, atol=1)
     monkeypatch.setattr(media, "BLOCK_SAMPLES", 1)
-    assert 12 < next(media.read_blocks(Path(name), 15.0)).start <= 15
+    assert 12 < next(seeking.blocks_from(Path(name), 15.0)).start <= 15
     with pytest.raises(InputError, match="ends before the part"):
         read_audio(name, rate, 30.0, 1.0)
 
@@ -156,7 +156,7 @@ def test_sound_that_starts_after_the_picture_keeps_its_time(making, delay, caplo
     name = making.split()[-1]
     whole = read_audio(name, RATE)
     assert onset(whole, delay) == pytest.approx(delay, abs=0.05)
-    assert media.audio_seconds(Path(name)) == pytest.approx(len(whole) / RATE)
+    assert seeking.audio_seconds(Path(name)) == pytest.approx(len(whole) / RATE)
     assert not caplog.messages
 
 

@@ -287,7 +287,7 @@ def _lanes(intervals: Iterable[TierInterval]) -> list[list[TierInterval]]:
 
 def _audio_seconds(transcript: Transcript) -> float:
     """Returns the length of the sound, which Praat expects the grid to have."""
-    from sphinx_confidence.formats.media import audio_seconds
+    from sphinx_confidence.formats.seeking import audio_seconds
 
     if transcript.path and transcript.path.is_file():
         with suppress(InputError):  # raw samples do not say how long they last
