@@ -8,6 +8,7 @@ from sphinx_confidence.batch.workers import Outcome, attempt
 
 from support.browsing import Browser, chromium
 from support.material import CORPUS
+from support.pages import write_page, write_tones
 
 # The model hub's cache would move with the private one below, and every run would download Whisper again.
 os.environ.setdefault("HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "huggingface")))
@@ -77,3 +78,14 @@ def browser(web_driver, tmp_path):
     yield browser
     browser.reset()
     assert [entry for entry in web_driver.get_log("browser") if entry["level"] == "SEVERE"] == []
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens the transcript page of some results."""
+    return lambda *arguments, **fields: browser.open(write_page(tmp_path, *arguments, **fields))
+
+
+@pytest.fixture(scope="session")
+def tones(tmp_path_factory):
+    return write_tones(tmp_path_factory.mktemp("private"))

@@ -25,7 +25,7 @@ from support.robot_task import CLIP, DICT
 
 
 def reading(text):
-    """Words of 0.3 s each, from 1 s on. "|" is a pause of 0.6 s, "~word" was skipped, and "+" has no spelling."""
+    """Words of 0.3 s each, from 1 s on. "|" is a pause of 0.6 s, and "~word" was skipped."""
     words, now = [], 1.0
     for token in text.split():
         if token == "|":
@@ -33,7 +33,7 @@ def reading(text):
         elif token.startswith("~"):
             words.append(Word("x", now, now, confidence=0.0, mark="skipped", written=token[1:]))
         else:
-            words.append(Word("x", now, now + 0.3, confidence=0.9, written="" if token == "+" else token))
+            words.append(Word("x", now, now + 0.3, confidence=0.9, written=token))
             now += 0.3
     return Result(tuple(words), end=now + 1)
 
@@ -56,11 +56,11 @@ def rows(*results):
     ("text", "expected"),
     [
         ("It rained, | and we left. Why? | Nobody knows", ["It rained, and we left.", "Why?", "Nobody knows"]),
-        ("Mr. J. Smith paid $3.50. + + So did I. Good.", ["Mr. J. Smith paid $3.50.", "So did I.", "Good."]),
+        ("Mr. J. Smith paid $3.50. So did I. Good.", ["Mr. J. Smith paid $3.50.", "So did I.", "Good."]),
         ("The U.S. Army left at 5 p.m. | We stayed.", ["The U.S. Army left at 5 p.m.", "We stayed."]),
         ('"Stop!" | he said. “No.” A well- known end.', ['"Stop!" he said.', "“No.”", "A well-known end."]),
         ("is it you? yes. good", ["is it you?", "yes.", "good"]),
-        ("no marks, | only pauses | + here", ["no marks,", "only pauses here"]),
+        ("no marks, | only pauses here", ["no marks,", "only pauses here"]),
         ("", []),
     ],
 )

@@ -58,22 +58,21 @@ def sentences(words: WordRun) -> list[WordRun]:
     has_capitals = any(_initial(word).isupper() for word in words)
     pauses = _pauses(words)
     starts = []
-    for before, after in pairwise(_openings(words)):
-        goes_on = has_capitals and _initial(words[after]).islower()
-        if _ends_sentence(text_of(words[before:after]), goes_on, pauses[after]):
-            starts.append(after)
+    for index, (before, word) in enumerate(pairwise(words), 1):
+        goes_on = has_capitals and _initial(word).islower()
+        if _ends_sentence(text_of([before]), goes_on, pauses[index]):
+            starts.append(index)
     return _cut(words, sorted(starts + paragraphs))
 
 
 def split_at_gaps(words: WordRun, pause: float) -> list[WordRun]:
     """Returns the words in runs, with a new one after each pause of this many seconds or more."""
-    pauses = _pauses(words)
-    return _cut(words, [index for index in _openings(words)[1:] if pauses[index] >= pause])
+    return _cut(words, [index for index, gap in enumerate(_pauses(words)) if gap >= pause])
 
 
 def split_to_fit(words: WordRun, fits: Callable[[WordRun], bool]) -> Iterator[WordRun]:
-    """Yields runs that each fit or are one written word, breaking the words in two at their most natural place."""
-    places = _openings(words)[1:]
+    """Yields runs that each fit or are one word, breaking the words in two at their most natural place."""
+    places = range(1, len(words))
     if not places or fits(words):
         yield words
         return
@@ -93,8 +92,7 @@ def split_to_fit(words: WordRun, fits: Callable[[WordRun], bool]) -> Iterator[Wo
 
 def text_of(words: WordRun) -> str:
     """Returns the words as the user's text has them, where they came from one."""
-    spellings = filter(None, map(_spelling, words))
-    spaced = (text if JOINS_THE_NEXT.search(text) else text + " " for text in spellings)
+    spaced = (text if JOINS_THE_NEXT.search(text) else text + " " for text in map(_spelling, words))
     return " ".join("".join(spaced).split())
 
 
@@ -103,16 +101,11 @@ def spoken(words: WordRun) -> list[Word]:
 
 
 def _spelling(word: Word) -> str:
-    return word.word if word.written is None else word.written
+    return word.written or word.word
 
 
 def _initial(word: Word) -> str:
     return next(filter(str.isalnum, _spelling(word)), "")
-
-
-def _openings(words: WordRun) -> list[int]:
-    """Returns the indices of the words that begin a written word. In "seventy five" for "75", the second does not."""
-    return [index for index, word in enumerate(words) if index == 0 or _spelling(word)]
 
 
 def _ends_sentence(text: str, goes_on: bool, pause: float) -> bool:

@@ -15,7 +15,6 @@ from typing import TextIO
 
 from sphinx_confidence.formats.outputs.page.items import (
     PageItem,
-    as_one_word,
     event_item,
     extra_speech_item,
     no_words_item,
@@ -142,17 +141,14 @@ def _words(result: Result) -> Iterator[ItemGroup]:
         tags[max(tag.last, 0)].append(tag_item(tag, result))
     inside = {index: region for region in result.oov_regions for index in range(region.first, region.last + 1)}
     boxed: list[PageItem] = []
-    # A word with an empty `written` continues the one before it.
-    openings = [index for index, word in enumerate(result.words) if index == 0 or word.written != ""]
-    for first, end in pairwise([*openings, len(result.words)]):
-        items = [word_item(as_one_word(result.words[first:end]), result.mode == Mode.ALIGN)]
-        items += [tag for index in range(first, end) for tag in tags[index]]
-        if first not in inside:
+    for index, word in enumerate(result.words):
+        items = [word_item(word, result.mode == Mode.ALIGN), *tags[index]]
+        if index not in inside:
             yield from ((item,) for item in items)
-        elif end <= inside[first].last:
+        elif index < inside[index].last:
             boxed += items
         else:
-            yield (*boxed, *items, region_item(inside[first]))
+            yield (*boxed, *items, region_item(inside[index]))
             boxed = []
 
 

@@ -1,7 +1,7 @@
 """What a reader can select and hear on the page, and what the side panel says of each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 
 from sphinx_confidence.confidence.sugeno import shown_value
@@ -90,24 +90,6 @@ def word_item(word: Word, aligned: bool) -> PageItem:
         phones=tuple(map(_phone, word.phones)),
         reasons=_reasons(word),
         rules=tuple(f"If {rule.condition}: {shown(rule.output)} (strength {shown(rule.strength)})" for rule in fired),
-    )
-
-
-def as_one_word(parts: Sequence[Word]) -> Word:
-    """Returns what the text writes as one word, such as "75" for "seventy five", as doubtful as its worst part."""
-    if len(parts) == 1:
-        return parts[0]
-    worst = min(parts, key=lambda part: 1.0 if part.confidence is None else part.confidence)
-    marks = {part.mark for part in parts}
-    shared_mark = worst.mark if len(marks) == 1 else None
-    return replace(
-        worst,
-        start=parts[0].start,
-        end=parts[-1].end,
-        written=parts[0].written,
-        mark="unknown" if "unknown" in marks else shared_mark,
-        phones=tuple(phone for part in parts for phone in part.phones),
-        alternatives=(),
     )
 
 
