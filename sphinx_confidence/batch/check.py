@@ -47,14 +47,6 @@ class RowCheck:
         return self.verdict == Verdict.ACCEPT
 
 
-@dataclass(frozen=True)
-class Fault:
-    """One place where the audio and the text disagree."""
-
-    doubt: float  # from 0 to 1
-    description: str
-
-
 class CheckFolder:
     """The folder that `check` writes and resumes from. It refuses at once to replace any file of the user's."""
 
@@ -147,8 +139,8 @@ def row_check_of(result: Result) -> RowCheck:
     seconds = round(result.end - result.start, 3)
     if result.verdict == Verdict.ACCEPT:
         return RowCheck(verdict, result.confidence, seconds)
-    faults = sorted(_faults(result), key=lambda fault: -fault.doubt)
-    reasons = [fault.description for fault in faults[:FAULTS_SHOWN]] or [_overall_doubt(result)]
+    faults = sorted(_faults(result), key=lambda fault: -fault[0])
+    reasons = [description for _, description in faults[:FAULTS_SHOWN]] or [_overall_doubt(result)]
     if len(faults) > FAULTS_SHOWN:
         reasons.append(f"and {len(faults) - FAULTS_SHOWN} more")
     return RowCheck(verdict, result.confidence, seconds, "; ".join(reasons))
@@ -169,18 +161,19 @@ def summary_of(row_checks: Sequence[RowCheck]) -> dict[str, Any]:
     }
 
 
-def _faults(result: Result) -> Iterator[Fault]:
+def _faults(result: Result) -> Iterator[tuple[float, str]]:
+    """Yields each place where the audio and the text disagree: the doubt, from 0 to 1, and a description."""
     for speech in result.extra_speech:
         phones = " ".join(speech.phones[: 3 * WORDS_SHOWN])
-        yield Fault(1.0, f"extra speech from {speech.start:.2f} to {speech.end:.2f} s ({phones})")
+        yield 1.0, f"extra speech from {speech.start:.2f} to {speech.end:.2f} s ({phones})"
     for skipped, run in groupby(result.words, key=lambda word: word.mark == "skipped"):
         words = list(run)
         if skipped:
-            yield Fault(1.0, f"not spoken: {_quoted(words)}")
+            yield 1.0, f"not spoken: {_quoted(words)}"
             continue
         for word in words:
             if word.verdict != Verdict.ACCEPT:
-                yield Fault(1 - (word.confidence or 0.0), f"doubtful word: {_described(word, result)}")
+                yield 1 - (word.confidence or 0.0), f"doubtful word: {_described(word, result)}"
 
 
 def _overall_doubt(result: Result) -> str:

@@ -18,11 +18,11 @@ from sphinx_confidence.batch.jobs import STDIN, Batch, RecordingFailed, Work
 from sphinx_confidence.batch.oov_places import OovOccurrence, OovPlace, noting_occurrences
 from sphinx_confidence.batch.pool import progress
 from sphinx_confidence.batch.resume import INPUT, LOCK_NAME, LOG_NAME, ResumeLog, digest, locked_resume_log
-from sphinx_confidence.decoder.starting import decoder_for
+from sphinx_confidence.decoder.starting import decoder_for, model_files
 from sphinx_confidence.formats.files import AUDIO_SUFFIXES, check_output
 from sphinx_confidence.formats.outputs import WRITERS, format_for
 from sphinx_confidence.formats.outputs.values import printable
-from sphinx_confidence.formats.recording import Recording, Transcript
+from sphinx_confidence.formats.recording import Recording, Transcript, files_of
 from sphinx_confidence.records import InputError, Result
 
 LEFT_SHOWN = 20
@@ -50,6 +50,37 @@ class Output:
     word_list: Path | None = None  # for the unknown words
 
 
+@dataclass(frozen=True)
+class BatchOptions:
+    """The options that `transcribe`, `align` and `check` share."""
+
+    overwrite: bool
+    oov_list: Path | None
+    channel: int | None
+    track: int | None
+    options: dict[str, Any]  # of `Decoder`
+    workers: int | None
+    scheduler: str | None
+
+    def claim(self, output: Output, arguments: Iterable[Path], recordings: Iterable[Recording]) -> Output:
+        """Returns the output with its word list and its folder's resume log. It refuses a file that is an input."""
+        inputs = [*arguments, *files_of(recordings), *model_files(self.options)]
+        for target in filter(None, (output.file, self.oov_list)):
+            _refuse_audio_name(target)
+            if target.is_file():
+                check_output(target, inputs)
+        _refuse_one_name(self.oov_list, filter(None, (output.file, output.folder)))
+        resume_log = open_folder(output.folder, inputs, self.overwrite) if output.folder else None
+        return replace(output, resume_log=resume_log, word_list=self.oov_list)
+
+    def batch(self, **wanted: object) -> Batch:
+        """Returns a batch with the user's options, and with those switches of `wanted` on that are true."""
+        # With options, their check has started a decoder already. Without, none is needed in this process.
+        config = decoder_for(self.options).config if self.options else pocketsphinx.Config()
+        switches = {name: True for name, is_wanted in wanted.items() if is_wanted}
+        return Batch(self.options | switches, int(config["samprate"]), self.workers, self.scheduler)
+
+
 def choose_output(output: str | None, form: str | None, is_batch: bool = True) -> Output:
     """Returns the output that `-o` and `--format` ask for. For a batch, a new name without a suffix is a folder."""
     if not output or output == "-":
@@ -62,30 +93,12 @@ def choose_output(output: str | None, form: str | None, is_batch: bool = True) -
     return Output(form or format_for(path), file=path)
 
 
-def claim(output: Output, inputs: Collection[Path], overwrite: bool) -> Output:
-    """Returns the output with its folder's resume log. It refuses a file that is an input."""
-    for target in filter(None, (output.file, output.word_list)):
-        _refuse_audio_name(target)
-        if target.is_file():
-            check_output(target, inputs)
-    _refuse_one_name(output.word_list, filter(None, (output.file, output.folder)))
-    return replace(output, resume_log=open_folder(output.folder, inputs, overwrite)) if output.folder else output
-
-
 def open_folder(folder: Path, inputs: Collection[Path], overwrite: bool) -> ResumeLog:
     """Returns the folder's resume log. The folder is locked until the command ends, which then says what it left."""
     context = click.get_current_context()
     resume_log = context.with_resource(locked_resume_log(folder, inputs, overwrite))
     context.call_on_close(partial(_report_left, resume_log))
     return resume_log
-
-
-def new_batch(options: dict[str, Any], workers: int | None, scheduler: str | None, **wanted: object) -> Batch:
-    """Returns a batch with the user's options, and with those switches of `wanted` on that are true."""
-    # With options, their check has started a decoder already. Without, none is needed in this process.
-    config = decoder_for(options).config if options else pocketsphinx.Config()
-    switches = {name: True for name, is_wanted in wanted.items() if is_wanted}
-    return Batch(options | switches, int(config["samprate"]), workers, scheduler)
 
 
 def print_error(message: str) -> None:

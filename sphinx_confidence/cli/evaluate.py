@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterable, Sequence
 from functools import partial, wraps
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
@@ -112,7 +111,7 @@ def evaluate_command(
     runner: Runner,
 ) -> None:
     """Measure each confidence, and PocketSphinx's own prob, against transcripts."""
-    from sphinx_confidence.evaluation.page import write_report
+    from sphinx_confidence.evaluation.page import PAGE_NAME, report_files
 
     recordings = read_manifests(manifests, track)[::every]
     inputs = [*manifests, *files_of(recordings), *model_files(options), *filter(None, [remove_words])]
@@ -130,11 +129,8 @@ def evaluate_command(
     rows = [judge(recording, trial, is_known) for recording, trial in zip(recordings, scored, strict=True)]
     report = build_report(", ".join(path.name for path in manifests), rows, scorer_for(options).model, oov)
     print_report(report, sys.stdout, baselines)
-    with TemporaryDirectory() as draft:
-        page = write_report(report, draft)
-        files = {file.name: file.read_bytes() for file in Path(draft).iterdir()}
-    resume_log.publish("evaluate", files)
-    click.echo(f"The tables and plots are in {output / page.name}", err=True)
+    resume_log.publish("evaluate", report_files(report))
+    click.echo(f"The tables and plots are in {output / PAGE_NAME}", err=True)
 
 
 @click.command("calibrate", context_settings={"show_default": True})

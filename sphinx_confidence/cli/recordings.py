@@ -19,12 +19,11 @@ from sphinx_confidence.batch.oov_list import DEFAULT_THRESHOLD, unknown_words
 from sphinx_confidence.batch.oov_places import OovPlace
 from sphinx_confidence.batch.resume import LogEntry, settings_stamp
 from sphinx_confidence.cli.batches import (
+    BatchOptions,
     Output,
     choose_output,
-    claim,
     explain_option,
     format_option,
-    new_batch,
     output_option,
     overwrite_option,
     print_error,
@@ -40,10 +39,10 @@ from sphinx_confidence.cli.options import (
     track_option,
     words_or_file,
 )
-from sphinx_confidence.decoder.starting import decoder_for, model_files
+from sphinx_confidence.decoder.starting import decoder_for
 from sphinx_confidence.formats.files import atomic_write
 from sphinx_confidence.formats.manifests import load_manifest
-from sphinx_confidence.formats.recording import Recording, files_of
+from sphinx_confidence.formats.recording import Recording
 
 SAMPLE_RATE = click.IntRange(LOWEST_RATE, HIGHEST_RATE)
 UNKNOWN_WORDS_SHOWN = 20
@@ -78,41 +77,35 @@ def transcribe_command(
     audio: tuple[str, ...],
     form: str | None,
     output: str | None,
-    overwrite: bool,
     explain: bool,
     split: bool,
     rate: int | None,
-    oov_list: Path | None,
     oov_threshold: float,
-    channel: int | None,
-    track: int | None,
-    options: dict[str, Any],
-    workers: int | None,
-    scheduler: str | None,
+    **shared: Any,
 ) -> None:
     """Print the words of recordings with times and confidences.
 
     AUDIO is an audio file, a folder, a manifest, or - for raw 16-bit mono samples on standard input.
     """
+    given = BatchOptions(**shared)
     live = "-" in audio
     chosen = choose_output(output, form)
     if live and (len(audio) > 1 or chosen.folder):
         raise click.UsageError("standard input (-) goes alone, and to one output.")
     if rate and not live:
         raise click.UsageError("--rate is for standard input (-). A file states its own rate.")
-    if live and (channel or track):
+    if live and (given.channel or given.track):
         raise click.UsageError("standard input (-) has one channel. Leave out --channel and --track.")
-    if split and (scheduler or (workers or 1) > 1):
+    if split and (given.scheduler or (given.workers or 1) > 1):
         raise click.UsageError("--split runs in one process. Leave out --workers and --scheduler.")
-    recordings = [STDIN] if live else gather(map(Path, audio), channel, track)
-    inputs = [*map(Path, audio), *files_of(recordings), *model_files(options)]
-    chosen = claim(replace(chosen, word_list=oov_list), inputs, overwrite)
+    recordings = [STDIN] if live else gather(map(Path, audio), given.channel, given.track)
+    chosen = given.claim(chosen, map(Path, audio), recordings)
 
-    batch = new_batch(options, workers, scheduler, explain=explain or chosen.form == "html", flag_oov=oov_list)
+    batch = given.batch(explain=explain or chosen.form == "html", flag_oov=given.oov_list)
     start = replace(batch, rate=rate or batch.rate).listen if live or split else batch.transcribe
     stamp = settings_stamp("transcribe --split" if split else "transcribe", batch.options)
     failed, occurrences = write_transcripts(start, recordings, chosen, stamp, "Transcribing")
-    _report_unknown_words(occurrences, chosen, options, oov_threshold)
+    _report_unknown_words(occurrences, chosen, given.options, oov_threshold)
     if failed:
         raise click.ClickException(f"{failed} of {len(recordings)} recordings failed.")
 
@@ -156,38 +149,27 @@ def _report_unknown_words(
 @partial(decoder_options, without=NOT_FOR_ALIGNING)
 @pool_options
 def align_command(
-    audio: Path,
-    text: str | None,
-    form: str | None,
-    output: str | None,
-    overwrite: bool,
-    explain: bool,
-    oov_list: Path | None,
-    channel: int | None,
-    track: int | None,
-    options: dict[str, Any],
-    workers: int | None,
-    scheduler: str | None,
+    audio: Path, text: str | None, form: str | None, output: str | None, explain: bool, **shared: Any
 ) -> None:
     """Show where a recording and its text differ. TEXT is the words themselves, or a file that holds them.
 
     Without TEXT, AUDIO is a manifest, or a file or folder of recordings beside their .lab, .txt, .srt or .vtt.
     """
+    given = BatchOptions(**shared)
     chosen = choose_output(output, form, is_batch=text is None)
     rows, failures = gather_with_texts(audio) if text is None else ([_recording(audio, text)], [])
     for failure in failures:
         print_error(failure)
     if not rows:
         sys.exit(1)
-    recordings = on_channel(rows, channel, track)
-    inputs = [audio, *files_of(recordings), *model_files(options)]
-    chosen = claim(replace(chosen, word_list=oov_list), inputs, overwrite)
+    recordings = on_channel(rows, given.channel, given.track)
+    chosen = given.claim(chosen, [audio], recordings)
 
-    batch = new_batch(options, workers, scheduler, explain=explain or chosen.form == "html")
-    start = batch.align if len(recordings) > 1 or scheduler else batch.align_here
+    batch = given.batch(explain=explain or chosen.form == "html")
+    start = batch.align if len(recordings) > 1 or given.scheduler else batch.align_here
     failed, places = write_transcripts(start, recordings, chosen, settings_stamp("align", batch.options), "Aligning")
-    if oov_list:
-        _report_unknown_words(places, chosen, options | {"lm": None})
+    if given.oov_list:
+        _report_unknown_words(places, chosen, given.options | {"lm": None})
     if failed or failures:
         raise click.ClickException(f"{failed + len(failures)} of {len(recordings) + len(failures)} recordings failed.")
 
@@ -215,35 +197,25 @@ def _recording(audio: Path, text: str) -> Recording:
 @track_option
 @partial(decoder_options, without=NOT_FOR_ALIGNING)
 @pool_options
-def check_command(
-    manifest: Path,
-    output: Path,
-    overwrite: bool,
-    oov_list: Path | None,
-    channel: int | None,
-    track: int | None,
-    options: dict[str, Any],
-    workers: int | None,
-    scheduler: str | None,
-) -> None:
+def check_command(manifest: Path, output: Path, **shared: Any) -> None:
     """Align each row of a manifest, and keep those whose audio says their text."""
+    given = BatchOptions(**shared)
     listed = load_manifest(manifest)
-    rows = on_channel(listed.rows, channel, track)
-    inputs = [manifest, *files_of(rows), *model_files(options)]
-    chosen = claim(Output("json", folder=output, word_list=oov_list), inputs, overwrite)
+    rows = on_channel(listed.rows, given.channel, given.track)
+    chosen = given.claim(Output("json", folder=output), [manifest], rows)
     assert chosen.resume_log
-    folder = CheckFolder(chosen.resume_log, rows, listed.subset, settings_stamp("check", options))
+    folder = CheckFolder(chosen.resume_log, rows, listed.subset, settings_stamp("check", given.options))
     refuse_list_among(chosen, folder.names)
     if done := len(rows) - len(folder.pending()):
         click.echo(f"{done} of {len(rows)} rows are done already.", err=True)
     folder.drop_wordless()
-    run_batch(new_batch(options, workers, scheduler).align, folder.pending(), folder.save, "Checking")
+    run_batch(given.batch().align, folder.pending(), folder.save, "Checking")
     summary = summary_of(folder.row_checks())
     if summary["failed"] == len(rows):
         sys.exit(1)  # and an earlier run's outputs stay
     folder.write(summary)
-    if oov_list:
-        _report_unknown_words(folder.oov_places(), chosen, options | {"lm": None})
+    if given.oov_list:
+        _report_unknown_words(folder.oov_places(), chosen, given.options | {"lm": None})
     click.echo(
         f"Kept {summary['kept']} of {len(rows)} rows, with {summary['kept_seconds'] / 60:.1f} of "
         f"{summary['seconds'] / 60:.1f} minutes. {output / REASONS_NAME} says why each other row was dropped."

@@ -3,6 +3,7 @@
 import runpy
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -80,10 +81,7 @@ def combine_command(ctms: tuple[Path, ...], output: Path | None, **vote: Any) ->
         check_output(output, ctms)
         _check_suffix(output)
     words = combine(ctms, Vote(**vote))
-    if output is None:
-        write_ctm(words, sys.stdout)
-        return
-    with atomic_write(output) as out:
+    with atomic_write(output) if output else nullcontext(sys.stdout) as out:
         write_ctm(words, out)
 
 

@@ -2,7 +2,6 @@
 
 from base64 import b64encode
 from io import BytesIO
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -12,7 +11,6 @@ from matplotlib.lines import Line2D
 
 from sphinx_confidence.evaluation.metrics import THRESHOLDS_NOTE
 from sphinx_confidence.evaluation.report import INTERVAL_NOTE, Report, Table, filled_blocks, format_fact, to_json
-from sphinx_confidence.formats.files import atomic_write
 from sphinx_confidence.formats.outputs.values import load_template
 
 # Each score has its own marker and dashes, so that colour is never the only clue.
@@ -22,20 +20,26 @@ DASHES = ("-", "--", "-.", ":")
 MARKER_SPACING = 0.12  # of the plot's diagonal
 FEW_WORDS = 5  # a bin with fewer says nothing about calibration
 
+PAGE_NAME = "index.html"
+CAPTIONS = {
+    "roc": "ROC curves: the nearer the top left corner, the better",
+    "reliability": "Accuracy against confidence: the nearer the diagonal, the better",
+}
 
-def write_report(report: Report, folder: str | Path) -> Path:
-    """Writes report.json, roc-N.png and reliability-N.png for the Nth table, and index.html, which it returns.
+
+def report_files(report: Report) -> dict[str, bytes]:
+    """Returns by name: report.json, roc-N.png and reliability-N.png for the Nth table, and index.html.
 
     The plots that include the baselines are roc-N-baselines.png and reliability-N-baselines.png.
     """
-    folder = Path(folder)
-    with atomic_write(folder / "report.json") as out:
-        print(to_json(report), file=out)
+    files = {"report.json": f"{to_json(report)}\n".encode()}
     sections = []
     for number, table in enumerate(report.tables, 1):
-        images = _write_plots(table.without_baselines(), folder, f"{number}")
-        baseline_images = _write_plots(table, folder, f"{number}-baselines") if table.has_baselines else []
-        sections.append((table, images, baseline_images))
+        plots = _plots(table.without_baselines())
+        baseline_plots = _plots(table) if table.has_baselines else {}
+        files |= {f"{kind}-{number}.png": png for kind, png in plots.items()}
+        files |= {f"{kind}-{number}-baselines.png": png for kind, png in baseline_plots.items()}
+        sections.append((table, _captioned(plots), _captioned(baseline_plots)))
     html = load_template("sphinx_confidence.evaluation", "page.html").render(
         report=report,
         sections=sections,
@@ -44,26 +48,22 @@ def write_report(report: Report, folder: str | Path) -> Path:
         filled_blocks=filled_blocks,
         format_fact=format_fact,
     )
-    page = folder / "index.html"
-    with atomic_write(page) as out:
-        out.write(html)
-    return page
+    return files | {PAGE_NAME: html.encode(errors="backslashreplace")}
 
 
-def _write_plots(table: Table, folder: Path, name: str) -> list[tuple[str, str]]:
-    """Writes the plots that have curves, and returns each one's description and its PNG file in base64."""
-    images = []
-    for kind, figure, description in (
-        ("roc", roc_plot(table), "ROC curves: the nearer the top left corner, the better"),
-        ("reliability", reliability_plot(table), "Accuracy against confidence: the nearer the diagonal, the better"),
-    ):
+def _plots(table: Table) -> dict[str, bytes]:
+    """Returns the PNG file of each kind of plot that has curves."""
+    plots = {}
+    for kind, figure in (("roc", roc_plot(table)), ("reliability", reliability_plot(table))):
         if figure:
             png = BytesIO()
             figure.savefig(png, format="png", dpi=130, bbox_inches="tight")
-            with atomic_write(folder / f"{kind}-{name}.png", "wb") as out:
-                out.write(png.getvalue())
-            images.append((description, b64encode(png.getvalue()).decode()))
-    return images
+            plots[kind] = png.getvalue()
+    return plots
+
+
+def _captioned(plots: dict[str, bytes]) -> list[tuple[str, str]]:
+    return [(CAPTIONS[kind], b64encode(png).decode()) for kind, png in plots.items()]
 
 
 def roc_plot(table: Table) -> Figure | None:

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from sphinx_confidence.evaluation.metrics import build_thresholds
-from sphinx_confidence.evaluation.page import reliability_plot, roc_plot, write_report
+from sphinx_confidence.evaluation.page import reliability_plot, report_files, roc_plot
 from sphinx_confidence.evaluation.report import Report, Scores, build_table, print_report, to_json
 from sphinx_confidence.records import Thresholds
 
@@ -76,7 +76,10 @@ def test_curves_differ_without_colour(report):
 
 @pytest.fixture(scope="module")
 def page(report, tmp_path_factory):
-    return write_report(report, tmp_path_factory.mktemp("report") / "new" / "folder")
+    folder = tmp_path_factory.mktemp("report")
+    for name, data in report_files(report).items():
+        (folder / name).write_bytes(data)
+    return folder / "index.html"
 
 
 def test_only_tables_with_curves_get_plots(report, page):
