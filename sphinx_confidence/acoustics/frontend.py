@@ -250,6 +250,7 @@ def log_energy(energies: Floats) -> Floats:
     return np.log(energies + ENERGY_FLOOR).astype(np.float32)
 
 
+@lru_cache(maxsize=8)  # each `reinit_feat()` asks again
 def parse_mean(text: str | None, length: int) -> Floats:
     """The mean that stock takes from `cmninit` or `set_cmn()`.
 
@@ -336,6 +337,7 @@ class FeatureLayout:
         return [streams[0][:, columns] for columns in self.subvectors] or streams
 
 
+@lru_cache(maxsize=8)
 def parse_subvectors(spec: str | None) -> tuple[Ints, ...]:
     """The columns of each stream: `0-12/13-25` names two."""
     ranges = [re.findall(r"(\d+)(?:-(\d+))?", part) for part in spec.split("/")] if spec else []

@@ -74,9 +74,13 @@ class Mixtures:
             forms.append(np.ascontiguousarray(terms.swapaxes(0, 1)) * BITS_PER_NAT)
         return forms
 
+    @cached_property
+    def _weights_by_senone(self) -> Floats:
+        return np.ascontiguousarray(self.weights.swapaxes(1, 2))
+
     def weights_of(self, senones: Ints) -> Floats:
         """The mixture weights of these senones, as [stream, senone, Gaussian]."""
-        weights = self.weights.take(senones, axis=2).transpose(0, 2, 1)
+        weights = self._weights_by_senone.take(senones, axis=1)
         return weights if self.weight_values is None else self.weight_values.take(weights)
 
     def log_likelihoods(self, streams: list[Floats], senones: Ints) -> Floats:

@@ -38,7 +38,7 @@ class Posteriors:
     def from_logits(cls, logits: Floats, states: int) -> "Posteriors":
         """The columns are the base states, the phones twice, and the background flag if the network has one."""
         phones, has_flag = divmod(logits.shape[1] - states, 2)
-        heads = np.hsplit(logits, np.cumsum([states, phones, phones]))
+        heads = [logits[:, start:end] for start, end in pairwise([0, states, states + phones, states + 2 * phones])]
         background = sigmoid(logits[:, -1]) if has_flag else np.zeros(len(logits), dtype=np.float32)
         return cls(_log_softmax(heads[0]), _log_softmax(heads[1]), _log_softmax(heads[2]), background)
 
@@ -134,7 +134,10 @@ class Conformer(SpectralNetwork):
             wide = self._linear(f"layers.{number}.first", standardise(hidden))
             if kind == "convolution":
                 wide = self._gated_convolution(f"layers.{number}.taps", wide)
-            wide = attend(*np.hsplit(wide, 3)) if kind == "attention" else np.maximum(wide, 0, out=wide)
+            if kind == "attention":
+                wide = attend(*wide.reshape(len(wide), 3, -1).swapaxes(0, 1))
+            else:
+                np.maximum(wide, 0, out=wide)
             hidden += self._linear(f"layers.{number}.last", wide)
         return self._linear("output", standardise(hidden)).reshape(len(hidden) * STEP_FRAMES, -1)
 

@@ -198,7 +198,7 @@ class FeatureTracker:
         if whole:  # its frames start afresh, so any earlier samples must end where its first frame starts
             length = (self.end_frame - self.first_frame) * self._bank.frame_shift
             earlier = _joined(self._samples)[:length]
-            self._samples = [np.pad(earlier, (0, length - len(earlier)))]
+            self._samples = [earlier, np.zeros(length - len(earlier), dtype=np.int16)]
         self._samples.append(samples.astype(np.int16, copy=False))
 
     def _add_cepstra(self, chunks: list[bytes], whole: bool) -> None:
