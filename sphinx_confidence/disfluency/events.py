@@ -1,12 +1,10 @@
 """From candidates to events: the fitted classifiers, their file, and the settling of overlaps."""
 
 import json
-import logging
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -20,10 +18,9 @@ from sphinx_confidence.disfluency.frames import FRAME_RATE, REPETITIONS, Candida
 from sphinx_confidence.disfluency.reading import SLACK, PromptAlignment, prompt_measures
 from sphinx_confidence.disfluency.repetitions import find_chains, find_repetitions
 from sphinx_confidence.formats.files import read_text
+from sphinx_confidence.formats.media import warn_once
 from sphinx_confidence.formats.recording import Event
 from sphinx_confidence.records import InputError
-
-logger = logging.getLogger(__name__)
 
 FORMAT = 2  # recipes/disfluency/fit.py writes it
 FORMAT_1_NETWORK = 2258389814  # such a file names no network, but only this one was shipped with that format
@@ -85,17 +82,12 @@ def read_model_for(network: PhoneNetwork, path: Path) -> DisfluencyModel:
     """The model in the file. One that was fitted with another network still works, less well, with a warning."""
     model = read_model(path)
     if model.fitted_with != network.digest:
-        _warn_once(path)
+        warn_once(
+            str(path),
+            "was fitted with another phone network, so its confidences are less reliable. "
+            "Fit it again, in a checkout of the source: python -m recipes.disfluency.fit MANIFEST... -o FILE",
+        )
     return model
-
-
-@cache
-def _warn_once(path: Path) -> None:
-    logger.warning(
-        "%s was fitted with another phone network, so its confidences are less reliable. "
-        "Fit it again, in a checkout of the source: python -m recipes.disfluency.fit MANIFEST... -o FILE",
-        path,
-    )
 
 
 @dataclass(frozen=True)
