@@ -214,9 +214,9 @@ def test_the_chosen_sound_track_reaches_every_reader(tmp_path, decoded, monkeypa
     assert heard == [1, 1]  # for the words, and for the page's audio
 
 
-def noting_track(heard, read_blocks, path, offset, track):
+def noting_track(heard, read_blocks, path, track):
     heard.append(track)
-    return read_blocks(path, offset, track)
+    return read_blocks(path, track)
 
 
 def test_a_channel_is_transcribed_alone(decoded):
