@@ -1,4 +1,4 @@
-"""The benchmarks behind docs/results.md: `accuracy`, `speed` and `stress`."""
+"""The benchmarks behind docs/results.md: `accuracy`, `speed`, `device` and `stress`."""
 
 import os
 

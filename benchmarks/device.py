@@ -1,185 +1,129 @@
-"""A device that is left running: `python -m benchmarks.device --help`. Each task prints JSON lines."""
+"""Measure a `Listener` that is left running, and write the tables of docs/results.md. Run it on an idle machine."""
 
-import json
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import cycle
 from pathlib import Path
-from typing import Any
 
-import click
 import numpy as np
-import pocketsphinx
 
-from benchmarks.common import RATE, Figures, rounded, samples, tokens
+from benchmarks.accuracy.commands import order_rule
+from benchmarks.common import RATE, Figures, Run, command, decoder, in_parallel, samples, tokens
 from sphinx_confidence import Listener, Result
 from sphinx_confidence.api.listener import WakeListener
+from sphinx_confidence.arrays import span_amplitudes, to_samples
 
 CHUNK = 1024  # samples, as a microphone gives them
 SPEECH_LEVEL = 4000.0  # the amplitude of the speaker's loudest `LEVEL_SAMPLES`
 LEVEL_SAMPLES = 2048
-THRESHOLDS = (0.3, 0.5, 0.7, 0.9)
-STOCK_SECONDS = 60  # that stock's keyword search is timed on
-
-Clip = tuple[str, Path]
-manifest = click.Path(exists=True, dir_okay=False, path_type=Path)
-minutes_option = click.option("--minutes", default=10.0, show_default=True, help="Of audio, at most.")
-network_option = click.option("--network", type=click.Choice(["small", "large"]), default="small")
+OTHER_SPEECH = ("audiobooks", "crowd", "learners", "an4")  # of CORPUS/train, as the test sets last only an hour
+STREAMS = 32
+TIMED_CLIPS = 20
 
 
-def clips(*manifests: Path) -> list[Clip]:
-    """Returns the text and the file of each row, in a fixed random order."""
-    rows = [(path, json.loads(line)) for path in manifests for line in path.read_text("utf-8").splitlines()]
-    found = [(" ".join(tokens(row["text"])), path.parent / row["audio_filepath"]) for path, row in rows]
-    return [found[i] for i in np.random.default_rng(0).permutation(len(found))]
+def _false_wakes(run: Run, paths: Sequence[Path]) -> tuple[list[str], float]:
+    """The phrases that woke a listener in these clips, played as one stream, and its hours."""
+    listener = WakeListener(run.setup["keyphrases"], **run.options)
+    hits, length = [], 0
+    for clip in map(samples, paths):
+        hits += listener.feed(clip)
+        length += len(clip)
+    return [hit.text for hit in hits + listener.close()], length / RATE / 3600
 
 
-def levelled(path: Path, decibels_down: float = 0.0) -> np.ndarray:
-    signal = samples(path).astype(float)
-    frames = np.pad(signal, (0, -len(signal) % LEVEL_SAMPLES)).reshape(-1, LEVEL_SAMPLES)
-    return signal * SPEECH_LEVEL / max(frames.std(axis=1).max(), 1) / 10 ** (decibels_down / 20)
+def overheard(run: Run) -> Figures:
+    """False wakes of one listener with all the phrases, over ten hours of speech. No audio counts twice."""
+    phrases = run.setup["keyphrases"]
+    rows = [row for name in OTHER_SPEECH for row in run.rows(name, "train")]
+    paths = [row["path"] for row in rows if not any(phrase in " ".join(tokens(row["text"])) for phrase in phrases)]
+    streams = in_parallel(partial(_false_wakes, run), [paths[i::STREAMS] for i in range(min(STREAMS, len(paths)))])
+    hours = sum(hours for _, hours in streams)
+    counts = {phrase: sum(hits.count(phrase) for hits, _ in streams) for phrase in phrases}
+    rates = {"all_per_hour": sum(counts.values()) / hours, "worst_per_hour": max(counts.values()) / hours}
+    return {"hours": hours, "wakes": counts, **rates}
 
 
-def trimmed(signal: np.ndarray) -> np.ndarray:
+def _chunks(audio: np.ndarray) -> list[np.ndarray]:
+    return np.split(audio, range(CHUNK, len(audio), CHUNK))
+
+
+def waiting(run: Run) -> Figures:
+    """The CPU time of waiting for a phrase in talk, beside stock's keyword search. They take turns, clip by clip."""
+    phrase, rows = run.setup["keyphrases"][0], run.rows("audiobooks")
+    clips = [samples(row["path"]) for row in rows[:: max(len(rows) // TIMED_CLIPS, 1)]]
+    listener, plain = Listener(phrase, keyphrase=phrase, **run.options), decoder(True, keyphrase=phrase)
+    sides = listener.feed, lambda chunk: (plain.process_raw(chunk.tobytes()), plain.hyp())
+    spent = np.zeros(2)
+    plain.start_utt()
+    for clip in clips:
+        for i, side in enumerate(sides):
+            started = time.process_time()
+            list(map(side, _chunks(clip)))
+            spent[i] += time.process_time() - started
+    plain.end_utt()
+    return {"xrt": spent[0] * RATE / sum(map(len, clips)), "over_stock": spent[0] / spent[1]}
+
+
+def _levelled(signal: np.ndarray) -> np.ndarray:
+    return signal * (SPEECH_LEVEL / span_amplitudes(signal, LEVEL_SAMPLES).max(initial=1))
+
+
+def _spoken(clip: np.ndarray) -> np.ndarray:
+    """The clip at the speaker's level, with a tenth of a second before its first loud sound and after its last."""
+    signal = _levelled(clip)
     loud = np.flatnonzero(np.abs(signal) > SPEECH_LEVEL / 8)
     return signal[max(loud[0] - RATE // 10, 0) : loud[-1] + RATE // 10]
 
 
-def backdrop(source: Iterator[Clip], length: int, decibels_down: float) -> np.ndarray:
-    """Returns so many samples of the next clips."""
-    parts: list[np.ndarray] = []
-    while sum(map(len, parts)) < length:
-        parts.append(levelled(next(source)[1], decibels_down))
-    return np.concatenate(parts)[:length]
-
-
-def pcm(signal: np.ndarray) -> np.ndarray:
-    return signal.clip(-32768, 32767).astype("<i2")
-
-
-def heard(listener: Listener | WakeListener, audio: np.ndarray) -> Iterator[tuple[Result, float, float]]:
-    """Yields each result, how far into the audio it came, and the CPU seconds of the call that gave it."""
-    for start in range(0, len(audio), CHUNK):
-        before = time.process_time()
-        results = listener.feed(audio[start : start + CHUNK])
-        spent = time.process_time() - before
-        yield from ((result, (start + CHUNK) / RATE, spent) for result in results)
-
-
-def stock_cost(phrase: str, audio: np.ndarray) -> float:
-    """Returns the CPU seconds for each second of stock's keyword search."""
-    decoder = pocketsphinx.Decoder(keyphrase=phrase, loglevel="FATAL")
-    before = time.process_time()
-    decoder.start_utt()
-    for start in range(0, len(audio), CHUNK):
-        decoder.process_raw(audio[start : start + CHUNK].tobytes())
-        decoder.hyp()
-    return (time.process_time() - before) * RATE / len(audio)
-
-
-def median(values: Sequence[float]) -> float | None:
-    return float(np.median(values)) if values else None
-
-
-def report(figures: Figures) -> None:
-    click.echo(json.dumps(rounded(figures)))
-
-
-def first_minutes(source: Iterable[Clip], minutes: float) -> Iterator[np.ndarray]:
-    left = round(60 * minutes * RATE)
-    for _, path in source:
-        if not left:
-            return
-        audio = pcm(levelled(path))[:left]
-        left -= len(audio)
-        yield audio
-
-
-@click.group()
-def main() -> None:
-    """Measures a listener on long streams that are put together from manifests in JSON lines."""
-
-
-@main.command()
-@click.argument("wakes", type=manifest)
-@click.argument("commands", type=manifest)
-@click.argument("talk", type=manifest)
-@click.argument("noise", type=manifest)
-@click.option("--grammar", type=manifest, help="A JSGF file. By default, a list of the commands' texts.")
-@minutes_option
-@network_option
-def television(
-    wakes: Path, commands: Path, talk: Path, noise: Path, grammar: Path | None, minutes: float, network: str
-) -> None:
-    """Wake phrases and commands in one stream, with talk and clatter 15 to 25 dB down."""
-    calls, orders = clips(wakes), clips(commands)
-    listed = f"#JSGF V1.0; grammar g; public <c> = {' | '.join(sorted({text for text, _ in orders}))};"
-    listener = Listener(sorted({text for text, _ in calls}), jsgf=grammar or listed, network=network)
-    backdrops = cycle(clips(talk)), cycle(clips(noise))
-    rng = np.random.default_rng(0)
-    counts: dict[str, Any] = dict.fromkeys(("n", "woken", "right", "wrong"), 0)
-    delays, costs = [], []
-    seconds = 0.0
-    for (_, call), (text, order) in zip(cycle(calls), cycle(orders)):
-        if seconds >= 60 * minutes:
-            break
+def scenes(
+    calls: Sequence[np.ndarray], orders: Sequence[np.ndarray], backdrops: Sequence[np.ndarray]
+) -> Iterator[tuple[np.ndarray, int]]:
+    """Yields for each order a part of one stream, and the sample of it at which the order ends."""
+    rng, played = np.random.default_rng(0), 0
+    for call, order in zip(cycle(calls), orders):
         gap = np.zeros(round(rng.uniform(0, 1.5) * RATE))
-        spoken = np.concatenate([np.zeros(2 * RATE), trimmed(levelled(call)), gap, trimmed(levelled(order))])
-        scene = np.pad(spoken, (0, 4 * RATE))
-        scene += sum(backdrop(source, len(scene), rng.uniform(15, 25)) for source in backdrops)
-        found = list(heard(listener, pcm(scene)))
-        answers = [each for each in found if each[0].mode != "keyword"]
-        accepted = [result.text for result, _, _ in answers if result.verdict == "accept"]
-        counts["n"] += 1
-        counts["woken"] += len(found) > len(answers)
-        counts["right"] += accepted == [text]
-        counts["wrong"] += any(other != text for other in accepted)
-        delays += [when - len(spoken) / RATE for result, when, _ in answers if result.text == text]
-        costs += [spent for _, _, spent in answers]
-        seconds += len(scene) / RATE
-    shares = {name: counts[name] / counts["n"] for name in ("woken", "right", "wrong")}
-    timing = {"seconds_to_answer": median(delays), "cpu_to_answer": median(costs)}
-    report({"task": "television", "network": network, "minutes": seconds / 60, "n": counts["n"], **shares, **timing})
+        spoken = np.concatenate([np.zeros(2 * RATE), _spoken(call), gap, _spoken(order)])
+        scene = np.pad(spoken, (0, 3 * RATE))
+        for backdrop in backdrops:
+            part = backdrop.take(played + np.arange(len(scene)), mode="wrap")
+            scene += _levelled(part) / 10 ** (rng.uniform(15, 25) / 20)
+        played += len(scene)
+        yield to_samples(scene), len(spoken)
 
 
-@main.command()
-@click.argument("wakes", type=manifest)
-@click.argument("noise", type=manifest)
-@click.argument("talk", type=manifest, nargs=-1, required=True)
-@click.option("--phrase", "phrases", multiple=True, help="One of the texts of WAKES. By default, each in turn.")
-@minutes_option
-@network_option
-def waking(
-    wakes: Path, noise: Path, talk: tuple[Path, ...], phrases: tuple[str, ...], minutes: float, network: str
-) -> None:
-    """For each phrase: misses in noise 10 dB down, false wakes in other talk, and the CPU that waiting takes."""
-    calls, noises = clips(wakes), cycle(clips(noise))
-    for phrase in phrases or sorted({text for text, _ in calls}):
-        listener = WakeListener(phrase, accept=THRESHOLDS[0], network=network)
-        true = []
-        for call in (np.pad(levelled(path), RATE) for text, path in calls if text == phrase):
-            hits = listener.feed(pcm(call + backdrop(noises, len(call), 10))) + listener.close()
-            true.append(max((hit.confidence or 0.0 for hit in hits), default=0.0))
-        others = [(text, path) for text, path in clips(*talk) if f" {phrase} " not in f" {text} "]
-        false, seconds, spent = [], 0.0, 0.0
-        for audio in first_minutes(others, minutes):
-            before = time.process_time()
-            false += [result.confidence for result, _, _ in heard(listener, audio)]
-            spent += time.process_time() - before
-            seconds += len(audio) / RATE
-        stock = stock_cost(phrase, np.concatenate(list(first_minutes(others, min(minutes, STOCK_SECONDS / 60)))))
-        by_threshold = {
-            str(threshold): {
-                "missed": np.mean(np.array(true) < threshold),
-                "false_per_hour": np.sum(np.array(false) >= threshold) * 3600 / seconds,
-            }
-            for threshold in THRESHOLDS
-        }
-        cost = {"cpu": spent / seconds, "stock_cpu": stock}
-        report(
-            {"task": "waking", "network": network, "phrase": phrase, "hours": seconds / 3600, **cost, **by_threshold}
-        )
+def heard(listener: Listener, scene: np.ndarray, end: int) -> Iterator[tuple[Result, float, float]]:
+    """Yields each result, with the seconds of audio and of CPU that have passed since this sample."""
+    fed, spent = 0, 0.0
+    for chunk in _chunks(scene):
+        started = time.process_time()
+        results = listener.feed(chunk)
+        fed += len(chunk)
+        spent += (time.process_time() - started) * (fed > end)
+        yield from ((result, (fed - end) / RATE, spent) for result in results)
 
+
+def television(run: Run) -> Figures:
+    """Wake phrases and coffee orders in one stream, with talk and kitchen noise each 15 to 25 dB down."""
+    phrases, rows = run.setup["keyphrases"], run.rows("orders")
+    grammar = f"#JSGF V1.0; grammar g; public <c> = {order_rule(run.setup['slots'])};"
+    listener = Listener(phrases, jsgf=grammar, **run.options)
+    calls = [samples(row["path"]) for row in run.rows("wakewords") if row["text"] in phrases]
+    calls = [calls[i] for i in np.random.default_rng(0).permutation(len(calls))]
+    backdrops = np.concatenate(run.clips("audiobooks")), samples(run.corpus / "test" / run.setup["order_noise"])
+    outcomes, costs = [], []
+    for row, (scene, end) in zip(rows, scenes(calls, run.clips("orders"), backdrops), strict=True):
+        found = list(heard(listener, scene, end))
+        answers = [result for result, _, _ in found if result.mode != "keyword"]
+        right = [result.slots == row["slots"] for result in answers if result.verdict == "accept"]
+        outcomes.append((len(found) > len(answers), right == [True], not all(right)))
+        costs += [(delay, 1000 * spent) for result, delay, spent in found if result.slots == row["slots"]]
+    shares = dict(zip(("woken", "accepted_right", "accepted_wrong"), np.mean(outcomes, axis=0), strict=True))
+    delay, cost = np.median(costs or [(np.nan, np.nan)], axis=0)
+    return {"n": len(rows), **shares, "seconds_to_answer": delay, "cpu_ms_to_answer": cost}
+
+
+main = command(__doc__, (overheard, waiting, television), only={"stock": (), "large": ("waiting", "television")})
 
 if __name__ == "__main__":
     main()

@@ -119,6 +119,17 @@ TABLES: dict[str, Sequence[Line]] = {
         Line("False wakings an hour of other talk", "wake.false_per_hour", TENTHS),
         Line("Hours of other talk", "wake.hours", RATIO),
     ),
+    "device": (
+        Line("Hours of other speech", "overheard.hours", TENTHS),
+        Line("False wakings an hour, by both phrases together", "overheard.all_per_hour", RATIO),
+        Line("False wakings an hour, by the worse phrase", "overheard.worst_per_hour", RATIO),
+        Line("Waiting: CPU time over that of stock's keyword search", "waiting.over_stock", RATIO),
+        Line("With a television: woken", "television.woken"),
+        Line("With a television: orders accepted and right", "television.accepted_right"),
+        Line("With a television: orders accepted and wrong", "television.accepted_wrong"),
+        Line("Seconds from an order's end to the answer, median", "television.seconds_to_answer", RATIO),
+        Line("CPU milliseconds in that time, median", "television.cpu_ms_to_answer", COUNT),
+    ),
     "alignment": (
         *_faults("Rows", "rows"),
         Line("Rows accepted with the text cut short", "rows.accepted.cut_short"),

@@ -4,7 +4,7 @@ import shutil
 import pytest
 from click.testing import CliRunner
 
-from benchmarks import speed, tables
+from benchmarks import device, speed, tables
 from benchmarks.accuracy import __main__ as accuracy
 from benchmarks.accuracy.combination import Part, tuned_votes
 from benchmarks.accuracy.dictation import labelled
@@ -44,7 +44,7 @@ def test_the_docs_show_the_stored_figures_in_every_table():
 
 
 def test_every_task_has_a_row_and_every_row_a_task():
-    tasks = {name for main in (accuracy.main, speed.main) for name in main.params[1].type.choices}
+    tasks = {name for main in (accuracy.main, speed.main, device.main) for name in main.params[1].type.choices}
     assert {(line.path or line.stock).split(".")[0] for lines in tables.TABLES.values() for line in lines} == tasks
 
 
