@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from sphinx_confidence.api.speaker import KEPT_LEAD, Speaker
+from sphinx_confidence.api.speaker import KEPT_LEAD, MAIN_SHARE, Speaker
 from sphinx_confidence.api.streams import LiveDecoder, Pcm, Stream
 from sphinx_confidence.api.transcription import ENDING_PAUSE, ENDPOINTER_WINDOW, Progress, Stretch
 from sphinx_confidence.api.waking import Spotter
@@ -20,7 +20,8 @@ WAKE_OVERLAP = 0.03  # of the wake phrase that goes with the command, which may 
 COMMAND_TIMEOUT = 5.0  # from the wake word to the start of the command
 ANSWER_TIMEOUT = 8.0  # longer, as the device may still be asking its question
 PATIENCE = 0.55  # beyond the pause, for a command that may be unfinished
-SETTLING_TIME = 0.8  # with no new word, beyond the pause, end a command in talk that passes for the speaker's
+SETTLING_TIME = 2.0  # with no new word and no loud sound end a command in talk that passes for the speaker's
+LONGEST_LAG = 6.0  # with no new word end it in loud talk too; until then, the first search may just have lost its way
 DROWNED_PAUSE = 1.0  # that ends a command amid other sound, where silence ends nothing
 
 HASTE = 0.4  # the share of the wait that is saved where a grammar cannot go on
@@ -157,25 +158,28 @@ class Listener(Stream):
             yield from self._answer(Progress.OPEN, is_last=not is_early)
         elif self._held_at is None and splitter.speech_seconds >= CMN_SPEECH:
             recogniser.follow(splitter.certain)  # a decoder cannot give audio back
-            if is_awake and recogniser.settled_seconds() > wait + SETTLING_TIME:
+            settling = SETTLING_TIME if splitter.now - speaker.loud_at > SETTLING_TIME else LONGEST_LAG
+            if is_awake and recogniser.settled_seconds() > wait + settling:
                 yield from self._answer(Progress.OPEN, is_last=True)
 
     def _answer(self, progress: Progress, is_last: bool) -> Iterator[Result]:
         """Yields what the stretch in hand comes to, unless more of it is worth waiting for."""
         splitter, is_open = self._splitter, progress is Progress.OPEN
-        is_unchanged = self._held_at is not None and splitter.now - splitter.quiet_seconds <= self._held_at
-        command = self._held if is_unchanged else self._command(is_open)
+        is_drowned = is_open and not splitter.quiet_seconds  # other talk or noise goes on
+        last_sound = self._speaker.heard if is_drowned else splitter.now - splitter.quiet_seconds
+        is_unchanged = self._held_at is not None and last_sound <= self._held_at
+        command = self._held if is_unchanged else self._command(is_open, is_drowned)
         stretch = splitter.closing if is_open else splitter.stretch
         if command and not is_unchanged and (hit := self._call_in(command, stretch)):
             yield from self._wake(hit, progress)
-        elif command is None and is_open and not splitter.quiet_seconds:  # the speaker may yet begin, amid other talk
+        elif command is None and is_drowned:  # the speaker may yet begin
             self._use(self._recogniser)
             splitter.drop_before(splitter.now - KEPT_LEAD)
         elif not is_last and self._may_go_on(command):
             self._held, self._held_at = command, splitter.now
             self._tries += 1
         else:
-            if command and is_open and not splitter.quiet_seconds:
+            if command and is_drowned:
                 self._speaker.remember(stretch)  # so that what goes on is not taken for the next command
             if is_open:
                 splitter.end()
@@ -190,10 +194,11 @@ class Listener(Stream):
             return not self._speaker.is_loud(self._splitter.stretch)
         return command.verdict == Verdict.REJECT or self._recogniser.can_go_on(command)
 
-    def _command(self, is_open: bool) -> Result | None:
+    def _command(self, is_open: bool, is_drowned: bool) -> Result | None:
         """Returns the result of the stretch in hand, or None if the speaker has said nothing in it."""
         splitter, speaker = self._splitter, self._speaker
-        if not (speaker.is_loud(splitter.stretch) or speaker.speaks_in(splitter.stretch)):
+        is_behind = is_drowned and not speaker.is_loud(splitter.stretch, MAIN_SHARE)  # even if the network is fooled
+        if is_behind or not (speaker.is_loud(splitter.stretch) or speaker.speaks_in(splitter.stretch)):
             return None
         if self._recogniser.mode == Mode.GRAMMAR:
             splitter.drop_before(speaker.beginning(splitter.stretch))

@@ -15,6 +15,7 @@ import numpy as np
 from sphinx_confidence.acoustics.alignment import Chains, state_durations
 from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.acoustics.network import Posteriors
+from sphinx_confidence.api.speaker import light_scorer
 from sphinx_confidence.api.transcription import Progress, Splitter, Stretch, decode
 from sphinx_confidence.arrays import Floats, group_means, sigmoid
 from sphinx_confidence.confidence.fusion import Scored
@@ -71,9 +72,7 @@ class Spotter:
         self._decoder = start_decoder({**KEYPHRASE_DEFAULTS, **options, "lm": None, "correct": True})
         self._config = self._decoder.config
         scorer = scorer_of(self._decoder) or Scorer(self._config, Options())  # which says why there is none
-        network = scorer.model.parts.network
-        is_costly = network is not None and network.kind == "large"  # too much so to run all day
-        self._scorer = Scorer(self._config, Options()) if is_costly else scorer
+        self._scorer = light_scorer(self._config, scorer)
         self._fitted = scorer.modes[Mode.KEYWORD]
         self.rate = int(self._scorer.bank.samprate)
 
@@ -81,7 +80,7 @@ class Spotter:
         written = [parse_keyphrase(phrase, "the wake phrase") for phrase in phrases]
         spelt = [[vocabulary.spelling(word, phrase.place) for word in phrase.words] for phrase in written]
         vocabulary.report_guesses()
-        if network is None:
+        if scorer.model.parts.network is None:
             ways = [way for phrase in written for way in vocabulary.ways_to_say(phrase)]
             self._decoder.use_keyphrases(DEFAULT_SEARCH, ways)
         phones = {" ".join(words): self._ways_to_say(words) for words in spelt}

@@ -12,6 +12,7 @@ from scipy.ndimage import maximum_filter1d
 
 from sphinx_confidence import Decoder, InputError, Listener, transcribe
 from sphinx_confidence.api.listener import WakeListener
+from sphinx_confidence.api.streams import LiveDecoder
 from sphinx_confidence.api.transcription import Progress, Splitter
 from sphinx_confidence.confidence.modelfile import model_for
 from sphinx_confidence.confidence.scorer import Scorer
@@ -144,9 +145,10 @@ def accepted(results):
 
 
 @pytest.mark.parametrize("gap", [0.3, 0.6, 1.5])
+@pytest.mark.parametrize("breath", [0.01, 0.3])
 @pytest.mark.parametrize("word", ["don't", "never"])
-def test_a_short_word_before_the_command_is_not_dropped(waking, word, gap):
-    assert accepted(hear(waking, scene(0.5, WAKE, 0.3, word, gap, DOOR, 1))) == [WAKE]
+def test_a_short_word_before_the_command_is_not_dropped(waking, word, breath, gap):
+    assert accepted(hear(waking, scene(0.5, WAKE, breath, word, gap, DOOR, 1))) == [WAKE]
 
 
 def test_a_short_word_is_judged_with_the_command_without_a_wake_phrase_too(plain):
@@ -198,6 +200,29 @@ def test_a_television_gives_no_command(waking, soft_is_background):
     audio = scene(0.5, WAKE, 1, LIGHT, 1)
     audio[round(RATE * 1.2) + len(say(WAKE)) :] //= 15
     assert texts(hear(waking, audio)) == [WAKE]
+
+
+@pytest.mark.parametrize("soft_is_background", [0], indirect=True)
+def test_soft_talk_that_the_network_takes_for_the_speaker_does_not_use_up_the_call(waking, soft_is_background):
+    talk = say(CHATTER, "slt") // 12
+    clatter = np.sin(2 * np.pi * 300 * np.arange(2 * RATE) / RATE) * 400 * (np.arange(2 * RATE) % 4800 < 3200)
+    audio = np.concatenate([scene(0.5, WAKE), talk[:RATE], clatter.astype(np.int16), scene(DOOR, 1.5)])
+    assert texts(hear(waking, audio)) == [WAKE, DOOR]
+
+
+@pytest.mark.usefixtures("soft_is_background")
+def test_a_command_that_could_go_on_is_decoded_once_although_talk_does(tmp_path, monkeypatch):
+    listener = listening(tmp_path, f"{DOOR} [and the window]", WAKE)
+    results, result = [], Decoder.result
+    monkeypatch.setattr(Decoder, "result", lambda self: results.append(result(self)) or results[-1])
+    assert texts(listener.feed(with_television(scene(1, WAKE, 0.1, DOOR, 1.6)))) == [WAKE, DOOR]
+    assert len(results) == 1
+
+
+def test_a_command_is_not_cut_off_while_the_first_search_lags(waking, monkeypatch):
+    monkeypatch.setattr(LiveDecoder, "settled_seconds", lambda self: 4.0)
+    (_, command) = hear(waking, scene(0.5, WAKE, 0.5, f"{CHATTER} {LIGHT}", 1))
+    assert command.end > len(scene(0.5, WAKE, 0.5, f"{CHATTER} {LIGHT}")) / RATE
 
 
 @pytest.mark.usefixtures("soft_is_background")
