@@ -32,7 +32,7 @@ from sphinx_confidence.grammars.graph import Arc, WordGraph
 from sphinx_confidence.lexicon.g2p import VOWELS, variants
 from sphinx_confidence.options import Options
 from sphinx_confidence.records import InputError, Mode, Result, Verdict, Word
-from sphinx_confidence.search.scores import FrameScores, word_columns
+from sphinx_confidence.search.scores import FrameScores, frame_scores, word_columns
 from sphinx_confidence.search.trellis import Penalties, Step, best_path, compile_graph, viterbi
 from sphinx_confidence.snapshot import Pronunciation
 
@@ -52,11 +52,11 @@ LENIENCE = 1.0  # nats a frame that a phrase may fit worse than it must under a 
 GAUSSIAN_LENIENCE = -1.0  # their scores lie closer together
 
 # Evidence, all in nats. These were chosen on speech that the network had not heard.
-NEEDED = 9.5  # for even odds; each further nat about halves the false wakes
-NEEDED_SHARE = 0.6  # of the most that a phrase can show, if that is less; or a short one could never wake
+NEEDED = 5.5  # for even odds; each further nat about halves the false wakes
+DOUBT_WEIGHT = 0.7  # of the best state's log posterior; where the network cannot tell, any phone fits
 PREDICTABLE = 1.0  # of each phone's rarity does not count, as words make some runs of phones common
 AFTER_PAUSE = 4.0  # nearly all calls follow a pause, and few chance likenesses in talk do
-MISSING_SYLLABLE = -4.0  # noise and accents take less from one that was said
+MISSING_SYLLABLE = -5.5  # noise and accents take less from one that was said
 
 
 class Spotter:
@@ -115,15 +115,14 @@ class Spotter:
         if frames < LEAST_BEGUN_FRAMES:
             return None
         posteriors = scorer.foreground(scorer.posteriors(audio))
-        scores = scorer.frame_scores(posteriors)
-        for step in self._finds(scores, has_ended):
+        for step in self._finds(scorer.frame_scores(posteriors), has_ended):
             if not has_ended and step.end + AFTER_FRAMES > frames:
                 self._begun = stretch.start + step.start / rate
                 self._due = stretch.start + (min(step.end, frames) + AFTER_FRAMES + SPARE_FRAMES) / rate
                 return None
             if network := scorer.model.parts.network:
-                pause = self._pause_before(step, posteriors, stretch)
-                result = self._hit(step, call_log_odds(step, scores, pause, network.log_priors, scorer.acoustic.mdef))
+                odds = call_log_odds(step, posteriors, network.log_priors, scorer.acoustic.mdef, stretch.start == 0)
+                result = self._hit(step, odds)
             else:
                 result = self._stock_hit(step, stretch)
             if result.verdict == Verdict.ACCEPT:
@@ -147,13 +146,6 @@ class Spotter:
             if step.start + LEAST_BEGUN_FRAMES <= frames and min(step.end, frames) - step.start <= longest:
                 yield step
 
-    def _pause_before(self, step: Step, posteriors: Posteriors, stretch: Stretch) -> float:
-        """Returns the share of pause just before the find. The stream opens with one; dropped audio is none."""
-        mdef = self._scorer.acoustic.mdef
-        first, last = PAUSE_FRAMES
-        pause = posteriors.at(slice(step.start)).phones(mdef.states_per_phone) @ mdef.fillers
-        return float(np.append(np.full(first, stretch.start == 0), pause)[-first:-last].mean())
-
     def _hit(self, step: Step, log_odds: float) -> Result:
         rate, confidence = self._scorer.bank.frate, float(sigmoid(np.array(log_odds)))
         word = Word(step.chain.arc.word, step.start / rate, step.end / rate, confidence=confidence)
@@ -172,24 +164,33 @@ class Spotter:
         return replace(result, confidence=hit.confidence, expected_accuracy=hit.confidence, verdict=hit.verdict)
 
 
-def call_log_odds(step: Step, scores: FrameScores, pause: float, log_priors: Floats, mdef: ModelDefinition) -> float:
-    """Returns the log odds that a find is a call, for the share of `pause` before it.
+def call_log_odds(step: Step, heard: Posteriors, log_priors: Floats, mdef: ModelDefinition, is_first: bool) -> float:
+    """Returns the log odds that a find is a call. If the frames are the stream's first, a pause lies before them.
 
-    Each phone is evidence by its rarity, less its misfit. It counts once however long it lasts, so a drawn-out vowel
-    in another accent costs no more than a quick one. The rest of the phrase cannot make up for a missing syllable.
+    The phones add up to the evidence, but the rest of the phrase cannot make up for a missing syllable.
     """
-    phones, columns = np.array(step.chain.phones), word_columns(step.chain.phones, mdef)
-    frames, states = np.arange(step.start, step.end), np.arange(len(columns))
-    whole = Chains(np.array([0]), np.array([len(frames)]), np.array([len(states)]), states)
-    path = states.repeat(state_durations(scores.at(frames).of(columns), whole))
-    fits = group_means(scores.states[frames, columns[path, 0]], path // mdef.states_per_phone, len(phones))
-
-    ids = [mdef.ids[phone] for phone in phones]
-    priors = np.exp(log_priors).reshape(-1, mdef.states_per_phone).sum(axis=1)
-    most = np.where(mdef.fillers[ids], 0, np.log(priors @ ~mdef.fillers / priors[ids]) - PREDICTABLE)
-    evidence = np.where(mdef.fillers[ids], 0, most + fits)
-    needed = min(NEEDED, NEEDED_SHARE * (most.sum() + AFTER_PAUSE))
+    phones = step.chain.phones
+    evidence = _evidence(phones, heard.at(slice(step.start, step.end)), log_priors, mdef)
+    pauses = heard.at(slice(step.start)).phones(mdef.states_per_phone) @ mdef.fillers
+    first, last = PAUSE_FRAMES
+    pause = np.append(np.full(first, is_first), pauses)[-first:-last].mean()
     edges = [-1, *(i for i, phone in enumerate(phones) if phone in VOWELS), len(phones)]
     syllables = [evidence[before + 1 : after].sum() for before, after in zip(edges, edges[2:], strict=False)]
     weakest = min(syllables, default=math.inf)  # each is a vowel with all the consonants on both sides
-    return float(min(evidence.sum() + AFTER_PAUSE * pause - needed, weakest - MISSING_SYLLABLE))
+    return float(min(evidence.sum() + AFTER_PAUSE * pause - NEEDED, weakest - MISSING_SYLLABLE))
+
+
+def _evidence(phones: Pronunciation, heard: Posteriors, log_priors: Floats, mdef: ModelDefinition) -> Floats:
+    """Returns each phone's rarity less its misfit, and 0 for a pause.
+
+    A phone counts once however long it lasts, so a drawn-out vowel in another accent costs no more than a quick one.
+    """
+    scores, columns = frame_scores(heard, log_priors, mdef), word_columns(phones, mdef)
+    frames, states = np.arange(len(scores)), np.arange(len(columns))
+    whole = Chains(np.array([0]), np.array([len(frames)]), np.array([len(states)]), states)
+    path = states.repeat(state_durations(scores.of(columns), whole))
+    fits = scores.states[frames, columns[path, 0]] + DOUBT_WEIGHT * heard.states.max(axis=1)
+    ids = [mdef.ids[phone] for phone in phones]
+    priors = np.exp(log_priors).reshape(-1, mdef.states_per_phone).sum(axis=1)
+    rarity = np.log(priors @ ~mdef.fillers / priors[ids]) - PREDICTABLE
+    return np.where(mdef.fillers[ids], 0, rarity + group_means(fits, path // mdef.states_per_phone, len(phones)))

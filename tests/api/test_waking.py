@@ -8,7 +8,6 @@ from sphinx_confidence.acoustics.model import load_acoustic_model
 from sphinx_confidence.acoustics.network import Posteriors
 from sphinx_confidence.api.waking import call_log_odds
 from sphinx_confidence.grammars.graph import Arc
-from sphinx_confidence.search.scores import frame_scores
 from sphinx_confidence.search.trellis import Chain, Step
 
 PHRASE = "HH EY JH AA R V IH S"
@@ -20,12 +19,12 @@ def log_odds():
     states = len(mdef.base_senones)
     priors = np.full(states, -np.log(states))
 
-    def judged(heard, phrase=PHRASE, frames=3, pause=1.0):
-        """Each heard phone lasts so many frames a state, and leads all the others by 6 nats."""
+    def judged(heard, phrase=PHRASE, frames=3, after_pause=True, lead=6):
+        """Each heard phone lasts so many frames a state, and leads all the others by so many nats."""
         said = np.array([3 * mdef.ids[phone] + state for phone in heard.split() for state in range(3)]).repeat(frames)
-        scores = frame_scores(Posteriors.from_logits(6 * np.eye(states)[said], states), priors, mdef)
         step = Step(Chain(Arc(0, 0, "phrase"), phones=tuple(phrase.split())), 0, len(said))
-        return call_log_odds(step, scores, pause, priors, mdef)
+        posteriors = Posteriors.from_logits(lead * np.eye(states)[said], states)
+        return call_log_odds(step, posteriors, priors, mdef, after_pause)
 
     return judged
 
@@ -44,8 +43,12 @@ def test_no_good_rest_makes_up_for_a_missing_syllable(log_odds, heard):
 
 
 def test_a_likeness_in_running_talk_needs_more_than_a_call_after_a_pause(log_odds):
-    assert log_odds("M AA R V EH N", "M AA R V IH N", pause=0) < 0 < log_odds("M AA R V EH N", "M AA R V IH N")
+    assert log_odds("M AA V EH N", "M AA V IH N", after_pause=False) < 0 < log_odds("M AA V EH N", "M AA V IH N")
 
 
 def test_a_short_phrase_can_wake(log_odds):
     assert log_odds("HH AY", "HH AY") > 0 > log_odds("HH OW", "HH AY")
+
+
+def test_nothing_wakes_where_the_network_cannot_tell(log_odds):
+    assert log_odds(PHRASE, lead=0) < 0
