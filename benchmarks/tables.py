@@ -159,6 +159,8 @@ TABLES: dict[str, Sequence[Line]] = {
         Line("Recurring unknown words listed", "unknown.recurring_listed"),
         Line("Entries of the list", "unknown.list", COUNT),
         Line("Entries of the list that are right", "unknown.list_right"),
+        Line("Word error before the list is added", "unknown.wer"),
+        Line("Word error with the list, unedited", "unknown.wer_with_list"),
         Line(
             "Audiobooks: ROC area of `oov_score`, or of a low `prob`",
             "audiobooks.oov_against_rest.oov_score",

@@ -137,19 +137,22 @@ def foreign(run: Run) -> Figures:
     return {"n": len(scores), **quality([True] * len(other) + [False] * len(english), scores)}
 
 
-def _oov_run(run: Run, recordings: Sequence[np.ndarray]) -> tuple[list[list[Row]], list[str]]:
-    """The command's JSON lines for each recording, and the words of its list."""
+def _oov_run(run: Run, recordings: Sequence[np.ndarray]) -> tuple[list[list[Row]], list[str], list[list[Row]]]:
+    """The command's JSON lines for each recording, the words of its list, and the lines with those words added."""
     with tempfile.TemporaryDirectory() as folder:
         for i, audio in enumerate(recordings):
             soundfile.write(Path(folder, f"{i}.wav"), audio, RATE)
+        command = [sys.executable, "-m", "sphinx_confidence", "transcribe", folder, "--format", "json"]
+        command += [f"--{key}={value}" for key, value in run.options.items()]
+
+        def transcribed(*more: str | Path) -> list[list[Row]]:
+            lines = [json.loads(line) for line in subprocess.check_output([*command, *more]).splitlines()]
+            return [[line for line in lines if Path(line["file"]).stem == str(i)] for i in range(len(recordings))]
+
         listing = Path(folder, "list")
-        arguments = ["transcribe", folder, "--flag-oov", "--oov-list", listing, "--format", "json"]
-        arguments += [f"--{key}={value}" for key, value in run.options.items()]
-        output = subprocess.check_output([sys.executable, "-m", "sphinx_confidence", *arguments])
+        before = transcribed("--flag-oov", "--oov-list", listing)
         entries = [line for line in listing.read_text("utf-8").splitlines() if line.strip() and line[0] != "#"]
-    lines = [json.loads(line) for line in output.splitlines()]
-    results = [[line for line in lines if Path(line["file"]).stem == str(i)] for i in range(len(recordings))]
-    return results, [entry.split()[0].lower() for entry in entries]
+        return before, [entry.split()[0].lower() for entry in entries], transcribed("--words", listing)
 
 
 def _has_alike(word: str, others: Iterable[str]) -> bool:
@@ -157,7 +160,7 @@ def _has_alike(word: str, others: Iterable[str]) -> bool:
 
 
 def unknown(run: Run) -> Figures:
-    """An OOV run on whole chapters, through the command.
+    """An OOV run on whole chapters, through the command, and a second run with its list unedited.
 
     A region is right if it covers a third of an unknown word. A listed word is right if it is spelt much like one.
     """
@@ -169,7 +172,7 @@ def unknown(run: Run) -> Figures:
     texts = [" ".join(row["text"] for row in rows) for rows in chapters]
     alignments = in_parallel(partial(aligned, {}), zip(recordings, map(tokens, texts), strict=True))
     truth = [[word for word in result.words if is_unknown(word.word)] for result in alignments]
-    results, listed = _oov_run(run, recordings)
+    results, listed, again = _oov_run(run, recordings)
     found, right, spelt = [], [], []
     for words, stretches in zip(truth, results, strict=True):
         regions = [region for stretch in stretches for region in stretch["oov_regions"]]
@@ -193,4 +196,5 @@ def unknown(run: Run) -> Figures:
         "list": len(listed),
         "list_right": np.mean([_has_alike(entry, counts) for entry in listed] or [0]),
         "wer": word_error(texts, (" ".join(stretch["t"] for stretch in stretches) for stretches in results)),
+        "wer_with_list": word_error(texts, (" ".join(stretch["t"] for stretch in stretches) for stretches in again)),
     }
