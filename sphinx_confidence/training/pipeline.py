@@ -13,7 +13,7 @@ from scipy.optimize import Bounds, minimize
 
 from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.acoustics.network import PhoneNetwork, SpectralNetwork
-from sphinx_confidence.arrays import Floats, Ints
+from sphinx_confidence.arrays import Floats
 from sphinx_confidence.confidence.model import ConfidenceModel, Target
 from sphinx_confidence.confidence.modelfile import default_model_path, read_model
 from sphinx_confidence.confidence.scorer import Scorer, expansion
@@ -72,7 +72,7 @@ LEAST_OVERLAP = 0.6  # of an unknown word and a link that gets it right, as a sh
 SHORTEST_PAUSE_FRAMES = 15  # a word in the middle of one is an error
 LOST_WORD = 0.03  # added to each spoken word's posterior, so that one that is hopeless weighs no more than this
 LOSS_EVALUATIONS = 30
-
+LINK_COLUMNS = ("sources", "targets", "starts", "scores", "spoken")  # the last: the word that it gets right, or -1
 
 FEWEST_FRAMES = 10
 TABLE_SECONDS = 2 * 3600  # more hardly changes the tables
@@ -317,19 +317,8 @@ def build_lexicon(decoder: SnapshotDecoder, mdef: ModelDefinition) -> Lexicon | 
     return lexicon if lexicon and lexicon.words else None
 
 
-@dataclass(frozen=True, eq=False)
-class LabelledLattice:
-    sources: Ints  # [link]; node 0 starts every path, and node 1 ends it
-    targets: Ints
-    starts: Ints
-    scores: Floats  # [link, score]
-    spoken: Ints  # [link]: the word or pause of the transcript that it gets right, or -1
-
-
-def label_lattice(
-    model: Path, alignment_options: Mapping[str, Any], trial: Trial, cache: Cache
-) -> LabelledLattice | None:
-    """The second search's lattice for this trial. None if it has no links, or no alignment to label them by."""
+def label_lattice(model: Path, alignment_options: Mapping[str, Any], trial: Trial, cache: Cache) -> Arrays:
+    """The second search's lattice for this trial, as `_labelled` gives it. Empty without links or an alignment."""
 
     def compute() -> Arrays:
         scorer = scorer_with(model, alignment_options)
@@ -339,15 +328,15 @@ def label_lattice(
             if utterance.alignment and scored_utterance.network_output and lattice and isinstance(search, Language):
                 heard, snapshot = scored_utterance.network_output, scored_utterance.snapshot
                 expanded = expansion(heard, snapshot, search, scorer.model.parts, scorer.acoustic.mdef)
-                return vars(_labelled(expanded, utterance, vocabulary(trial.search_options)))
+                return _labelled(expanded, utterance, vocabulary(trial.search_options))
         return {}
 
     arrays = cache.get(["lattice", source_digest(), content_key(model), trial.key(), trial.recording.text], compute)
-    return LabelledLattice(**arrays) if arrays and len(arrays["sources"]) else None
+    return arrays if arrays and len(arrays["sources"]) else {}
 
 
-def _labelled(expanded: ExpandedLattice, utterance: Utterance, is_known: Callable[[str], bool]) -> LabelledLattice:
-    """The lattice with labels. A link gets a word or a pause right if it has its spelling and covers its middle."""
+def _labelled(expanded: ExpandedLattice, utterance: Utterance, is_known: Callable[[str], bool]) -> Arrays:
+    """The links' `LINK_COLUMNS`. One gets a word or a pause right if it has its spelling and covers its middle."""
     assert utterance.alignment
     proposals, links, said = expanded.proposals, expanded.links, utterance.alignment.word_spans
     gaps = np.concatenate([[0], said.ravel(), [len(expanded.fits)]]).reshape(-1, 2)
@@ -362,20 +351,20 @@ def _labelled(expanded: ExpandedLattice, utterance: Utterance, is_known: Callabl
         if not is_known(word.lower()):
             overlaps = np.minimum(proposals.ends, end) - np.maximum(proposals.starts, start)
             spoken[is_unknown & (overlaps >= LEAST_OVERLAP * np.maximum(lengths, end - start))] = i
-    scores = expanded.scores.astype(np.float32)
-    return LabelledLattice(links.sources, links.targets, links.starts, scores, spoken[expanded.originals])
+    columns = links.sources, links.targets, links.starts, expanded.scores.astype(np.float32), spoken[expanded.originals]
+    return dict(zip(LINK_COLUMNS, columns, strict=True))
 
 
-def fit_rescoring(lattices: Sequence[LabelledLattice]) -> Floats:
+def fit_rescoring(lattices: Sequence[Arrays]) -> Floats:
     """The weights that give the spoken words the highest posteriors. All lattices are searched as one."""
     if not lattices:
         return USUAL_WEIGHTS
-    parts = np.arange(len(lattices)).repeat([len(lattice.starts) for lattice in lattices])
-    first_nodes = np.cumsum([0, *(max(lattice.sources.max(), lattice.targets.max()) + 2 for lattice in lattices)])
-    first_words = np.cumsum([0, *(lattice.spoken.max() + 1 for lattice in lattices)])
-    order = np.argsort(np.concatenate([lattice.starts for lattice in lattices]), kind="stable")
+    parts = np.arange(len(lattices)).repeat([len(lattice["starts"]) for lattice in lattices])
+    first_nodes = np.cumsum([0, *(max(one["sources"].max(), one["targets"].max()) + 2 for one in lattices)])
+    first_words = np.cumsum([0, *(lattice["spoken"].max() + 1 for lattice in lattices)])
+    order = np.argsort(np.concatenate([lattice["starts"] for lattice in lattices]), kind="stable")
     sources, targets, starts, scores, spoken = (
-        np.concatenate([vars(lattice)[name] for lattice in lattices])[order] for name in vars(lattices[0])
+        np.concatenate([lattice[name] for lattice in lattices])[order] for name in LINK_COLUMNS
     )
     parts = parts[order]
     links = Links(
