@@ -42,7 +42,7 @@ LATER_TARGETS = {
     Mode.ALLPHONE: (),
 }
 # With few examples and many weak inputs, all inputs under a strong ridge beat any selection of them.
-WEAK_EVIDENCE = {Target.OOV: 1.0, Target.OUT_OF_DOMAIN: 0.04}
+WEAK_EVIDENCE = {Target.OOV: 3.0, Target.OUT_OF_DOMAIN: 0.04}
 LOWEST_FLAG = 0.2  # of `oov_score`; below it, most flags are false however the rest score
 LONGEST_SPAN = 6
 # Whoever looks at an aligned text's phones has a learner before them, who gets far more wrong than our faulty texts.
