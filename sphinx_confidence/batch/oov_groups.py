@@ -138,7 +138,7 @@ def best_phones(
     """
     sounds = sounds[:MOST_HEARD]
     heard = [tuple(sound.occurrence.phones.split()) for sound in sounds]
-    free = [_free_phones(sound, mdef) for sound in sounds if sound.occurrence.is_in_text]
+    free = [_free_phones(sound, mdef) for sound in sounds if sound.occurrence.spelling]
     sources = [phones for phones in dict.fromkeys([*guesses, *heard, *free]) if 0 < len(phones) <= MOST_PHONES]
 
     def best_of(candidates: Sequence[Pronunciation]) -> Pronunciation:
@@ -212,7 +212,8 @@ def _merged(groups: Iterable[SoundGroup], mdef: ModelDefinition) -> list[SoundGr
 def grouped(sounds: Iterable[Sound], mdef: ModelDefinition) -> list[SoundGroup]:
     """Returns a group for each word, in whatever order the sounds come. One spelling is one word."""
     ordered = sorted(sounds, key=lambda sound: (-sound.occurrence.probability, place_order(sound.place)))
-    groups = [SoundGroup(tuple(sound.occurrence.phones.split()), [sound]) for sound in ordered]
+    # Phones that were guessed from a spelling may fit so badly that any other word's would lose nothing.
+    groups = [SoundGroup(best_phones([sound], mdef, 1.0), [sound]) for sound in ordered]
     if not any(sound.occurrence.is_in_text for sound in ordered):  # two words of a text may sound alike
         groups = _merged(_merged(groups, mdef), mdef)  # with better phones, the parts of a word find each other
     overall = Counter(sound.occurrence.spelling for sound in ordered)

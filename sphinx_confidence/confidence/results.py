@@ -8,19 +8,22 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 
+import numpy as np
+
 from sphinx_confidence.confidence.fusion import Scored, bare_word
 from sphinx_confidence.confidence.scorer import ScoredUtterance, Scorer
 from sphinx_confidence.confidence.sugeno import with_limit
-from sphinx_confidence.confidence.verdicts import utterance_verdict, verdict
+from sphinx_confidence.confidence.verdicts import DOUBTFUL, utterance_verdict, verdict
 from sphinx_confidence.lexicon.g2p import proposed_spelling
 from sphinx_confidence.lexicon.text import Lookup, base_word
 from sphinx_confidence.records import Mode, OovRegion, Phone, Result, Verdict, Word
+from sphinx_confidence.search.dictation import run_weights
 from sphinx_confidence.snapshot import GENERIC_OOV, Snapshot, Token
 
 logger = logging.getLogger(__name__)
 
-
 LONGEST_GAP_SECONDS = 0.2  # of pause inside one unknown region
+RUN_GAIN = 2.5  # from the `oov_score` of the words in a run of free phones to that of the whole
 WAITS = (20, 40, 60, 80)  # frames after a hit. They are fixed, so that the outcome does not depend on when it is read
 SYLLABLE_PHONES = 2  # in a row; if all of them are wrong, so is the phrase
 SUREST = 1 - 1e-6
@@ -177,7 +180,7 @@ class UtteranceResults:
             return _sharing([hit.stock for hit in self.hits])
         if self.scored_utterance:
             with self.on_failure():
-                return [self.scored_utterance.stock]
+                return [with_unknown_words(self.scored_utterance.stock, self.frame_rate)]
         return [unscored(self.tokens, self.frame_rate)]
 
     @cached_property
@@ -189,7 +192,7 @@ class UtteranceResults:
         if self.correct and self.scored_utterance:
             with self.on_failure():
                 if corrected := self.scored_utterance.corrected:
-                    return [corrected]
+                    return [with_unknown_words(corrected, self.frame_rate)]
         return self.stock_parts
 
     @cached_property
@@ -225,6 +228,7 @@ def summarise(parts: Sequence[Scored], bare: Result) -> Result:
     if first.fitted is None or len(confidences) < len(words):
         return replace(bare, words=words, confidence=None, expected_accuracy=None, verdict=None)
     confidence = max(confidences) if bare.mode == Mode.KEYWORD else first.confidence  # one true hit is enough
+    regions = first.unknown or _flagged_runs(words, phones)
     return replace(
         bare,
         words=words,
@@ -232,7 +236,7 @@ def summarise(parts: Sequence[Scored], bare: Result) -> Result:
         expected_accuracy=sum(confidences) / len(confidences),
         verdict=utterance_verdict(bare.mode, confidence, confidences, first.fitted.thresholds, first.is_command),
         out_of_domain=first.out_of_domain,
-        oov_regions=_regions(words, phones, first.unknown),
+        oov_regions=tuple(replace(one, spelling=one.spelling or proposed_spelling(one.phones)) for one in regions),
         span_model=first.fitted.span,
         thresholds=first.fitted.thresholds,
         tags=first.tags,
@@ -257,9 +261,30 @@ def _join_generic(pairs: list[tuple[Word, tuple[str, ...]]]) -> list[tuple[Word,
     return joined
 
 
-def _regions(
-    words: Sequence[Word], loop_phones: Sequence[tuple[str, ...]], unknown: Sequence[OovRegion]
-) -> tuple[OovRegion, ...]:
+def with_unknown_words(scored: Scored, frame_rate: float) -> Scored:
+    """Returns the words with only those of the search's unknown ones that are likely, and flagged where these lie."""
+    words = scored.words
+    if not (scored.fitted and scored.unknown) or any(word.word.startswith(GENERIC_OOV) for word in words):
+        return replace(scored, unknown=())
+    starts, ends, scores, confidences = np.array([(w.start, w.end, w.oov_score, w.confidence) for w in words]).T
+    regions: list[OovRegion] = []
+    flags = np.zeros(len(words), dtype=bool)
+    for span in scored.unknown:
+        seconds, overlaps = span.end - span.start, (np.minimum(ends, span.end) - np.maximum(starts, span.start)).clip(0)
+        own = np.flatnonzero(2 * overlaps > np.minimum(ends - starts, seconds))
+        own = own[own > regions[-1].last] if regions else own
+        doubtful = own[confidences[own] < DOUBTFUL]
+        evidence = run_weights(np.array(span.score), np.array(seconds * frame_rate)) * (overlaps @ scores) / seconds
+        score = scores[own].max(initial=0) if span.spelling else 1 - np.exp(-RUN_GAIN * evidence)
+        if len(doubtful) and score >= scored.fitted.oov:
+            regions.append(replace(span, first=own.item(0), last=own.item(-1), score=float(score)))
+            flags[doubtful] = True
+    flagged = tuple(replace(word, oov=flag) for word, flag in zip(words, flags.tolist(), strict=True))
+    return replace(scored, words=flagged, unknown=tuple(regions))
+
+
+def _flagged_runs(words: Sequence[Word], loop_phones: Sequence[tuple[str, ...]]) -> list[OovRegion]:
+    """Returns the regions where no search has placed them."""
     regions: list[OovRegion] = []
     for i, word in enumerate(words):
         if not word.oov:
@@ -270,31 +295,7 @@ def _regions(
             score = max((part.score for part in (before, region) if part.score is not None), default=None)
             region = OovRegion(before.start, word.end, before.first, i, before.phones + loop_phones[i], score)
         regions.append(region)
-    placed = (
-        one for run in regions for one in _placed(run, words, unknown) or [_with_overflow(run, words, loop_phones)]
-    )
-    return tuple(replace(region, spelling=region.spelling or proposed_spelling(region.phones)) for region in placed)
-
-
-def _placed(run: OovRegion, words: Sequence[Word], unknown: Sequence[OovRegion]) -> list[OovRegion]:
-    """Returns the search's unknown words in a run of flagged ones: each that is likely, or else the likeliest."""
-
-    def overlap(span: OovRegion, other: OovRegion | Word) -> float:
-        return min(span.end, other.end) - max(span.start, other.start)
-
-    inside = [span for span in unknown if 2 * overlap(span, run) > min(span.end - span.start, run.end - run.start)]
-    if not inside:
-        return []
-    likely = [span for span in inside if (span.score or 0) >= 0.5] or [max(inside, key=lambda span: span.score or 0)]
-    if (likely[0].score or 0) < 0.5 and 4 * overlap(likely[0], run) < run.end - run.start:
-        return []  # a doubtful scrap says nothing about where so long a run's word lies
-    placed = []
-    for span, group in groupby(
-        range(run.first, run.last + 1), lambda i: max(likely, key=lambda s: overlap(s, words[i]))
-    ):
-        own = list(group)
-        placed.append(replace(span, first=own[0], last=own[-1], score=max(words[i].oov_score or 0.0 for i in own)))
-    return placed
+    return [_with_overflow(region, words, loop_phones) for region in regions]
 
 
 def _with_overflow(region: OovRegion, words: Sequence[Word], loop_phones: Sequence[tuple[str, ...]]) -> OovRegion:

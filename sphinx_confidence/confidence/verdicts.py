@@ -7,6 +7,7 @@ import numpy as np
 from sphinx_confidence.arrays import Bools, Floats
 from sphinx_confidence.records import Mode, Thresholds, Verdict
 
+DOUBTFUL = 0.5  # a word with this confidence is never flagged
 NEIGHBOUR_SHARE = 0.4  # of the threshold, that a doubtful word needs beside a flagged one
 
 
@@ -31,7 +32,7 @@ def utterance_verdict(
 
 def unknown_flags(oov_scores: Floats, confidences: Floats, threshold: float) -> Bools:
     """Returns which words are flagged. Flags spread to neighbours, as an unknown word often comes out as several."""
-    is_doubtful = confidences < 0.5  # a right word beside an unknown one would spoil the region's sounds
+    is_doubtful = confidences < DOUBTFUL  # a right word beside an unknown one would spoil the region's sounds
     flags = is_doubtful & (oov_scores >= threshold)
     padded = np.pad(flags, 1)
     beside = padded[:-2] | padded[2:]

@@ -58,7 +58,11 @@ TOO_SHORT = -20.0  # the score for each frame of a word with fewer frames than s
 EDGE_FRAMES = 5  # beside a word, in which the network tells its first or last phone
 
 PROPOSALS_PER_FRAME = 1.5  # that are tried after their histories, on average
-OPEN_SHARE = 0.4  # of that number, for the proposals that are likeliest if unknown words may be said
+OPEN_SHARE = 0.6  # of that number, for the proposals that are likeliest if unknown words may be said
+# Known words can spell most of a name, so the likeliest run is only a scrap of it. Length must count too.
+LENGTH_BONUS = 0.05  # for each frame of a run, in pruning
+RUN_FLATTENING = 0.2  # the power of a run's posterior that weighs against its length
+USUAL_RUN_FRAMES = 60  # beyond this, length is no merit
 FORBIDDEN = -1e4  # the score of an unknown word where only known ones count
 WORD_PENALTY = -10.0  # on the path that fits best; without it, short words could spell anything
 LENGTH_DISCOUNT = 0.05  # with 0 every wrong frame costs the same, and with 1 every wrong word
@@ -101,7 +105,8 @@ def expand(
     most = int(PROPOSALS_PER_FRAME * len(heard))
     likely = [known[likely_spans(starts[known], ends[known], totals[known], most)], np.flatnonzero(proposals.decoded)]
     if proposals.open:
-        likely.append(likely_spans(starts, ends, totals, int(OPEN_SHARE * most)))
+        favoured = totals + LENGTH_BONUS * proposals.is_unknown * (ends - starts)
+        likely.append(likely_spans(starts, ends, favoured, int(OPEN_SHARE * most)))
     kept = distinct(*likely)
     proposals, scores = proposals.take(kept), scores[kept]
     scores[:, LANGUAGE] = 0
@@ -137,19 +142,25 @@ def rescore(expansion: ExpandedLattice, weights: Floats) -> SearchResult:
     return replace(closed, open_links=open_links, unknown=unknown, transcript=proposals.transcript)
 
 
+def run_weights(posteriors: Floats, frames: Floats) -> Floats:
+    """Returns from 0 to 1 how much speaks for each run of free phones as a whole unknown word."""
+    return posteriors**RUN_FLATTENING * np.minimum(frames / USUAL_RUN_FRAMES, 1)
+
+
 def _unknown_spans(proposals: Proposals, posteriors: Floats) -> tuple[UnknownSpan, ...]:
-    """Returns the transcript's unknown words and, wherever they leave room, the likeliest runs of free phones."""
-    rows = np.flatnonzero(proposals.is_unknown)
-    runs = np.column_stack([proposals.starts, proposals.ends, proposals.entries])[rows[np.argsort(-posteriors[rows])]]
+    """Returns the transcript's unknown words and, wherever they leave room, the weightiest runs of free phones."""
+    ranked = np.argsort(-run_weights(posteriors, proposals.ends - proposals.starts))
+    runs = ranked[proposals.is_unknown[ranked]]
     spelt = (word for word in proposals.transcript or () if word.word == UNKNOWN)
-    candidates = [(word.start, word.end, word.phones, word.text.lower()) for word in spelt]
-    candidates += ((start, end, proposals.pronunciations[entry], "") for start, end, entry in runs.tolist())
-    levels = by_frame(posteriors * proposals.is_unknown, proposals.starts, proposals.ends)
-    taken, found = np.zeros(len(levels), dtype=bool), []
-    for start, end, phones, spelling in candidates:
-        if not taken[start:end].any():
-            taken[start:end] = True
-            found.append(UnknownSpan(start, end, phones, spelling, float(levels[start:end].mean())))
+    candidates = [UnknownSpan(word.start, word.end, word.phones, word.text.lower(), 1.0) for word in spelt]
+    columns = (column[runs].tolist() for column in (proposals.starts, proposals.ends, proposals.entries, posteriors))
+    for start, end, entry, posterior in zip(*columns, strict=True):
+        candidates.append(UnknownSpan(start, end, proposals.pronunciations[entry], "", posterior))
+    taken, found = np.zeros(proposals.ends.max(), dtype=bool), []
+    for span in candidates:
+        if not taken[span.start : span.end].any():
+            taken[span.start : span.end] = True
+            found.append(span)
     return tuple(sorted(found, key=lambda span: span.start))
 
 

@@ -181,7 +181,7 @@ class UnknownSpan:
     end: int  # one past the last frame
     phones: Pronunciation
     spelling: str  # the second recogniser's, if it has one
-    posterior: float  # of any unknown word, on average over these frames
+    posterior: float  # of this run of phones; 1 with a spelling
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,6 @@ from functools import lru_cache
 
 import numpy as np
 
-from sphinx_confidence.acoustics.alignment import phone_loop
 from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.arrays import Bools, Floats, Ints, by_frame, distinct, spans
 from sphinx_confidence.lexicon.text import NO_PHONE, Lexicon, Lookup, base_word
@@ -38,7 +37,8 @@ STOCK_SPANS_PER_FRAME = 0.67  # that are taken from the lattice, on average
 STEP_BITS = 20
 
 RUN_PHONES = range(3, 14)  # of an unknown word
-LOOP_STAY = np.log(0.9)  # in a state of the phone loop; moving on must cost enough to keep stray phones out
+PHONE_MODEL_WEIGHT = 3.0  # in the phone loop, against the network's scores
+LOOP_BONUS = 7.0  # for each phone there, about what the phone model takes
 PRIOR_TRIGRAMS = 20  # the weight of the bigram that the phone model backs off to
 
 Entry = tuple[str, Pronunciation]
@@ -256,7 +256,7 @@ def propose(
     if vocabulary:
         parts.append(_found_words(vocabulary, scores, mdef, entries))
     if open_vocabulary := vocabulary.open if vocabulary else None:
-        parts.append(_free_runs(scores, mdef, entries))
+        parts.append(_free_runs(scores, open_vocabulary.phone_model, mdef, entries))
     if transcript:
         parts.append(_transcribed(transcript, frames, entries))
     keys = distinct(*parts)
@@ -296,12 +296,33 @@ def _found_words(vocabulary: SearchVocabulary, scores: FrameScores, mdef: ModelD
     return _keys(numbers, found_words.starts, found_words.ends)[is_known]
 
 
-def _free_runs(scores: FrameScores, mdef: ModelDefinition, entries: _Entries) -> Ints:
-    """Returns as an unknown word each run of a phone loop's phones that has no pause in it."""
-    stay = np.full((len(mdef.names), mdef.states_per_phone), LOOP_STAY)
-    by_frames = phone_loop(scores.states[:, : stay.size], stay) // mdef.states_per_phone
-    firsts = np.flatnonzero(np.diff(by_frames, prepend=-1))
-    phones, steps = by_frames[firsts], _nearest_steps(np.append(firsts, len(scores)), len(scores))
+def _phone_loop(scores: FrameScores, trigrams: Floats, mdef: ModelDefinition) -> Ints:
+    """Returns each step's phone on the best path through any words that the phone model can make up."""
+    own, left, foreseen = _step_scores(scores, mdef)
+    size, pause = len(mdef.names), mdef.silence
+    ids = np.where(mdef.fillers, size, np.arange(size))
+    in_word = trigrams[np.ix_(ids, ids, ids)].astype(np.float32)
+    moves = PHONE_MODEL_WEIGHT * np.logaddexp(in_word, in_word[:, :, pause, None] + in_word[pause, pause])
+    moves += LOOP_BONUS * ~mdef.fillers
+    totals = np.full((len(own) + 1, size, size), -np.inf, dtype=np.float32)  # [step, phone before, phone]
+    totals[0, pause] = 0
+    for step in range(len(own)):
+        entering = (totals[step, :, :, None] + moves).max(axis=0) + foreseen[step, :size]
+        totals[step + 1] = np.maximum(totals[step], entering) + own[step] + left[step, :size, None]
+    path, (before, phone) = [], divmod(int(totals[-1].argmax()), size)
+    for step in reversed(range(len(own))):
+        path.append(phone)
+        entering = totals[step, :, before] + moves[:, before, phone] + foreseen[step, phone]
+        if entering.max() > totals[step, before, phone]:
+            before, phone = int(entering.argmax()), before
+    return np.array(path[::-1])
+
+
+def _free_runs(scores: FrameScores, trigrams: Floats, mdef: ModelDefinition, entries: _Entries) -> Ints:
+    """Returns as an unknown word each run of the phone loop's phones that has no pause in it."""
+    by_step = _phone_loop(scores, trigrams, mdef)
+    firsts = np.flatnonzero(np.diff(by_step, prepend=-1))
+    phones, steps = by_step[firsts], np.append(firsts, len(by_step))
     names = tuple(mdef.names[phone] for phone in phones.tolist())
     pauses = np.append(0, mdef.fillers[phones].cumsum()).tolist()
     runs = [(i, i + size) for size in RUN_PHONES for i in range(len(names) - size + 1) if pauses[i] == pauses[i + size]]

@@ -61,6 +61,12 @@ def test_two_occurrences_that_were_misheard_in_different_places_are_one_word():
     assert len(entries([sound("M AA L D OW"), sound("M AA L T OW")])) == 2  # both are clear
 
 
+def test_phones_that_were_guessed_badly_do_not_join_two_words():
+    stephanus = sound("S T IH F AA N AH S", "S AE P OW ER UW AH S", spelling="staphonus")
+    bosphorus = sound("B AA S F ER AH S", spelling="bosphorus")
+    assert sorted(word.spelling for word in entries([stephanus, bosphorus])) == ["bosphorus", "staphonus"]
+
+
 def test_a_word_is_not_grouped_with_its_start():
     assert len(entries([sound(NAME), *(sound("K UW B ER", start=i) for i in range(3))])) == 2
 

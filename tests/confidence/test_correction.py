@@ -147,7 +147,6 @@ def listed_name(tmp_path, no_workers):
     return listed.read_text().splitlines()[0].split(), [folder, *options, "--words", listed]
 
 
-@pytest.mark.xfail(reason='the name is split into two entries, "kazoo" and "wisz"', raises=AssertionError, strict=True)
 def test_the_list_of_unknown_words_has_a_names_phones(listed_name):
     (_, *phones), _ = listed_name
     assert phones[:3] == ["V", "IH", "SH"] and "Z" in phones

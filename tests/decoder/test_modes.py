@@ -103,7 +103,7 @@ def test_a_word_that_is_probably_right_is_never_flagged():
 
 def test_neighbouring_flags_merge_into_a_region_with_the_phones_heard(monkeypatch):
     monkeypatch.setattr("sphinx_confidence.confidence.fusion.unknown_flags", lambda scores, *_: scores >= 0)
-    decoder = Decoder(dict=DICT, lm=LM, flag_oov=True, loglevel="FATAL")
+    decoder = Decoder(dict=DICT, lm=LM, flag_oov=True, bestpath=False, loglevel="FATAL")
     result = feed(decoder, np.concatenate([SAMPLES, hush(1), SAMPLES])).result()
     assert [(region.first, region.last) for region in result.oov_regions] == [(0, 11), (12, 23)]
     assert "T ER N L EH F" in " ".join(result.oov_regions[0].phones)

@@ -11,7 +11,7 @@ from sphinx_confidence.acoustics.whisper_decoder import HeardWord
 from sphinx_confidence.confidence.fusion import Scored
 from sphinx_confidence.confidence.model import ModeModel
 from sphinx_confidence.confidence.modelfile import default_model_path, read_model, write_model
-from sphinx_confidence.confidence.results import summarise
+from sphinx_confidence.confidence.results import summarise, with_unknown_words
 from sphinx_confidence.decoder.starting import QUICK_DICTATION, quickened, start_snapshot_decoder
 from sphinx_confidence.evaluation.trials import scorer_for
 from sphinx_confidence.measures.lattice import open_measures, transcript_measures
@@ -100,18 +100,29 @@ def test_a_long_transcript_is_aligned_in_blocks(monkeypatch):
     assert [(word.word, word.start) for word in aligned] == [(word, 24 * i) for i, word in enumerate(words)]
 
 
+def test_a_name_is_not_cut_short_where_a_known_word_spells_its_start():
+    [span] = searched("__ catzeb __").unknown
+    assert span.phones == tuple("catzeb") and span.posterior < 0.5
+
+
 @pytest.mark.parametrize(
-    ("posteriors", "expected"),
-    [((0.9, 0.8), [(1, 2, "ada"), (3, 3, "lovelace")]), ((0.1, 0.3), [(1, 3, "lovelace")])],
+    ("posteriors", "spelling", "expected", "flagged"),
+    [
+        ((0.9, 0.8), "", [(1, 2), (3, 3)], [1, 3]),
+        ((1e-6, 0.8), "", [(3, 3)], [3]),
+        ((1e-6, 1e-6), "", [], []),
+        ((1.0, 1.0), "ada", [(1, 2), (3, 3)], [1, 3]),
+    ],
 )
-def test_flagged_words_take_the_searchs_edges_and_two_likely_words_stay_apart(posteriors, expected):
-    words = tuple(Word("a", i, i + 1, confidence=0.1, oov=i > 0, oov_score=0.6) for i in range(4))
-    spans = zip(((1.2, 3.1), (3.1, 3.9)), posteriors, ("ada", "lovelace"), strict=True)
-    unknown = tuple(OovRegion(*times, 0, -1, ("AH",), score, spelling) for times, score, spelling in spans)
+def test_the_searchs_likely_unknown_words_are_the_regions_and_give_the_flags(posteriors, spelling, expected, flagged):
+    words = tuple(Word("a", i, i + 1, confidence=0.6 if i == 2 else 0.1, oov=True, oov_score=0.6) for i in range(4))
+    spans = zip(((1.2, 3.1), (3.1, 3.9)), posteriors, strict=True)
+    unknown = tuple(OovRegion(*times, 0, -1, ("EY", "D", "AH"), score, spelling) for times, score in spans)
     scored = Scored(words, ModeModel({}, 0.7, 0.3, 0.5, SpanModel()), unknown=unknown)
-    regions = summarise([scored], Result()).oov_regions
-    assert [(region.first, region.last, region.spelling) for region in regions] == expected
-    assert (regions[-1].start, regions[-1].end, regions[-1].score) == (3.1, 3.9, 0.6)
+    result = summarise([with_unknown_words(scored, 100)], Result())
+    assert [(region.first, region.last) for region in result.oov_regions] == expected
+    assert [i for i, word in enumerate(result.words) if word.oov] == flagged
+    assert all((last.start, last.end) == (3.1, 3.9) and last.spelling for last in result.oov_regions[-1:])
 
 
 @pytest.fixture(scope="module")
