@@ -277,10 +277,18 @@ def with_unknown_words(scored: Scored, frame_rate: float) -> Scored:
         evidence = run_weights(np.array(span.score), np.array(seconds * frame_rate)) * (overlaps @ scores) / seconds
         score = scores[own].max(initial=0) if span.spelling else 1 - np.exp(-RUN_GAIN * evidence)
         if len(doubtful) and score >= scored.fitted.oov:
-            regions.append(replace(span, first=own.item(0), last=own.item(-1), score=float(score)))
+            region = replace(span, first=own.item(0), last=own.item(-1), score=float(score))
+            if regions and regions[-1].end == span.start and not (span.spelling or regions[-1].spelling):
+                region = _joined(regions.pop(), region)  # one long word is likelier than two unknown ones in a row
+            regions.append(region)
             flags[doubtful] = True
     flagged = tuple(replace(word, oov=flag) for word, flag in zip(words, flags.tolist(), strict=True))
     return replace(scored, words=flagged, unknown=tuple(regions))
+
+
+def _joined(before: OovRegion, after: OovRegion) -> OovRegion:
+    score = max((part.score for part in (before, after) if part.score is not None), default=None)
+    return OovRegion(before.start, after.end, before.first, after.last, before.phones + after.phones, score)
 
 
 def _flagged_runs(words: Sequence[Word], loop_phones: Sequence[tuple[str, ...]]) -> list[OovRegion]:
@@ -291,9 +299,7 @@ def _flagged_runs(words: Sequence[Word], loop_phones: Sequence[tuple[str, ...]])
             continue
         region = OovRegion(word.start, word.end, i, i, loop_phones[i], word.oov_score)
         if regions and regions[-1].last == i - 1 and word.start - regions[-1].end <= LONGEST_GAP_SECONDS:
-            before = regions.pop()
-            score = max((part.score for part in (before, region) if part.score is not None), default=None)
-            region = OovRegion(before.start, word.end, before.first, i, before.phones + loop_phones[i], score)
+            region = _joined(regions.pop(), region)
         regions.append(region)
     return [_with_overflow(region, words, loop_phones) for region in regions]
 

@@ -108,7 +108,7 @@ def test_a_name_is_not_cut_short_where_a_known_word_spells_its_start():
 @pytest.mark.parametrize(
     ("posteriors", "spelling", "expected", "flagged"),
     [
-        ((0.9, 0.8), "", [(1, 2), (3, 3)], [1, 3]),
+        ((0.9, 0.8), "", [(1, 3)], [1, 3]),
         ((1e-6, 0.8), "", [(3, 3)], [3]),
         ((1e-6, 1e-6), "", [], []),
         ((1.0, 1.0), "ada", [(1, 2), (3, 3)], [1, 3]),
@@ -121,8 +121,11 @@ def test_the_searchs_likely_unknown_words_are_the_regions_and_give_the_flags(pos
     scored = Scored(words, ModeModel({}, 0.7, 0.3, 0.5, SpanModel()), unknown=unknown)
     result = summarise([with_unknown_words(scored, 100)], Result())
     assert [(region.first, region.last) for region in result.oov_regions] == expected
+    assert [region.start for region in result.oov_regions] == [{1: 1.2, 3: 3.1}[first] for first, _ in expected]
     assert [i for i, word in enumerate(result.words) if word.oov] == flagged
-    assert all((last.start, last.end) == (3.1, 3.9) and last.spelling for last in result.oov_regions[-1:])
+    assert all(
+        (last.end, last.phones[-3:]) == (3.9, unknown[1].phones) and last.spelling for last in result.oov_regions[-1:]
+    )
 
 
 @pytest.fixture(scope="module")
