@@ -43,6 +43,16 @@ class Jumps:
     log_prob: float  # of a jump
     log_prob_each: float  # and of each node that it reaches or passes
 
+    def take(self, paths: Ints) -> None:
+        """Lets each node's path jump. The cost grows linearly with the distance, so one running maximum tries all."""
+        scores, (ramp, landing) = paths[self.nodes], self._costs
+        paths[self.nodes] = np.maximum(scores, np.maximum.accumulate(scores - ramp) + landing)
+
+    @cached_property
+    def _costs(self) -> tuple[Ints, Ints]:
+        ramp = _packed(np.arange(len(self.nodes)) * self.log_prob_each)
+        return ramp, ramp + _packed(np.array(self.log_prob))
+
 
 @dataclass(frozen=True, eq=False)
 class StateGraph:
@@ -59,6 +69,13 @@ class StateGraph:
     @cached_property
     def first_states(self) -> Ints:
         return self.sizes.cumsum() - self.sizes
+
+    @cached_property
+    def kinds(self) -> tuple[Ints, Ints]:
+        """The distinct rows of `columns`, and which of them each state has. A large graph has few for its size."""
+        keys = np.ravel_multi_index(tuple(self.columns.T), self.columns.max(axis=0) + 1)
+        _, first, of_state = np.unique(keys, return_index=True, return_inverse=True)
+        return self.columns[first], of_state
 
     @cached_property
     def first_chains(self) -> Ints:
@@ -118,10 +135,11 @@ def _advance(graph: StateGraph, chains: Ints, states: Ints, nodes: Ints, scores:
     entrances = (sizes + 1).cumsum() - sizes - 1
     exits = entrances + sizes
     cells = spans(entrances + 1, sizes)
-    columns = np.zeros((exits[-1] + 1, 3), dtype=np.intp)
-    columns[cells] = graph.columns[used]
-    emissions = _packed(scores.of(columns[1:])) + 1
-    paths = np.full(len(columns), IMPOSSIBLE)
+    columns, of_state = graph.kinds
+    kinds = np.zeros(exits[-1], dtype=np.intp)  # of each cell but the first
+    kinds[cells - 1] = of_state[used]
+    emissions = _packed(scores.of(columns)) + 1
+    paths = np.full(len(kinds) + 1, IMPOSSIBLE)
     paths[cells] = states[used]
 
     sources = graph.sources[chains]
@@ -129,31 +147,15 @@ def _advance(graph: StateGraph, chains: Ints, states: Ints, nodes: Ints, scores:
     targets, groups = np.unique(graph.targets[chains], return_index=True)
     leaving = np.empty((len(scores), len(chains)), dtype=np.int64)
     staying, moving = paths[1:], paths[:-1]
-    best = np.empty_like(staying)
-    jump = _Jumper(graph.jumps) if graph.jumps else None
     for emitted, left in zip(emissions, leaving, strict=True):
-        if jump:
-            jump(nodes)
+        if graph.jumps:
+            graph.jumps.take(nodes)
         paths[entrances] = nodes[sources] + costs
-        np.maximum(staying, moving, out=best)
-        np.add(best, emitted, out=staying)
+        np.add(np.maximum(staying, moving), emitted.take(kinds), out=staying)
         left[:] = paths[exits]
         nodes[targets] = np.maximum.reduceat(left, groups) & ~LENGTH_MASK
     states[used] = paths[cells]
     return leaving
-
-
-class _Jumper:
-    """All the jumps of one frame. Their cost grows linearly with the distance, so one running maximum tries them."""
-
-    def __init__(self, jumps: Jumps) -> None:
-        self._nodes = jumps.nodes
-        self._ramp = _packed(np.arange(len(jumps.nodes)) * jumps.log_prob_each)
-        self._landing = self._ramp + _packed(np.array(jumps.log_prob))
-
-    def __call__(self, nodes: Ints) -> None:
-        scores = nodes[self._nodes]
-        nodes[self._nodes] = np.maximum(scores, np.maximum.accumulate(scores - self._ramp) + self._landing)
 
 
 def _prune(graph: StateGraph, chains: Ints, states: Ints, nodes: Ints) -> Ints:
