@@ -1,9 +1,10 @@
 """Many recordings to their results: transcribed or aligned in the pool, or heard by a `Listener`."""
 
 import sys
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, cast
 
@@ -52,6 +53,7 @@ class Batch:
     rate: int  # the acoustic model's, or that of the samples on standard input
     workers: int | None = None
     scheduler: str | None = None
+    is_single: bool = False  # the command has one recording, so that a crash can harm no other
 
     def transcribe(self, recordings: Sequence[Recording]) -> Work:
         """Returns a result for each stretch. This process splits the audio, so one long file also uses every core."""
@@ -62,19 +64,16 @@ class Batch:
         # A cluster's worker has a working directory of its own.
         return self._in_pool(recordings, (Job(replace(row, path=row.path.absolute())) for row in recordings))
 
-    def align_here(self, recordings: Sequence[Recording]) -> Work:
-        """Yields what `align` would, for when no worker is worth starting. An error ends the batch."""
-        for recording in recordings:
-            yield recording, iter([align_recording(self.options, self.rate, recording)])
-
     def listen(self, recordings: Sequence[Recording]) -> Work:
         """Yields a result for each stretch of speech, however short the recording."""
         listener = Listener(sample_rate=self.rate, **self.options)
         for recording in recordings:
             yield recording, _heard_live(listener) if recording is STDIN else self._heard(listener, recording)
 
-    def _in_pool(self, recordings: Sequence[Recording], jobs: Iterable[Job]) -> Work:
-        with closing(outcomes(self._run, jobs, self.workers, self.scheduler)) as running:
+    def _in_pool(self, recordings: Sequence[Recording], jobs: Iterator[Job]) -> Work:
+        first = list(islice(jobs, 1))
+        workers = 0 if self.is_single and first and first[0].last else self.workers  # one job is not worth a worker
+        with closing(outcomes(self._run, chain(first, jobs), workers, self.scheduler)) as running:
             for recording in recordings:
                 yield recording, _results(recording, running)
 

@@ -43,17 +43,14 @@ def outcomes(
         from sphinx_confidence.batch.cluster import run_on_cluster
 
         return run_on_cluster(function, jobs, scheduler)
-    return run_locally(function, jobs, workers or usable_cores())
+    return run_locally(function, jobs, usable_cores() if workers is None else workers)
 
 
 @contextmanager
 def progress(description: str, total: int | None, shown: bool = True) -> Iterator[ProgressCallback]:
     """Yields a callback that reports on standard error: with a bar on a terminal, and an occasional line in a log."""
-    if not shown:
-        yield lambda done, remark: None
-        return
-    if not sys.stderr.isatty():
-        yield _lines(description, total)
+    if not (shown and sys.stderr.isatty()):
+        yield _lines(description, total) if shown else lambda done, remark: None
         return
     columns = (
         TextColumn("{task.description}", markup=False),

@@ -48,9 +48,11 @@ def usable_cores() -> int:
 
 
 def run_locally(function: Callable[[Any], Any], jobs: Iterable[Any], count: int) -> Generator[Outcome, None, None]:
-    """Yields an outcome for each job, in job order, from up to `count` workers that start when they are needed."""
-    if sys.platform == "win32":
-        count = min(count, MOST_WINDOWS_WORKERS)
+    """Yields an outcome for each job, in job order, from up to `count` workers, or with 0 from this process."""
+    if not count:
+        yield from (Outcome(job, *attempt(function, job)) for job in jobs)
+        return
+    count = min(count, MOST_WINDOWS_WORKERS) if sys.platform == "win32" else count
     queue = enumerate(jobs)
     idle: list[Worker] = []
     busy: dict[Any, tuple[Worker, int, Any]] = {}  # by pipe: the worker, the job's number, the job

@@ -73,12 +73,12 @@ class BatchOptions:
         resume_log = open_folder(output.folder, inputs, self.overwrite) if output.folder else None
         return replace(output, resume_log=resume_log, word_list=self.oov_list)
 
-    def batch(self, **wanted: object) -> Batch:
+    def batch(self, rows: Sequence[Recording], **wanted: object) -> Batch:
         """Returns a batch with the user's options, and with those switches of `wanted` on that are true."""
         # With options, their check has started a decoder already. Without, none is needed in this process.
         config = decoder_for(self.options).config if self.options else pocketsphinx.Config()
         switches = {name: True for name, is_wanted in wanted.items() if is_wanted}
-        return Batch(self.options | switches, int(config["samprate"]), self.workers, self.scheduler)
+        return Batch(self.options | switches, int(config["samprate"]), self.workers, self.scheduler, len(rows) == 1)
 
 
 def choose_output(output: str | None, form: str | None, is_batch: bool = True) -> Output:

@@ -101,7 +101,7 @@ def transcribe_command(
     recordings = [STDIN] if live else gather(map(Path, audio), given.channel, given.track)
     chosen = given.claim(chosen, map(Path, audio), recordings)
 
-    batch = given.batch(explain=explain or chosen.form == "html", flag_oov=given.oov_list)
+    batch = given.batch(recordings, explain=explain or chosen.form == "html", flag_oov=given.oov_list)
     start = replace(batch, rate=rate or batch.rate).listen if live or split else batch.transcribe
     stamp = settings_stamp("transcribe --split" if split else "transcribe", batch.options)
     failed, occurrences = write_transcripts(start, recordings, chosen, stamp, "Transcribing")
@@ -165,9 +165,9 @@ def align_command(
     recordings = on_channel(rows, given.channel, given.track)
     chosen = given.claim(chosen, [audio], recordings)
 
-    batch = given.batch(explain=explain or chosen.form == "html")
-    start = batch.align if len(recordings) > 1 or given.scheduler else batch.align_here
-    failed, places = write_transcripts(start, recordings, chosen, settings_stamp("align", batch.options), "Aligning")
+    batch = given.batch(recordings, explain=explain or chosen.form == "html")
+    stamp = settings_stamp("align", batch.options)
+    failed, places = write_transcripts(batch.align, recordings, chosen, stamp, "Aligning")
     if given.oov_list:
         _report_unknown_words(places, chosen, given.options | {"lm": None})
     if failed or failures:
@@ -209,7 +209,7 @@ def check_command(manifest: Path, output: Path, **shared: Any) -> None:
     if done := len(rows) - len(folder.pending()):
         click.echo(f"{done} of {len(rows)} rows are done already.", err=True)
     folder.drop_wordless()
-    run_batch(given.batch().align, folder.pending(), folder.save, "Checking")
+    run_batch(given.batch(rows).align, folder.pending(), folder.save, "Checking")
     summary = summary_of(folder.row_checks())
     if summary["failed"] == len(rows):
         sys.exit(1)  # and an earlier run's outputs stay

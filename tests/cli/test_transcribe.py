@@ -17,7 +17,7 @@ from click.testing import CliRunner
 
 from sphinx_confidence import Decoder, transcribe
 from sphinx_confidence.batch import jobs as jobs_module
-from sphinx_confidence.batch import resume
+from sphinx_confidence.batch import resume, workers
 from sphinx_confidence.batch.inputs import ctm_ids, relative_folders
 from sphinx_confidence.batch.workers import Outcome, attempt
 from sphinx_confidence.cli.main import main
@@ -448,3 +448,9 @@ def test_bad_input_names_its_cause(arguments, message, tmp_path):
     done = CliRunner().invoke(main, ["transcribe", "--dict", DICT, *arguments.split()], input=CLIP.read_bytes())
     assert done.exit_code
     assert message in done.stderr
+
+
+def test_one_short_recording_starts_no_worker_and_gives_what_a_worker_would(monkeypatch):
+    in_workers = command("transcribe", *TASK, "a/x.wav", "b/x.wav", "--format", "json").stdout.splitlines()
+    monkeypatch.setattr(workers, "Worker", None)
+    assert command("transcribe", *TASK, "a/x.wav", "--format", "json").stdout.splitlines() == in_workers[:1]
