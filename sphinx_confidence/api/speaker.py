@@ -140,7 +140,7 @@ class Speaker:
         if not (scorer and scorer.model.parts.network):
             return _word_times(levels > AUDIBLE_SHARE * levels.max(), LEVEL_SPAN), 0.0
         mdef, step = scorer.acoustic.mdef, 1 / scorer.bank.frate
-        audio = wordless_snapshot(self._config, scorer.bank, samples, Mode.GRAMMAR)
+        audio = wordless_snapshot(self._config, scorer.bank, samples, Mode.GRAMMAR, blank=scorer.needs_samples)
         posteriors = scorer.foreground(scorer.posteriors(audio))
         speech = posteriors.phones(mdef.states_per_phone) @ ~mdef.fillers
         words, other_talk = _word_times(speech, step), posteriors.background.sum() * step

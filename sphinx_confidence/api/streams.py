@@ -117,13 +117,14 @@ class LiveDecoder:
             self.abandon()
             return decode(self.decoder, stretch)
         self._catch_up(stretch)
-        self._end_utterance()
+        self.abandon()
         return self.decoder.result().shifted(stretch.start)
 
     def abandon(self) -> None:
-        """Stops following, without a result."""
+        """Stops following, and ends the decoder's utterance."""
         if self._start is not None:
-            self._end_utterance()
+            self._start = None
+            self.decoder.end_utt()
 
     def _begin(self, stretch: Stretch) -> None:
         self.abandon()
@@ -146,10 +147,6 @@ class LiveDecoder:
             self.decoder.process_raw(stretch.samples[self._taken :].tobytes())
             self._taken = len(stretch.samples)
 
-    def _end_utterance(self) -> None:
-        self._start = None
-        self.decoder.end_utt()
-
 
 class Stream(ABC):
     """Splits chunks of audio at pauses, and lets a subclass hear each stretch while it grows."""
@@ -162,10 +159,7 @@ class Stream(ABC):
 
     def feed(self, pcm: Pcm) -> list[Result]:
         """Takes 16-bit mono samples, and returns the results that they complete, timed from the stream's start."""
-        results = []
-        for samples in self._pcm.feed(pcm):
-            results += self._hear_all(self._splitter.feed(samples))
-        return results
+        return self._hear_all(chain.from_iterable(map(self._splitter.feed, self._pcm.feed(pcm))))
 
     def close(self) -> list[Result]:
         """Ends the stream, and returns its last results. Any further audio begins a new stream."""

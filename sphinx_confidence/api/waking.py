@@ -110,7 +110,7 @@ class Spotter:
         """Returns the first accepted hit in the stretch."""
         self._begun = None
         scorer, rate = self._scorer, self._scorer.bank.frate
-        audio = wordless_snapshot(self._config, scorer.bank, stretch.samples, Mode.KEYWORD)
+        audio = wordless_snapshot(self._config, scorer.bank, stretch.samples, Mode.KEYWORD, blank=scorer.needs_samples)
         frames = len(audio.log_mel)
         if frames < LEAST_BEGUN_FRAMES:
             return None

@@ -16,7 +16,7 @@ LONGEST_PART_FRAMES = 240  # the buffer for deltas holds 256, their context incl
 EDGE_FRAMES = 3  # a clip's length in frame shifts overstates its frames by less than this
 SAMPLE_BYTES = 2
 
-PENDING_BYTES = 1 << 18  # input waits until there is this much, because numpy is slow on small chunks
+PENDING_BYTES = 1 << 15  # input waits for this much, as numpy is slow on small chunks; more would delay a result
 LIVE_BLOCK_FRAMES = 253  # what the decoder's live buffer takes at once
 NO_RING = 1 << 30  # cepstra from the caller do not pass through the decoder's ring of them
 
@@ -231,8 +231,13 @@ def _joined(blocks: list[Floats]) -> Floats:
     return blocks[0]
 
 
-def wordless_snapshot(config: Mapping[str, Any], bank: Filterbank, samples: Samples, mode: Mode) -> Snapshot:
-    """The features that a decoder would make of these samples, without a search."""
+def wordless_snapshot(
+    config: Mapping[str, Any], bank: Filterbank, samples: Samples, mode: Mode, blank: bool = False
+) -> Snapshot:
+    """The features that a decoder would make of these samples. `blank` ones only count the frames, and cost nothing."""
+    if blank:
+        frames = np.empty((bank.whole_frames(len(samples)) + bool(len(samples)), 0), dtype=np.float32)
+        return Snapshot(mode, (), 0, frames, frames, samples=samples)
     tracker = FeatureTracker(config, bank)
     tracker.add(Chunk(samples.astype(tracker.sample_type).tobytes(), is_cepstra=False, whole=True))
     return Snapshot(mode, (), 0, *tracker.features(), samples=samples)

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from sphinx_confidence.acoustics.frontend import Filterbank, FrontEnd
 from sphinx_confidence.decoder.observer import SnapshotDecoder
+from sphinx_confidence.decoder.tracker import wordless_snapshot
+from sphinx_confidence.records import Mode
 
 from support.material import feed
 from support.robot_task import DICT, GRAMMAR, SAMPLES
@@ -118,3 +120,10 @@ def test_a_hits_samples_lie_under_its_frames_after_trimming(whole):
     log_mel = FrontEnd(Filterbank.from_config(hook.config)).feed(hit.samples)
     assert hit.first_frame > 100
     np.testing.assert_allclose(log_mel[1:], hit.log_mel[1:], atol=1e-3)  # the first lacks its pre-emphasis
+
+
+@pytest.mark.parametrize("length", [0, 1, 409, 410, 411, 569, 570, 571, 40000])
+def test_blank_features_have_as_many_frames_as_real_ones(length):
+    config = pocketsphinx.Config()
+    audio = config, Filterbank.from_config(config), np.full(length, 9, dtype=np.int16), Mode.KEYWORD
+    assert len(wordless_snapshot(*audio, blank=True).log_mel) == len(wordless_snapshot(*audio).log_mel)

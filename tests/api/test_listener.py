@@ -11,6 +11,7 @@ import soxr
 from scipy.ndimage import maximum_filter1d
 
 from sphinx_confidence import Decoder, InputError, Listener, transcribe
+from sphinx_confidence.acoustics.frontend import FrontEnd
 from sphinx_confidence.api.listener import WakeListener
 from sphinx_confidence.api.streams import LiveDecoder
 from sphinx_confidence.api.transcription import Progress, Splitter
@@ -176,7 +177,8 @@ def soft_is_background(monkeypatch, request):
     posteriors = Scorer.posteriors
 
     def with_background(scorer, snapshot):
-        level = maximum_filter1d(snapshot.log_mel.max(axis=1), 15)
+        log_mel = FrontEnd(scorer.bank).feed(snapshot.samples, last=True)[: len(snapshot.log_mel)]
+        level = maximum_filter1d(log_mel.max(axis=1), 15)
         is_behind = (level < level.max() - 2.8) & (np.arange(len(level)) % 100 < getattr(request, "param", 100))
         return replace(posteriors(scorer, snapshot), background=is_behind.astype(np.float32))
 
