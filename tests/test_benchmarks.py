@@ -45,7 +45,8 @@ def test_the_docs_show_the_stored_figures_in_every_table():
 
 def test_every_task_has_a_row_and_every_row_a_task():
     tasks = {name for main in (accuracy.main, speed.main, device.main) for name in main.params[1].type.choices}
-    assert {(line.path or line.stock).split(".")[0] for lines in tables.TABLES.values() for line in lines} == tasks
+    shown = {(line.path or line.stock).split(".")[0] for lines in tables.TABLES.values() for line in lines}
+    assert shown == tasks - {"interfaces"}  # whose many figures are only stored
 
 
 def test_runs_merge_and_the_latest_stands(clone):
