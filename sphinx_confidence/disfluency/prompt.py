@@ -23,7 +23,7 @@ from sphinx_confidence.lexicon.text import looks_like_file_name
 from sphinx_confidence.records import InputError
 from sphinx_confidence.search.scores import FrameScores, frame_scores
 from sphinx_confidence.search.text import TextSearch
-from sphinx_confidence.search.trellis import Chain, CompiledGraph, Jumps, StateGraph
+from sphinx_confidence.search.trellis import Chain, CompiledGraph, Jumps, compile_chains
 from sphinx_confidence.snapshot import Pronunciation
 
 MOST_CHARACTERS = 2_000_000
@@ -260,17 +260,9 @@ class PassageGraph:
         finals[: self._stops] = 0
         finals[: last + 1] = SKIP + SKIP_EACH * np.arange(last + 1, 0, -1)
         chains = sorted(self.moves, key=lambda chain: chain.arc.target)
-        own = np.array([column for chain in chains for column in self.moves[chain].columns])
-        states = StateGraph(
-            sources=np.array([chain.arc.source for chain in chains]),
-            targets=np.array([chain.arc.target for chain in chains]),
-            log_probs=np.array([chain.arc.log_prob for chain in chains]),
-            sizes=np.array([len(self.moves[chain].columns) for chain in chains]),
-            columns=np.outer(own, [1, 0, 0]),
-            finals=finals,
-            jumps=Jumps(np.arange(self._stops), SKIP, SKIP_EACH),
-        )
-        return CompiledGraph(chains, states)
+        columns = [np.outer(self.moves[chain].columns, [1, 0, 0]) for chain in chains]
+        log_probs = [chain.arc.log_prob for chain in chains]
+        return compile_chains(chains, columns, log_probs, finals, Jumps(np.arange(self._stops), SKIP, SKIP_EACH))
 
     def _add_word(self, node: int, place: int, word: PromptWord) -> None:
         if not word.pronunciations:

@@ -244,6 +244,13 @@ def compile_graph(
     ]
     finals = np.full(graph.nodes, -np.inf)
     finals[list(graph.finals)] = [penalties.grammar_weight * log_prob for log_prob in graph.finals.values()]
+    return compile_chains(chains, columns, log_probs, finals, jumps)
+
+
+def compile_chains(
+    chains: list[Chain], columns: list[Ints], log_probs: list[float], finals: Floats, jumps: Jumps | None
+) -> CompiledGraph:
+    """Returns the graph of chains in the order of their targets, each with its states' columns and its weight."""
     states = StateGraph(
         sources=np.array([chain.arc.source for chain in chains]),
         targets=np.array([chain.arc.target for chain in chains]),
