@@ -1,6 +1,6 @@
 """A confidence model: what was fitted, and the acoustic model that it was fitted for."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -80,6 +80,11 @@ class ModeModel:
         """Returns the target's first system that has all its inputs."""
         return next((system for system in self.fusions.get(target, ()) if measures.keys() >= set(system.inputs)), None)
 
+    @cached_property
+    def groups(self) -> frozenset[Group]:
+        """The groups of the measures that its systems name."""
+        return _groups_of(system for systems in self.fusions.values() for system in systems)
+
     @property
     def thresholds(self) -> Thresholds:
         return Thresholds(self.accept, self.reject)
@@ -101,10 +106,8 @@ class ConfidenceModel:
     @cached_property
     def groups(self) -> frozenset[Group]:
         """The groups of the measures that its systems name. No others need be computed."""
-        names = {name for baseline in self.baselines.values() for name in baseline.inputs}
-        for fitted in (*self.modes.values(), *self.corrected.values()):
-            names.update(name for systems in fitted.fusions.values() for system in systems for name in system.inputs)
-        return frozenset(group for name in names for group in MEASURES[name].groups)
+        of_modes = (fitted.groups for fitted in (*self.modes.values(), *self.corrected.values()))
+        return _groups_of(self.baselines.values()).union(*of_modes)
 
     def carried_over(self, model: AcousticModel, identity: Identity) -> "ConfidenceModel":
         """Returns what still applies to the given acoustic model, with the rest drawn from that model itself."""
@@ -116,6 +119,10 @@ class ConfidenceModel:
             return self
         parts = replace(self.parts, likelihoods=drawn_likelihoods(model))
         return replace(self, identity=identity, parts=parts)
+
+
+def _groups_of(systems: Iterable[Sugeno | Baseline]) -> frozenset[Group]:
+    return frozenset(group for system in systems for name in system.inputs for group in MEASURES[name].groups)
 
 
 def _is_portable(system: Sugeno) -> bool:

@@ -39,6 +39,7 @@ from sphinx_confidence.snapshot import LanguageScores, Snapshot
 
 if TYPE_CHECKING:
     from sphinx_confidence.acoustics.whisper_decoder import HeardWord
+    from sphinx_confidence.search.transcript import Spelling
 
 
 LEAST_SPEECH_FRAMES = 6.0  # a grammar would turn even silence into a sentence
@@ -119,25 +120,27 @@ class Scorer:
         if snapshot.mode in (Mode.GRAMMAR, Mode.KEYWORD):
             posteriors = self.foreground(posteriors)
         output = NetworkOutput.of(posteriors, network.log_priors, mdef)
-        if parts.asks_whisper and snapshot.lattice:
-            output = with_transcript(output, recognise(self.whisper_samples(snapshot)), search, mdef, self.bank.frate)
+        if parts.asks_whisper and snapshot.lattice and isinstance(search, Language) and search.vocabulary:
+            output = self.with_transcript(output, snapshot, search.vocabulary.open, recognise)
         output = replace(output, search_result=run_second_search(output, snapshot, search, parts, mdef))
-        return ScoredUtterance(self, snapshot, search, output, corrected_snapshot(snapshot, search, output, self.bank))
+        second = corrected_snapshot(snapshot, search, output, self.bank)
+        return ScoredUtterance(self, snapshot, search, output, second, recognise)
+
+    def with_transcript(
+        self, output: NetworkOutput, snapshot: Snapshot, spelling: "Spelling | None", recognise: Recognise
+    ) -> NetworkOutput:
+        """Returns the output with Whisper's words aligned, if the search takes any."""
+        if spelling is None:
+            return output
+        from sphinx_confidence.search.transcript import align_transcript  # only the large network needs it
+
+        heard = recognise(self.whisper_samples(snapshot))
+        transcript = align_transcript(heard, spelling, output.scores, self.acoustic.mdef, self.bank.frate)
+        return replace(output, transcript=transcript)
 
     def _network_for(self, snapshot: Snapshot) -> PhoneNetwork | None:
         """Returns the network, unless it needs samples and the caller has fed the decoder cepstra."""
         return None if self.needs_samples and snapshot.samples is None else self.model.parts.network
-
-
-def with_transcript(
-    output: NetworkOutput, heard: "Sequence[HeardWord]", search: Search, mdef: ModelDefinition, frame_rate: int
-) -> NetworkOutput:
-    """Returns the output with Whisper's words aligned, if the search takes any."""
-    if not (isinstance(search, Language) and search.vocabulary and search.vocabulary.open):
-        return output
-    from sphinx_confidence.search.transcript import align_transcript  # only the large network needs it
-
-    return replace(output, transcript=align_transcript(heard, search.vocabulary.open, output.scores, mdef, frame_rate))
 
 
 def run_second_search(
@@ -187,6 +190,7 @@ class ScoredUtterance:
     search: Search
     network_output: NetworkOutput | None
     second: Snapshot | None  # with the second search's words
+    recognise: Recognise = ask_whisper
 
     @cached_property
     def stock(self) -> Scored:
@@ -200,7 +204,17 @@ class ScoredUtterance:
         if not fitted or not self.second:
             return None
         scored = self.score(self.second, fitted)
+        is_command = isinstance(self.search, GrammarSearch) and scored.words
+        if is_command and Group.WHISPER in fitted.groups and scored.confidence >= fitted.reject:  # Whisper is slow
+            scored = self.with_rival().score(self.second, fitted)
         return replace(scored, words=with_stock_probs(scored.words, self.snapshot, self.scorer.bank.frate))
+
+    def with_rival(self) -> "ScoredUtterance":
+        """Returns a command with Whisper's words beside it, which may be those that the grammar lacks."""
+        output, search = self.network_output, self.search
+        if not (output and isinstance(search, GrammarSearch) and self.scorer.model.parts.asks_whisper):
+            return self
+        return replace(self, network_output=self.scorer.with_transcript(output, self.snapshot, search, self.recognise))
 
     def measure(self, snapshot: Snapshot, groups: frozenset[Group] = ALL_GROUPS) -> Evidence:
         """Returns the evidence for `self.snapshot` or `self.second`."""

@@ -17,7 +17,6 @@ from sphinx_confidence.decoder.searches import JsgfText, SearchGrammars, stock_f
 from sphinx_confidence.decoder.stock import read_lattice
 from sphinx_confidence.decoder.tracker import Chunk, FeatureTracker
 from sphinx_confidence.grammars.grammar import Grammar
-from sphinx_confidence.lexicon.g2p import variants
 from sphinx_confidence.lexicon.text import base_word
 from sphinx_confidence.measures.evidence import ModelParts, Search
 from sphinx_confidence.records import Mode
@@ -166,7 +165,7 @@ class Observer(Guard):
         if mode == Mode.DICTATION:
             return language_of(Stock.get_lm(self.decoder), self.config, self.pronunciation, mdef, parts, self._added)
         if mode == Mode.GRAMMAR and (grammar := self.active_grammar()):
-            return GrammarSearch(grammar, {word: variants(self.pronunciation, word) for word in grammar.words}, mdef)
+            return GrammarSearch(grammar, self.pronunciation, mdef)
         return None
 
     def _phones_of(self, segment_word: str) -> tuple[Pronunciation, ...]:

@@ -43,7 +43,6 @@ from sphinx_confidence.formats.audio import read_audio
 from sphinx_confidence.formats.files import read_text
 from sphinx_confidence.formats.recording import Recording
 from sphinx_confidence.grammars.jsgf import parse_jsgf
-from sphinx_confidence.lexicon.g2p import variants
 from sphinx_confidence.lexicon.text import SHORT_FORMS, base_word, dictionary_form
 from sphinx_confidence.measures.evidence import Search
 from sphinx_confidence.measures.paper import Measures
@@ -259,7 +258,7 @@ def second_search(trial: Trial, scorer: Scorer) -> Search:
     if trial.search[0] != Mode.GRAMMAR:
         return None
     grammar, lookup = parse_jsgf(trial.search[1]), snapshot_decoder_for(without_search(trial.options)).lookup_word
-    return GrammarSearch(grammar, {word: variants(lookup, word) for word in grammar.words}, mdef)
+    return GrammarSearch(grammar, lookup, mdef)
 
 
 def posteriors_of(snapshot: Snapshot, scorer: Scorer, cache: Cache) -> Posteriors | None:

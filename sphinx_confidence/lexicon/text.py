@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -34,6 +35,18 @@ NO_PHONE = 255
 SIMILAR_WORDS = 14000  # pronunciations
 SHORT_WORD_PHONES = 3
 FUNCTION_WORDS = 40  # pronunciations
+NUMBERS = (
+    *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"),
+    *("thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen", "twenty", "thirty", "forty"),
+    *("fifty", "sixty", "seventy", "eighty", "ninety", "hundred"),
+)
+# Words that take each other's place in a command, and sound alike although they mean something else.
+OPPOSITES = (
+    *("on off", "up down off", "start stop", "increase decrease", "bedroom bathroom", "left light right", "go no"),
+    *("forward backward", "open opened", "can can't", "do don't"),
+)
+CONTRASTS = (NUMBERS, *(tuple(group.split()) for group in OPPOSITES))
+NEGATIONS = ("un", "dis", "de")
 
 
 def base_word(word: str) -> str:
@@ -125,6 +138,24 @@ def function_words(lexicon: Lexicon) -> Lexicon:
     """Returns the commonest short words, which a text most easily leaves out."""
     log_probs = np.where(lexicon.sizes <= SHORT_WORD_PHONES, lexicon.log_probs, -np.inf)
     return lexicon.only(log_probs > np.sort(log_probs)[-FUNCTION_WORDS - 1 :][0])
+
+
+@lru_cache(maxsize=4096)
+def contrasts(lexicon: Lexicon, word: str) -> tuple[tuple[int, ...], ...]:
+    """Returns the pronunciations of the other numbers, for a number, and of the word's opposites."""
+    stems = {word.removeprefix(prefix) for prefix in NEGATIONS}
+    others = stems | {prefix + stem for prefix in NEGATIONS for stem in stems}
+    others.update(*(group for group in CONTRASTS if word in group))
+    entries = _entries_by_word(lexicon)
+    return tuple(lexicon.pronunciation(entry) for other in sorted(others - {word}) for entry in entries.get(other, ()))
+
+
+@lru_cache(maxsize=4)
+def _entries_by_word(lexicon: Lexicon) -> dict[str, list[int]]:
+    entries = defaultdict(list)
+    for entry, word in enumerate(lexicon.words):
+        entries[word].append(entry)
+    return entries
 
 
 @lru_cache(maxsize=4096)

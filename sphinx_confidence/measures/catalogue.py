@@ -104,6 +104,7 @@ class Group(StrEnum):
     NETWORK = "phone network"
     RESCORING = "rescored lattice"
     COMPETITORS = "sounds and words alike"
+    CONTRASTS = "other numbers and opposites"
     SEARCH = "second search"
     WHISPER = "Whisper's words"
     FUSED = "word confidence"
@@ -316,12 +317,24 @@ _declare(
     {Group.LATTICE, Group.NETWORK, Group.SEARCH, Group.WHISPER},
     whisper_agrees=("Whisper has the same word", PLAIN, Copy.NEIGHBOURS | Copy.MEAN),
     whisper_overlap=("share of the word in which Whisper has the same", SHARE),
-    whisper_support=("Whisper's probability of the same word", SHARE),
-    whisper_rival=("Whisper's probability of another word", SHARE),
+    whisper_support=("Whisper's probability of the same word", SHARE, Copy.LEAST_TAGGED),
+    whisper_rival=("Whisper's probability of another word", SHARE, Copy.MOST),
+    whisper_lead=("lead of Whisper's other word, by the network", LOG1P_SCORE, Copy.MOST),
+    whisper_lag=("lead over Whisper's other word, by the network", LOG1P_SCORE),
     whisper_probability=("Whisper's probability of its own words here", LOG_ODDS, Copy.NEIGHBOURS | Copy.MEAN),
     whisper_unknown=("share of the word in which Whisper has an unknown one", SHARE, Copy.NEIGHBOURS | Copy.OWNER),
     whisper_capital=("share of the word in which Whisper has one with a capital", SHARE),
     whisper_absent=("share of the word in which Whisper has none", SHARE, Copy.MEAN | Copy.INSERTION),
+)
+_declare(
+    {Group.NETWORK, Group.SEARCH, Group.WHISPER},
+    USUAL | Systems.UTTERANCE,
+    whisper_outside=("Whisper's words outside the command", LOG1P_FIVE_FRAMES),
+)
+_declare(
+    {Group.NETWORK, Group.CONTRASTS},
+    contrast_margin=("lead over another number, or the word's opposite", SQUASHED, Copy.LEAST_TAGGED),
+    contrast_evidence=("evidence for another number, or the word's opposite", LOG1P_SCORE, Copy.MOST),
 )
 _declare({Group.SEARCH}, unknown_share=("share of speech that the vocabulary lacks", LOG_SCORE))
 _declare(
@@ -336,6 +349,9 @@ _declare(
     USUAL | Systems.UTTERANCE,
     grammar_fit=("fit of the grammar's best sentence", SQUASHED, Copy.OWNER),
     brief_background=("evidence for a soft word outside the command", LOG1P_SCORE),
+    background_talk=("another voice's talk outside the command", LOG1P_FIVE_FRAMES),
+    stray_speech=("speech outside the command, where no other voice talks", LOG1P_FIVE_FRAMES),
+    sure_speech_outside=("speech outside the command that is surely the speaker's", LOG1P_FIVE_FRAMES),
     stock_sentence_posterior=("posterior of PocketSphinx's other sentence", LOG_ODDS),
     stock_sentence_lead=("Gaussians' preference for PocketSphinx's other sentence", SQUASHED),
 )

@@ -9,7 +9,7 @@ from sphinx_confidence.acoustics.alignment import Lexical
 from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.arrays import Floats, Ints, distinct, logit, squash
 from sphinx_confidence.grammars.grammar import Grammar
-from sphinx_confidence.lexicon.text import NO_PHONE, Lexicon, function_words, similar_sounding
+from sphinx_confidence.lexicon.text import NO_PHONE, Lexicon, contrasts, function_words, similar_sounding
 from sphinx_confidence.measures.lattice import Meaning, meaning
 from sphinx_confidence.measures.paper import Measures
 from sphinx_confidence.search.lattice import SearchResult, Words, confusion_bins
@@ -164,6 +164,20 @@ def competitor_measures(
         "broken_off": np.log1p(np.logaddexp(0, competitors.ending_gains / (NAT / 4))),
     }
     return measures, phones
+
+
+def contrast_measures(
+    scores: FrameScores, names: list[str], words: Lexical, units: Units, lexicon: Lexicon, mdef: ModelDefinition
+) -> Measures:
+    """Returns how each word stands against those that a speaker is likeliest to have said in its place."""
+    firsts = units.of_phone[words.first_phones].tolist()
+    lasts = (units.of_phone[words.first_phones + words.sizes - 1] + 1).tolist()
+    edits: list[Edit] = []
+    for name, first, last in zip(names, firsts, lasts, strict=True):
+        own = tuple(units.phones[first:last].tolist())
+        edits += [(first, last, phones) for phones in contrasts(lexicon, name.lower()) if phones != own]
+    gains = _best_by_end(edits, edit_gains(scores, units, edits, mdef) if edits else np.zeros(0), units)[lasts]
+    return {"contrast_margin": _margin(gains), "contrast_evidence": np.log1p(np.logaddexp(0, 2 * (gains / NAT + 1)))}
 
 
 def _margin(gains: Floats) -> Floats:

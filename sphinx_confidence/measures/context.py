@@ -81,10 +81,21 @@ def residual_measures(words: Lexical, mismatch: Floats, speech: Floats) -> tuple
     return of_words, overall
 
 
-def brief_background(words: Lexical, background: Floats) -> float:
-    """Returns a score that is high for about a word of background speech, and low for none or for lasting talk."""
-    frames = _outside(words, len(background)) @ background
-    return float(np.log1p(frames * np.exp(-((frames / BRIEF_FRAMES) ** 2) / 2) / 5))
+def background_measures(words: Lexical, background: Floats, speech: Floats) -> dict[str, float]:
+    """Returns what tells a soft word of the speaker's, outside the command, from another voice's lasting talk.
+
+    Both arrays are probabilities [frame]. Some of any talk passes for the speaker's, but seldom surely.
+    """
+    outside = _outside(words, len(background))
+    frames = outside @ background
+    is_brief = np.exp(-((frames / BRIEF_FRAMES) ** 2) / 2)
+    counts = {
+        "brief_background": frames * is_brief,
+        "background_talk": frames * (1 - is_brief),
+        "stray_speech": outside @ (speech + background) ** 2 * is_brief,
+        "sure_speech_outside": outside @ speech**8,
+    }
+    return {name: float(np.log1p(count / 5)) for name, count in counts.items()}
 
 
 def cut_measures(words: Lexical, log_mel: Floats, speech: Floats) -> Measures:

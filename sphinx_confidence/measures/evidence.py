@@ -16,12 +16,13 @@ from sphinx_confidence.measures.competitors import (
     Candidates,
     Competitors,
     competitor_measures,
+    contrast_measures,
     find_competitors,
     sentence_candidates,
     word_candidates,
 )
 from sphinx_confidence.measures.context import (
-    brief_background,
+    background_measures,
     cut_measures,
     language_measures,
     neighbour_measures,
@@ -34,6 +35,7 @@ from sphinx_confidence.measures.lattice import (
     grammar_measures,
     lattice_measures,
     open_measures,
+    rival_measures,
     stock_measures,
     transcript_measures,
 )
@@ -178,6 +180,8 @@ def _add_network(
         of_words, of_phones = competitor_measures(competitors, words, names, parts.edit_rates)
         evidence.words |= of_words
         evidence.phones |= of_phones
+    if Group.CONTRASTS in groups and parts.lexicon:
+        evidence.words |= contrast_measures(network_output.scores, names, words, units, parts.lexicon, model.mdef)
 
 
 def _add_grammar(
@@ -186,8 +190,11 @@ def _add_grammar(
     """Adds the grammar's measures. They limit the confidences whether or not the model names them."""
     names, words = evidence.names, evidence.lexical
     of_words, overall = grammar_measures(search_result, grammar, names, words, network_output.speech)
-    overall["brief_background"] = brief_background(words, network_output.posteriors.background)
+    overall |= background_measures(words, network_output.posteriors.background, network_output.speech)
     evidence.add(of_words, overall)
+    if network_output.transcript is not None:
+        evidence.words |= transcript_measures(network_output.transcript, names, words)
+        evidence.add(*rival_measures(network_output.transcript, search_result.fits, names, words))
     evidence.other_sentences = sentence_candidates(search_result, grammar, names)
 
 

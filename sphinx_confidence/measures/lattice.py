@@ -16,6 +16,7 @@ from sphinx_confidence.search.lattice import UNKNOWN, SearchResult, TranscriptWo
 AROUND_FRAMES = 15  # on each side of a word; the words in an unknown one's place seldom share its edges
 AGREEING_SHARE = 0.3  # of a word's frames, in which another recogniser must have the same one
 LEAD_SCALE = 20.0  # nats of the Gaussians' likelihood, summed over frames
+RIVAL_SCALE = 10.0  # and of the network's scores
 
 Meaning = tuple[str, ...] | None
 
@@ -112,6 +113,27 @@ def transcript_measures(transcript: Sequence[TranscriptWord], names: list[str], 
         "whisper_capital": mean(is_name),
         "whisper_absent": mean(owners == 0),
     }
+
+
+def rival_measures(
+    transcript: Sequence[TranscriptWord], fits: Floats, names: list[str], words: Lexical
+) -> tuple[Measures, dict[str, float]]:
+    """Returns what Whisper's words have against a command, whose own score in each frame is `fits`.
+
+    The network judges between the two, so that a name which Whisper merely misspells is not doubted much.
+    """
+    leads, spoken = np.zeros(len(fits)), np.zeros(len(fits))
+    own = np.full(len(fits), "", dtype=object)
+    own[words.frames] = np.array(names)[words.word_of_frame]
+    for word in transcript:
+        frames = slice(word.start, word.end)
+        is_other = own[frames] != word.word
+        if is_other.mean() > 1 - AGREEING_SHARE:
+            leads[frames] = word.fit - fits[frames].mean()
+            spoken[frames] = word.probability * (own[frames] == "")
+    lead = squash(np.bincount(words.word_of_frame, leads[words.frames], len(names)) / RIVAL_SCALE)
+    measures = {"whisper_lead": np.maximum(lead, 0), "whisper_lag": np.maximum(-lead, 0)}
+    return measures, {"whisper_outside": float(np.log1p(spoken.sum() / 5))}
 
 
 def grammar_measures(

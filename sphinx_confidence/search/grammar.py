@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,8 @@ import numpy as np
 from sphinx_confidence.acoustics.mdef import ModelDefinition
 from sphinx_confidence.arrays import Floats
 from sphinx_confidence.grammars.grammar import Grammar
+from sphinx_confidence.lexicon.g2p import variants
+from sphinx_confidence.lexicon.text import Lookup, dictionary_form
 from sphinx_confidence.search.lattice import Links, SearchResult, WordLattice, Words, tokens_of
 from sphinx_confidence.search.scores import FrameScores
 from sphinx_confidence.search.trellis import CompiledGraph, Penalties, Step, compile_graph, steps_near_best, viterbi
@@ -28,11 +30,11 @@ MOST_EXTENSIONS = 20  # of partial sentences, for each link of the lattice
 class GrammarSearch:
     """The second search under one grammar, which is compiled when it is first used."""
 
-    def __init__(
-        self, grammar: Grammar, pronunciations: Mapping[str, Sequence[Pronunciation]], mdef: ModelDefinition
-    ) -> None:
+    def __init__(self, grammar: Grammar, lookup: Lookup, mdef: ModelDefinition) -> None:
         self.grammar = grammar
-        self._pronounce = pronunciations.__getitem__
+        self.lookup = lookup
+        self._pronunciations = {word: variants(lookup, word) for word in grammar.words}
+        self._pronounce = self._pronunciations.__getitem__
         self._mdef = mdef
 
     def __call__(self, scores: FrameScores, stock_words: Sequence[str]) -> SearchResult | None:
@@ -41,6 +43,18 @@ class GrammarSearch:
             return search_sentences(self._compiled, scores)
         part = self.grammar.graph_around(stock_words, self._pronounce, ARCS_AROUND)
         return search_sentences(compile_graph(part, self._mdef, PENALTIES), scores)
+
+    def known_form(self, word: str) -> str | None:
+        """Returns a lower-case word as the grammar spells it or its homophone, or else as the dictionary does."""
+        form = dictionary_form(self.lookup, word)
+        if form is None or form in self._pronunciations:
+            return form
+        homophones = (self._by_sound.get(phones) for phones in variants(self.lookup, form))
+        return next(filter(None, homophones), form)
+
+    @cached_property
+    def _by_sound(self) -> dict[Pronunciation, str]:
+        return {phones: word for word, own in self._pronunciations.items() for phones in own}
 
     @cached_property
     def _compiled(self) -> CompiledGraph:

@@ -171,6 +171,7 @@ class TranscriptWord:
     start: int
     end: int  # one past the last frame
     probability: float  # the recogniser's own
+    fit: float = 0.0  # the network's score, for each frame
 
 
 @dataclass(frozen=True)

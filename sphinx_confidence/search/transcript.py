@@ -10,6 +10,7 @@ from sphinx_confidence.acoustics.whisper_decoder import HeardWord
 from sphinx_confidence.grammars.graph import Arc, WordGraph
 from sphinx_confidence.lexicon.g2p import guessed, listed, variants
 from sphinx_confidence.lexicon.text import without_accents
+from sphinx_confidence.search.grammar import GrammarSearch
 from sphinx_confidence.search.lattice import UNKNOWN, TranscriptWord
 from sphinx_confidence.search.proposals import OpenVocabulary
 from sphinx_confidence.search.scores import FrameScores
@@ -20,9 +21,11 @@ PENALTIES = Penalties(grammar_weight=1.0, word=0.0, other_speech=-30.0)
 SKIP_LOG_PROB = -30.0  # of each word that is left out
 BLOCK_WORDS = 60  # at most; a block's cost grows with the square of its length
 
+Spelling = OpenVocabulary | GrammarSearch  # each has `lookup` and `known_form`
+
 
 def align_transcript(
-    heard: Sequence[HeardWord], vocabulary: OpenVocabulary, scores: FrameScores, mdef: ModelDefinition, frame_rate: int
+    heard: Sequence[HeardWord], vocabulary: Spelling, scores: FrameScores, mdef: ModelDefinition, frame_rate: int
 ) -> tuple[TranscriptWord, ...]:
     """Returns the words that the network hears too, in its times."""
     aligned = []
@@ -41,7 +44,8 @@ def align_transcript(
                 word = words[step.chain.arc.source]
                 name = vocabulary.known_form(_plain(word.text)) or UNKNOWN
                 times = first + step.start, first + step.end
-                aligned.append(TranscriptWord(name, word.text, phones, *times, word.probability))
+                fit = step.score / (step.end - step.start)
+                aligned.append(TranscriptWord(name, word.text, phones, *times, word.probability, fit))
     return tuple(aligned)
 
 
@@ -57,7 +61,7 @@ def _blocks(heard: Sequence[HeardWord]) -> Iterator[slice]:
         first = last
 
 
-def _pronunciations(text: str, vocabulary: OpenVocabulary, mdef: ModelDefinition) -> tuple[Pronunciation, ...]:
+def _pronunciations(text: str, vocabulary: Spelling, mdef: ModelDefinition) -> tuple[Pronunciation, ...]:
     lookup, form = vocabulary.lookup, vocabulary.known_form(_plain(text))
     found = variants(lookup, form) if form else listed(_plain(text), lookup) or guessed(text, lookup)
     return tuple(phones for phones in found if mdef.ids.keys() >= set(phones))

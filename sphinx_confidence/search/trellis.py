@@ -5,7 +5,7 @@ maximum carries the start of the word along, and no pointers are needed inside w
 """
 
 import heapq
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -284,7 +284,10 @@ def best_path(graph: CompiledGraph, trellis: Trellis) -> list[Step]:
         if not np.isfinite(totals).any():
             return []
         best = totals.argmax()
-        steps.append(Step(graph.chains[endings.chains[best]], int(endings.starts[best]), end))
+        if steps:  # the later step had the score of the whole path up to its end
+            steps[-1] = replace(steps[-1], score=steps[-1].score - totals.item(best))
+        chain = graph.chains[endings.chains[best]]
+        steps.append(Step(chain, endings.starts.item(best), end, endings.scores.item(best)))
         end, onward = steps[-1].start, _leading_to(graph, steps[-1].chain.arc.source)
     return steps[::-1]
 

@@ -45,8 +45,9 @@ LATER_TARGETS = {
 WEAK_EVIDENCE = {Target.OOV: 3.0, Target.OUT_OF_DOMAIN: 0.04}
 LOWEST_FLAG = 0.2  # of `oov_score`; below it, most flags are false however the rest score
 LONGEST_SPAN = 6
-# Whoever looks at an aligned text's phones has a learner before them, who gets far more wrong than our faulty texts.
-MISREAD_PHONES = 0.15
+# The shares of wrong input that `align` expects. Whoever looks at the phones has a learner before them, who gets far
+# more of them wrong than our faulty texts do. And half of those texts are faulty, which no data set's are.
+EXPECTED_WRONG = {Target.PHONE: 0.15, Target.UTTERANCE: 0.33}
 
 HIDDEN_UNITS = 5
 
@@ -71,6 +72,8 @@ def back_off(mode: Mode, corrected: bool) -> list[FeatureSet]:
     """Returns the feature sets from most evidence to least. The second search's words always come with its own."""
     language, lattice = frozenset({Group.LANGUAGE}), frozenset({Group.LATTICE})
     network = frozenset({Group.NETWORK})  # it cannot hear cepstra that the caller has made
+    if corrected and mode == Mode.GRAMMAR:  # Whisper is asked only about a command that passes without it
+        return [FeatureSet(), FeatureSet(frozenset({Group.WHISPER}))]
     if corrected:
         return [FeatureSet(), FeatureSet(language)]
     if mode == Mode.DICTATION:
@@ -126,8 +129,8 @@ def fit_mode(examples: Sequence[Example], method: Method) -> ModeModel | None:
             inputs = _later_inputs(target, feature_set, data)
             if inputs and (target, *inputs) not in tried and (system := _fit_later(target, data, inputs, method)):
                 tried.add((target, *inputs))
-                if (mode, target) == (Mode.ALIGN, Target.PHONE):
-                    system = _assuming(system, data, MISREAD_PHONES)
+                if mode == Mode.ALIGN and target in EXPECTED_WRONG:
+                    system = _assuming(system, data, EXPECTED_WRONG[target])
                 fusions.setdefault(target, []).append(system)
         if settings is None:
             settings = _oov_threshold(fusions.get(Target.OOV), usable, confidences), _span(usable, confidences)

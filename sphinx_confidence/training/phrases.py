@@ -8,7 +8,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
 from sphinx_confidence.lexicon.g2p import variants
-from sphinx_confidence.lexicon.text import Lookup, Phrase
+from sphinx_confidence.lexicon.text import NUMBERS, OPPOSITES, Lookup, Phrase
 from sphinx_confidence.training.forced import UNKNOWN_WORD, Utterance
 
 NEAREST_WORDS = 36
@@ -21,16 +21,10 @@ NEIGHBOURS = [
     for group in (
         *("thirteen thirty", "fourteen forty", "fifteen fifty sixteen", "sixteen sixty six", "seventeen seventy seven"),
         *("eighteen eighty eight", "nineteen ninety nine", "twenty thirty seventy twelve", "twelve two ten"),
-        *("five nine", "one nine", "on off", "up down off", "start stop", "increase decrease", "bedroom bathroom"),
-        *("left light right", "go no", "forward backward", "open opened", "can can't", "do don't"),
+        *("five nine", "one nine", *OPPOSITES),
     )
 ]
 
-NUMBERS = (
-    *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"),
-    *("thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen", "twenty", "thirty", "forty"),
-    *("fifty", "sixty", "seventy", "eighty", "ninety", "hundred"),
-)
 DIGITS = NUMBERS[:10]
 TAGGED_SHARE = 0.6
 SHORT_WORD_PHONES = 3  # the variants of such words, as "a" and "an", carry no tag

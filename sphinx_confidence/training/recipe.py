@@ -10,7 +10,7 @@ import numpy as np
 from pocketsphinx.lm import ArpaBoLM
 
 from sphinx_confidence.decoder.starting import QUICK_DICTATION, takes_quick_settings
-from sphinx_confidence.evaluation.cache import Cache, seed
+from sphinx_confidence.evaluation.cache import Cache, rank, seed
 from sphinx_confidence.evaluation.trials import Trial, removed_by_share, with_words, without_search, without_words
 from sphinx_confidence.lexicon.text import Phrase
 from sphinx_confidence.records import Mode
@@ -55,6 +55,7 @@ MINUTES = {
 }
 # Outside the tags most near misses do no harm, as "could I get" for "can I get". So few of those grammars have tags.
 TAGGED_MISSES = 0.15
+LONG_MISSES = 0.45  # of the long near misses are kept, so that about a third of the long commands are wrong
 BROKEN_WORD = "zzz"  # what a transcript has for the start of a word
 
 
@@ -140,14 +141,16 @@ class Recipe:
             yield DecodeJob(trial, grammars[1:])
 
     def values(self) -> Iterator[DecodeJob]:
-        """Grammars with a tagged value that was said, and as many that have only its neighbour."""
+        """Grammars with a tagged value that was said, and others that have only its neighbour or a sound-alike."""
         short = [u for u in self._plain() if len(u.words) <= SHORT_PHRASE and self.phrases.neighbours(u.words[-1])]
         for utterance in (*self._first(short, "short"), *self._first(self._long_commands(), "value")):
             rng, said = _rng("value", utterance), utterance.words
             maker, grammars = GrammarMaker(self.phrases, rng), []
             for _ in range(1 if len(said) <= SHORT_PHRASE else 2):
                 other, place = self.phrases.without_value(said, rng)
-                grammars += [maker.with_value(said, place), maker.with_value(other, place, absent=said[place])]
+                having, lacking = maker.with_value(said, place), maker.with_value(other, place, absent=said[place])
+                is_neighbour = other[place] in self.phrases.neighbours(said[place])
+                grammars += [having, lacking] if is_neighbour or rank(lacking) < LONG_MISSES else [having]
             yield self._under(Trial(utterance.recording), grammars, rng)
 
     def broken_off(self) -> Iterator[DecodeJob]:
@@ -231,7 +234,8 @@ class Recipe:
             sentences += [said]
         maker = GrammarMaker(self.phrases, rng)
         grammars = [maker.around(one) if one == said else maker.around(one, TAGGED_MISSES) for one in sentences]
-        return self._under(trial, grammars, rng, has_lattice=is_short and rng.random() < 0.5)
+        job = self._under(trial, grammars, rng, has_lattice=is_short and rng.random() < 0.5)
+        return job if is_short or rank(grammars[1]) < LONG_MISSES else replace(job, further=job.further[1:])
 
     def _under(
         self, trial: Trial, grammars: Sequence[str], rng: np.random.Generator, has_lattice: bool = False

@@ -9,6 +9,7 @@ from sphinx_confidence.measures.competitors import (
     NAT,
     USUAL_EDIT_RATE,
     competitor_measures,
+    contrast_measures,
     find_competitors,
     word_candidates,
 )
@@ -37,6 +38,18 @@ def rivals_of(text, said):
 
 def measures_of(text, said, edit_rates=USUAL):
     return competitor_measures(rivals_of(text, said), words_in(text), text.replace("_", "").split(), edit_rates)
+
+
+@pytest.mark.parametrize(
+    ("written", "said", "is_beaten"),
+    [("sixty", "sixty", False), ("sixty", "forty", True), ("off", "off", False), ("off", "on_", True),
+     ("unlock", "__lock", True), ("lock", "lock", False), ("cat", "cut", False)],
+)  # fmt: skip
+def test_a_word_is_weighed_against_other_numbers_and_its_opposite_alone(written, said, is_beaten):
+    known = lexicon(["sixty", "forty", "on", "off", "up", "lock", "unlock", "cat", "cut"])
+    scores, units = NetworkOutput.of(posteriors_of(said), 0.0, MDEF).scores, units_of(written)
+    measures = contrast_measures(scores, [written], words_in(written), units, known, MDEF)
+    assert (measures["contrast_margin"].item() < 0) == is_beaten
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -13,7 +13,7 @@ from sphinx_confidence.decoder.stock import parse_lattice
 from sphinx_confidence.measures.catalogue import DOUBT_FLOOR
 from sphinx_confidence.measures.competitors import sentence_candidates
 from sphinx_confidence.measures.context import (
-    brief_background,
+    background_measures,
     cut_measures,
     extra_speech,
     language_measures,
@@ -22,9 +22,16 @@ from sphinx_confidence.measures.context import (
     utterance_measures,
 )
 from sphinx_confidence.measures.evidence import FORGIVEN, meaning_confidences, utterance_inputs, with_confidence
-from sphinx_confidence.measures.lattice import WordSpans, dictation_measures, grammar_measures, meaning, stock_measures
+from sphinx_confidence.measures.lattice import (
+    WordSpans,
+    dictation_measures,
+    grammar_measures,
+    meaning,
+    rival_measures,
+    stock_measures,
+)
 from sphinx_confidence.measures.network import SLACK, NetworkOutput, network_measures
-from sphinx_confidence.search.lattice import SearchResult, WordLattice
+from sphinx_confidence.search.lattice import SearchResult, TranscriptWord, WordLattice
 
 from support.made_up import MDEF, MODEL, grammar_of, ids, posteriors_of, words_in
 from support.shared import LATTICE, words_at
@@ -267,10 +274,34 @@ def test_brief_background_is_highest_for_about_a_word_outside_the_command():
     def score(start, end):
         background = np.zeros(500)
         background[start:end] = 1
-        return brief_background(words_at([100], [50]), background)
+        return background_measures(words_at([100], [50]), background, 0 * background)["brief_background"]
 
     assert score(0, 0) == score(100, 150) == 0
     assert score(20, 70) == pytest.approx(math.log1p(10 * math.exp(-0.5))) and score(0, 500) < 1e-3
+
+
+def test_speech_outside_the_command_is_stray_unless_another_voice_talks_on():
+    speech, talk = np.zeros(500), np.zeros(500)
+    speech[70:100] = 1
+    alone = background_measures(words_at([100], [50]), talk, speech)
+    talk[150:] = 1
+    behind = background_measures(words_at([100], [50]), talk, speech)
+    assert alone["stray_speech"] == alone["sure_speech_outside"] == pytest.approx(math.log1p(6))
+    assert behind["stray_speech"] < 1e-3 and behind["sure_speech_outside"] == alone["sure_speech_outside"]
+    assert (alone["background_talk"], behind["background_talk"]) == pytest.approx((0, math.log1p(70)))
+
+
+def test_whispers_other_word_counts_against_a_command_as_far_as_it_fits_better():
+    def against(second, fit):
+        said = [("a", 0, 10, 0.0), (second, 10, 30, fit), ("now", 30, 40, 0.0)]
+        transcript = [TranscriptWord(word, word, (), start, end, 0.5, own) for word, start, end, own in said]
+        return rival_measures(transcript, np.full(40, -1.0), ["a", "sixty"], words_at([0, 10], [10, 20]))
+
+    words, overall = against("sixteen", 0.0)
+    assert words["whisper_lead"] == pytest.approx([0, math.log1p(2)]) and not words["whisper_lag"].any()
+    assert overall["whisper_outside"] == pytest.approx(math.log1p(1))
+    assert against("sixteen", -2.0)[0]["whisper_lag"] == pytest.approx([0, math.log1p(2)])
+    assert not against("sixty", 0.0)[0]["whisper_lead"].any()
 
 
 def test_the_second_searchs_words_are_weighed_against_pocketsphinxs():

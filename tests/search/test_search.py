@@ -25,7 +25,7 @@ from sphinx_confidence.search.trellis import (
     viterbi,
 )
 
-from support.made_up import MDEF, aligned, definition, emissions, grammar_of, random_scores, scores_of, spelt
+from support.made_up import MDEF, aligned, definition, emissions, grammar_of, look_up, random_scores, scores_of, spelt
 from support.shared import paths_through, text_of
 
 TINY = definition("abc", 1)
@@ -109,7 +109,7 @@ def searched(graph, scores, jumps=None):
 
 def search_for(rule):
     grammar = grammar_of(rule)
-    return GrammarSearch(grammar, {word: spelt(word) for word in grammar.words}, MDEF)
+    return GrammarSearch(grammar, look_up, MDEF)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

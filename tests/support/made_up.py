@@ -35,6 +35,11 @@ def spelt(word):
     return (tuple(word),)
 
 
+def look_up(word):
+    """A dictionary's look-up, with one pronunciation for every word."""
+    return None if "(" in word else " ".join(word)
+
+
 def posteriors_of(said, noise=0.0):
     """Each letter lasts `PHONE_FRAMES`, and is 12 nats likelier than any other. Its neighbours are not told."""
     states = MDEF.senones[ids(said)].ravel().repeat(PHONE_FRAMES // 3)
