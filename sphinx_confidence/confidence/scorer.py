@@ -204,10 +204,14 @@ class ScoredUtterance:
         if not fitted or not self.second:
             return None
         scored = self.score(self.second, fitted)
-        is_command = isinstance(self.search, GrammarSearch) and scored.words
-        if is_command and Group.WHISPER in fitted.groups and scored.confidence >= fitted.reject:  # Whisper is slow
-            scored = self.with_rival().score(self.second, fitted)
+        if Group.WHISPER in fitted.groups and self._has_rival(scored) and scored.confidence >= fitted.reject:
+            scored = self.with_rival().score(self.second, fitted)  # it is slow, and so comes last
         return replace(scored, words=with_stock_probs(scored.words, self.snapshot, self.scorer.bank.frate))
+
+    def _has_rival(self, scored: Scored) -> bool:
+        """Returns whether these are a command that Whisper could spell. It would object to any name of the user's."""
+        names = [word.word for word in scored.words]
+        return isinstance(self.search, GrammarSearch) and bool(names) and self.search.added.isdisjoint(names)
 
     def with_rival(self) -> "ScoredUtterance":
         """Returns a command with Whisper's words beside it, which may be those that the grammar lacks."""

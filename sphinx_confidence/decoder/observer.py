@@ -165,7 +165,7 @@ class Observer(Guard):
         if mode == Mode.DICTATION:
             return language_of(Stock.get_lm(self.decoder), self.config, self.pronunciation, mdef, parts, self._added)
         if mode == Mode.GRAMMAR and (grammar := self.active_grammar()):
-            return GrammarSearch(grammar, self.pronunciation, mdef)
+            return GrammarSearch(grammar, self.pronunciation, mdef, self._added)
         return None
 
     def _phones_of(self, segment_word: str) -> tuple[Pronunciation, ...]:

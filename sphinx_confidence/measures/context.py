@@ -14,6 +14,7 @@ SYLLABLE_FRAMES = 15
 LONGEST_BREAK = 30  # frames of pause inside one stretch of extra speech
 LEAST_EXTRA_FRAMES = 12
 BRIEF_FRAMES = 50  # of background speech that could be one soft word of the speaker's
+SURE_POWER = 8  # of a probability, which leaves little of one under 0.8
 CUT_LOUD_RANGE = 4.0  # nats below a word's peak, within which its end is loud
 FRINGE_FRAMES = 3  # beside a word that belong to it
 
@@ -81,21 +82,33 @@ def residual_measures(words: Lexical, mismatch: Floats, speech: Floats) -> tuple
     return of_words, overall
 
 
-def background_measures(words: Lexical, background: Floats, speech: Floats) -> dict[str, float]:
-    """Returns what tells a soft word of the speaker's, outside the command, from another voice's lasting talk.
+def own_speech(words: Lexical, background: Floats, speech: Floats) -> Floats:
+    """Returns the probability [frame] of the speaker's own speech, given that of another voice's.
 
-    Both arrays are probabilities [frame]. Some of any talk passes for the speaker's, but seldom surely.
+    Where that voice talks on, some of its frames pass for the speaker's, but seldom surely. So outside the words only
+    sure frames then count.
     """
     outside = _outside(words, len(background))
+    return speech ** (1 + SURE_POWER * (1 - _briefness(outside @ background)) * outside)
+
+
+def background_measures(words: Lexical, background: Floats, speech: Floats) -> dict[str, float]:
+    """Returns what tells a soft word of the speaker's, outside the command, from another voice's lasting talk."""
+    outside = _outside(words, len(background))
     frames = outside @ background
-    is_brief = np.exp(-((frames / BRIEF_FRAMES) ** 2) / 2)
+    briefness = _briefness(frames)
     counts = {
-        "brief_background": frames * is_brief,
-        "background_talk": frames * (1 - is_brief),
-        "stray_speech": outside @ (speech + background) ** 2 * is_brief,
-        "sure_speech_outside": outside @ speech**8,
+        "brief_background": frames * briefness,
+        "background_talk": frames * (1 - briefness),
+        "stray_speech": outside @ (speech + background) ** 2 * briefness,
+        "sure_speech_outside": outside @ speech**SURE_POWER,
     }
     return {name: float(np.log1p(count / 5)) for name, count in counts.items()}
+
+
+def _briefness(frames: float) -> float:
+    """Returns about 1 for a word's worth of background speech or less, and 0 for lasting talk."""
+    return np.exp(-((frames / BRIEF_FRAMES) ** 2) / 2)
 
 
 def cut_measures(words: Lexical, log_mel: Floats, speech: Floats) -> Measures:

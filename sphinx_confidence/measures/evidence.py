@@ -26,6 +26,7 @@ from sphinx_confidence.measures.context import (
     cut_measures,
     language_measures,
     neighbour_measures,
+    own_speech,
     residual_measures,
     utterance_measures,
 )
@@ -128,6 +129,9 @@ def gather(
         measures |= language_measures(snapshot.language.log_probs)
     if Group.SEARCH in groups and isinstance(search, Language) and search.unknown_share is not None:
         measures["unknown_share"] = np.full(len(names), np.log(search.unknown_share + 0.02))
+    if network_output and isinstance(search, GrammarSearch):
+        speech = own_speech(words, network_output.posteriors.background, network_output.speech)
+        network_output = replace(network_output, speech=speech)
     if network_output:
         _add_network(evidence, model, parts, network_output, groups)
         measures |= cut_measures(words, snapshot.log_mel, network_output.speech)
@@ -144,8 +148,8 @@ def gather(
             other = _stock_spans(model, parts, replace(stock, cepstra=snapshot.cepstra), evidence)
             evidence.add(*stock_measures(search_result, search.grammar, _spans(evidence), other))
     if Group.CONTEXT in groups:
-        speech = network_output.speech if network_output else None
-        overall = utterance_measures(measures, words, snapshot.log_mel, snapshot.cepstra, speech)
+        heard = network_output.speech if network_output else None
+        overall = utterance_measures(measures, words, snapshot.log_mel, snapshot.cepstra, heard)
         evidence.add(neighbour_measures(measures, words, len(snapshot.cepstra)), overall)
     return evidence
 

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -30,8 +30,9 @@ MOST_EXTENSIONS = 20  # of partial sentences, for each link of the lattice
 class GrammarSearch:
     """The second search under one grammar, which is compiled when it is first used."""
 
-    def __init__(self, grammar: Grammar, lookup: Lookup, mdef: ModelDefinition) -> None:
+    def __init__(self, grammar: Grammar, lookup: Lookup, mdef: ModelDefinition, added: Iterable[str] = ()) -> None:
         self.grammar = grammar
+        self.added = frozenset(added)  # words that the dictionary lacked
         self.lookup = lookup
         self._pronunciations = {word: variants(lookup, word) for word in grammar.words}
         self._pronounce = self._pronunciations.__getitem__

@@ -18,6 +18,7 @@ from sphinx_confidence.measures.context import (
     extra_speech,
     language_measures,
     neighbour_measures,
+    own_speech,
     residual_measures,
     utterance_measures,
 )
@@ -289,6 +290,15 @@ def test_speech_outside_the_command_is_stray_unless_another_voice_talks_on():
     assert alone["stray_speech"] == alone["sure_speech_outside"] == pytest.approx(math.log1p(6))
     assert behind["stray_speech"] < 1e-3 and behind["sure_speech_outside"] == alone["sure_speech_outside"]
     assert (alone["background_talk"], behind["background_talk"]) == pytest.approx((0, math.log1p(70)))
+
+
+def test_behind_lasting_talk_only_sure_speech_outside_the_words_is_the_speakers():
+    speech, talk = np.zeros(500), np.zeros(500)
+    speech[[20, 90, 120]] = 0.6, 0.99, 0.6
+    assert own_speech(words_at([100], [50]), talk, speech) == pytest.approx(speech)
+    talk[150:] = 1
+    unsure, sure, in_a_word = own_speech(words_at([100], [50]), talk, speech)[[20, 90, 120]]
+    assert unsure < 0.02 and sure > 0.9 and in_a_word == 0.6
 
 
 def test_whispers_other_word_counts_against_a_command_as_far_as_it_fits_better():
