@@ -7,6 +7,7 @@ import pytest
 
 from sphinx_confidence import Decoder, align, transcribe
 from sphinx_confidence.acoustics.frontend import Filterbank, FrontEnd
+from sphinx_confidence.acoustics.whisper_decoder import Recogniser
 from sphinx_confidence.arrays import to_samples
 from sphinx_confidence.confidence.modelfile import default_model_path, read_model
 from sphinx_confidence.confidence.results import WAITS
@@ -261,6 +262,25 @@ def test_thirty_is_mostly_accepted(network, tag):
 @NETWORKS
 def test_thirteen_is_seldom_accepted_as_thirty(network, tag):
     assert accepted(timers(network, tag, "thirteen", 8)) <= 1
+
+
+@needs_flite
+@pytest.mark.network
+@pytest.mark.parametrize(
+    ("said", "rule", "is_asked"),
+    [
+        ("stop the south pump", "stop the south pump", True),
+        ("what a lovely morning", "stop the south pump", False),
+        ("call zanubrel", "call zanubrel", False),
+    ],
+    ids=["a command", "rejected anyway", "a name that Whisper cannot spell"],
+)
+def test_whisper_is_asked_only_where_it_can_judge(said, rule, is_asked, monkeypatch):
+    calls, recognise = [], Recogniser.recognise
+    monkeypatch.setattr(Recogniser, "recognise", lambda *args: calls.append(1) or recognise(*args))
+    result = transcribe(scene(0.3, said, 0.3, voice="rms"), jsgf=grammar(rule), network="large")
+    assert len(calls) == is_asked
+    assert (result.verdict == "accept") == (said == rule)
 
 
 def large_decoder(mode, **options):
