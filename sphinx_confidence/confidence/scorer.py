@@ -204,19 +204,22 @@ class ScoredUtterance:
         if not fitted or not self.second:
             return None
         scored = self.score(self.second, fitted)
-        if Group.WHISPER in fitted.groups and self._has_rival(scored) and scored.confidence >= fitted.reject:
+        if Group.WHISPER in fitted.groups and self._has_rival and scored.confidence >= fitted.reject:
             scored = self.with_rival().score(self.second, fitted)  # it is slow, and so comes last
         return replace(scored, words=with_stock_probs(scored.words, self.snapshot, self.scorer.bank.frate))
 
-    def _has_rival(self, scored: Scored) -> bool:
-        """Returns whether these are a command that Whisper could spell. It would object to any name of the user's."""
-        names = [word.word for word in scored.words]
+    @property
+    def _has_rival(self) -> bool:
+        """Whether the corrected words are a command that Whisper could spell. It would object to a user's own word."""
+        names = [base_word(token.word) for token in self.second.words] if self.second else []
         return isinstance(self.search, GrammarSearch) and bool(names) and self.search.added.isdisjoint(names)
 
     def with_rival(self) -> "ScoredUtterance":
         """Returns a command with Whisper's words beside it, which may be those that the grammar lacks."""
         output, search = self.network_output, self.search
-        if not (output and isinstance(search, GrammarSearch) and self.scorer.model.parts.asks_whisper):
+        if not (
+            output and isinstance(search, GrammarSearch) and self._has_rival and self.scorer.model.parts.asks_whisper
+        ):
             return self
         return replace(self, network_output=self.scorer.with_transcript(output, self.snapshot, search, self.recognise))
 

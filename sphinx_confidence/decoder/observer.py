@@ -36,6 +36,7 @@ class Observer(Guard):
         super().__init__()
         self.keep_samples = False  # whether snapshots hold the audio; it applies from the next new front end
         self.mode = Mode.DICTATION  # of the latest utterance
+        self.guessed: set[str] = set()  # the added words whose phones are guesses
         self._pronunciations: dict[str, str] = {}
         self._grammars = SearchGrammars()
         self._own_keyphrases: set[str] = set()  # the searches from `use_keyphrases`
@@ -165,7 +166,7 @@ class Observer(Guard):
         if mode == Mode.DICTATION:
             return language_of(Stock.get_lm(self.decoder), self.config, self.pronunciation, mdef, parts, self._added)
         if mode == Mode.GRAMMAR and (grammar := self.active_grammar()):
-            return GrammarSearch(grammar, self.pronunciation, mdef, self._added)
+            return GrammarSearch(grammar, self.pronunciation, mdef, self._added, self.guessed)
         return None
 
     def _phones_of(self, segment_word: str) -> tuple[Pronunciation, ...]:
@@ -189,6 +190,7 @@ class Observer(Guard):
         self._pronunciations.clear()
         self._second_searches.clear()
         self._added.clear()
+        self.guessed.clear()
         self._grammars = SearchGrammars()
         self._grammars.note(DEFAULT_SEARCH, JsgfText.of_file(config["jsgf"]) if config["jsgf"] else None)
         self._own_keyphrases.clear()
@@ -241,6 +243,10 @@ class SnapshotDecoder(GuardedDecoder):
     def favour_words(self, words: Iterable[str], log_prob: float) -> None:
         """Has dictation's second search give these words at least this log probability, after any words."""
         self._sphinx_confidence.favour_words(words, log_prob)
+
+    def note_guess(self, word: str) -> None:
+        """Tells the confidences that the phones just added for this word are guesses."""
+        self._sphinx_confidence.guessed.add(word)
 
     def second_search(self, mdef: ModelDefinition, parts: ModelParts) -> Search:
         """Returns what the second search needs of the active search."""

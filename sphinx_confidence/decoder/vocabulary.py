@@ -236,6 +236,7 @@ class DecoderVocabulary:
             self._add(name, phones)
         if any(item.unknown for item in items):
             self.guesses[name] = pronunciations[0]
+            self.decoder.note_guess(name)
 
     def _add(self, name: str, phones: Pronunciation) -> None:
         """Adds the phones as the word's next variant, unless it has one with these phones."""

@@ -76,6 +76,7 @@ class Trial:
     pauses: tuple[float, float] = (0.0, 0.0)  # seconds added before and after
     background: Recording | None = None  # the noise in a room, or the other voice's talk
     soft_until: float = 0.0  # seconds at the start that are said softly
+    guessed: tuple[str, ...] = ()  # words of its grammar whose phones in the dictionary stand for guesses
 
     @property
     def search_options(self) -> dict[str, Any]:
@@ -258,7 +259,7 @@ def second_search(trial: Trial, scorer: Scorer) -> Search:
     if trial.search[0] != Mode.GRAMMAR:
         return None
     grammar, lookup = parse_jsgf(trial.search[1]), snapshot_decoder_for(without_search(trial.options)).lookup_word
-    return GrammarSearch(grammar, lookup, mdef)
+    return GrammarSearch(grammar, lookup, mdef, trial.guessed, trial.guessed)
 
 
 def posteriors_of(snapshot: Snapshot, scorer: Scorer, cache: Cache) -> Posteriors | None:
@@ -303,10 +304,13 @@ def removed_by_share(share: float) -> Callable[[str], bool]:
     return lambda word: len(word) >= SHORTEST_REMOVED and rank(f"removed:{word}") < share
 
 
-def without_words(options: Mapping[str, Any], is_removed: Callable[[str], bool], store: Cache) -> dict[str, Any]:
+def without_words(
+    options: Mapping[str, Any], is_removed: Callable[[str], bool], store: Cache, added: str = ""
+) -> dict[str, Any]:
+    """Returns the options with a dictionary that lacks some words, and starts with the `added` lines."""
     lines = read_text(Path(snapshot_decoder_for(without_search(options)).config["dict"])).splitlines(keepends=True)
     kept = [line for line in lines if line.strip() and not is_removed(base_word(line.split()[0]).lower())]
-    return {**options, "dict": str(store.text_file("".join(kept), ".dict"))}
+    return {**options, "dict": str(store.text_file(added + "".join(kept), ".dict"))}
 
 
 def with_words(options: Mapping[str, Any], words: set[str], store: Cache) -> dict[str, Any]:

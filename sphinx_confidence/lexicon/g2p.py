@@ -120,6 +120,11 @@ def guess(word: str) -> tuple[Pronunciation, ...]:
     return tuple(phones for phones, probability in found.items() if probability >= floor)[:MOST_GUESSES]
 
 
+def all_guesses(word: str) -> list[Pronunciation]:
+    """Returns all that the G2P model considers for a word of plain lower-case letters, likeliest first."""
+    return list(_shipped_model().pronunciations(word))
+
+
 def spellings(phones: Sequence[str]) -> list[str]:
     """Returns the ways to write the phones, likeliest first. There are none for phones of another set."""
     if not phones or len(phones) > LONGEST_WORD or not set(phones) <= PHONES:

@@ -80,6 +80,7 @@ LOG_FREQUENCY = Unit(math.exp, _one_in)
 
 LOG_SCORE = Unit(math.exp, lambda value: f"{value:.2g}")
 LOG_FACTOR = Unit(math.exp, _factor)
+COUNT = Unit(float, _count)
 LOG_COUNT = Unit(math.exp, _count)
 LOG1P_COUNT = Unit(math.expm1, _count)
 NGRAM_ORDER = Unit(lambda stored: stored + 1, _count)
@@ -365,6 +366,7 @@ _declare(
     {Group.NETWORK, Group.SEARCH},
     **_posterior_rows("grammar", "grammar"),
     stock_agrees=("PocketSphinx has the same word", PLAIN),
+    guessed_phones=("phones that were guessed from the spelling", COUNT, Copy.MOST),
     stock_lead=("Gaussians' preference for PocketSphinx's word", SQUASHED),
 )
 _declare(

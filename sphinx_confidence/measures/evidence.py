@@ -9,7 +9,6 @@ from sphinx_confidence.acoustics.alignment import Lexical, StateAlignment, align
 from sphinx_confidence.acoustics.model import AcousticModel
 from sphinx_confidence.acoustics.network import AdaptedWhisper, PhoneNetwork
 from sphinx_confidence.arrays import Bools, Floats, Ints, group_means, logit
-from sphinx_confidence.grammars.grammar import Grammar
 from sphinx_confidence.lexicon.text import Lexicon, base_word, commonest
 from sphinx_confidence.measures.catalogue import ALL_GROUPS, Copy, Group, copied
 from sphinx_confidence.measures.competitors import (
@@ -137,7 +136,7 @@ def gather(
         measures |= cut_measures(words, snapshot.log_mel, network_output.speech)
     if network_output and (search_result := network_output.search_result):
         if isinstance(search, GrammarSearch):
-            _add_grammar(evidence, search.grammar, search_result, network_output)
+            _add_grammar(evidence, search, search_result, network_output)
         elif Group.SEARCH in groups:
             measures |= dictation_measures(search_result, names, words, measures["net_entropy"])
             if search_result.open_links:
@@ -189,11 +188,12 @@ def _add_network(
 
 
 def _add_grammar(
-    evidence: Evidence, grammar: Grammar, search_result: SearchResult, network_output: NetworkOutput
+    evidence: Evidence, search: GrammarSearch, search_result: SearchResult, network_output: NetworkOutput
 ) -> None:
     """Adds the grammar's measures. They limit the confidences whether or not the model names them."""
-    names, words = evidence.names, evidence.lexical
+    names, words, grammar = evidence.names, evidence.lexical, search.grammar
     of_words, overall = grammar_measures(search_result, grammar, names, words, network_output.speech)
+    of_words["guessed_phones"] = words.sizes * np.array([name in search.guessed for name in names], float)
     overall |= background_measures(words, network_output.posteriors.background, network_output.speech)
     evidence.add(of_words, overall)
     if network_output.transcript is not None:

@@ -30,9 +30,17 @@ MOST_EXTENSIONS = 20  # of partial sentences, for each link of the lattice
 class GrammarSearch:
     """The second search under one grammar, which is compiled when it is first used."""
 
-    def __init__(self, grammar: Grammar, lookup: Lookup, mdef: ModelDefinition, added: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        grammar: Grammar,
+        lookup: Lookup,
+        mdef: ModelDefinition,
+        added: Iterable[str] = (),
+        guessed: Iterable[str] = (),
+    ) -> None:
         self.grammar = grammar
         self.added = frozenset(added)  # words that the dictionary lacked
+        self.guessed = frozenset(guessed)  # those of them whose phones nobody gave
         self.lookup = lookup
         self._pronunciations = {word: variants(lookup, word) for word in grammar.words}
         self._pronounce = self._pronunciations.__getitem__

@@ -45,9 +45,8 @@ LATER_TARGETS = {
 WEAK_EVIDENCE = {Target.OOV: 3.0, Target.OUT_OF_DOMAIN: 0.04}
 LOWEST_FLAG = 0.2  # of `oov_score`; below it, most flags are false however the rest score
 LONGEST_SPAN = 6
-# The shares of wrong input that `align` expects. Whoever looks at the phones has a learner before them, who gets far
-# more of them wrong than our faulty texts do. And half of those texts are faulty, which no data set's are.
-EXPECTED_WRONG = {Target.PHONE: 0.15, Target.UTTERANCE: 0.33}
+# Whoever looks at an aligned text's phones has a learner before them, who gets far more wrong than our faulty texts.
+MISREAD_PHONES = 0.15
 
 HIDDEN_UNITS = 5
 
@@ -129,8 +128,8 @@ def fit_mode(examples: Sequence[Example], method: Method) -> ModeModel | None:
             inputs = _later_inputs(target, feature_set, data)
             if inputs and (target, *inputs) not in tried and (system := _fit_later(target, data, inputs, method)):
                 tried.add((target, *inputs))
-                if mode == Mode.ALIGN and target in EXPECTED_WRONG:
-                    system = _assuming(system, data, EXPECTED_WRONG[target])
+                if (mode, target) == (Mode.ALIGN, Target.PHONE):
+                    system = _assuming(system, data, MISREAD_PHONES)
                 fusions.setdefault(target, []).append(system)
         if settings is None:
             settings = _oov_threshold(fusions.get(Target.OOV), usable, confidences), _span(usable, confidences)

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
-from sphinx_confidence.lexicon.g2p import variants
+from sphinx_confidence.lexicon.g2p import all_guesses, variants
 from sphinx_confidence.lexicon.text import NUMBERS, OPPOSITES, Lookup, Phrase
+from sphinx_confidence.snapshot import Pronunciation
 from sphinx_confidence.training.forced import UNKNOWN_WORD, Utterance
 
 NEAREST_WORDS = 36
@@ -27,6 +29,9 @@ NEIGHBOURS = [
 
 DIGITS = NUMBERS[:10]
 TAGGED_SHARE = 0.6
+NAME_PHONES = 6  # the fewest of a word that stands for a name
+MOST_NAMES = 4000
+RIGHT_GUESSES = 0.35  # the share of names that are said just as one of their guesses has it
 SHORT_WORD_PHONES = 3  # the variants of such words, as "a" and "an", carry no tag
 
 
@@ -46,6 +51,7 @@ class Phrases:
             ]
             for word in self._words
         }
+        self._phones = set(symbols)
         self._first_sounds = [sounds[0] for sounds in self.sounds.values()]
         self.sentences = sorted({u.words for u in utterances if u.words and all(map(is_plain, u.words))})
         self._commands = [words for words in self.sentences if len(words) <= SHORT_PHRASE]
@@ -53,6 +59,19 @@ class Phrases:
     def sound(self, phrase: Phrase) -> str:
         """The phrase's phones, as one character each."""
         return "".join(self.sounds[word][0] for word in phrase)
+
+    @cached_property
+    def names(self) -> dict[str, Pronunciation]:
+        """The long words that were said, each with phones as the G2P model might guess them for a name.
+
+        It has learnt these very words, so its usual errors are among its less likely guesses.
+        """
+        rng, names = np.random.default_rng(0), {}
+        said = sorted({word for words in self.sentences for word in words if len(self.sound((word,))) >= NAME_PHONES})
+        for word in said[:: len(said) // MOST_NAMES + 1]:
+            if guesses := [phones for phones in all_guesses(word.lower()) if self._phones.issuperset(phones)]:
+                names[word] = guesses[0 if rng.random() < RIGHT_GUESSES else rng.integers(len(guesses))]
+        return names
 
     def word(self, rng: np.random.Generator) -> str:
         return self._words[rng.integers(len(self._words))]
@@ -150,6 +169,16 @@ class GrammarMaker:
         """JSGF that has the sentence, with a tagged slot at this place that does not offer the word `absent`."""
         parts = [self._template(sentence[:place], True), self._slot(sentence[place], True, absent)]
         return _jsgf(" ".join([*parts, self._template(sentence[place + 1 :], True)]))
+
+    def with_names(self, sentence: Phrase) -> tuple[str, str, Phrase]:
+        """JSGF with a list of names in the last word's place, the same without that word, and the names."""
+        rng, (*lead, name) = self.rng, sentence
+        others = rng.choice(list(self.phrases.names), rng.choice([3, 10, 30, 80])).tolist()
+        others += [self.phrases.sound_alike(name, rng)] * (rng.random() < 0.3)
+        names = self.phrases.without_homophones([name], others)
+        tag = " {name}" * (rng.random() < TAGGED_SHARE)
+        having, lacking = (_jsgf(f"{' '.join(lead)} ({' | '.join(sorted(own))}){tag}") for own in (names, names[1:]))
+        return having, lacking, tuple(names)
 
     def _words(self, count: int) -> Phrase:
         return tuple(self.phrases.phrase(1, self.rng, self.rng.random() < 0.3)[0] for _ in range(count))

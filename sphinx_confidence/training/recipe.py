@@ -44,6 +44,7 @@ MINUTES = {
     "cut": 50,  # of which the phrases that are cut out are a fifth
     "long": 70,
     "value": 50,
+    "name": 80,  # of which the words that are cut out are a sixth
     "soft": 10,
     "broken": 30,
     "broken command": 10,
@@ -56,6 +57,7 @@ MINUTES = {
 # Outside the tags most near misses do no harm, as "could I get" for "can I get". So few of those grammars have tags.
 TAGGED_MISSES = 0.15
 LONG_MISSES = 0.45  # of the long near misses are kept, so that about a third of the long commands are wrong
+FEWEST_NAMES = 50  # to draw lists from
 BROKEN_WORD = "zzz"  # what a transcript has for the start of a word
 
 
@@ -81,7 +83,15 @@ class Recipe:
             first += (DecodeJob(self.quick(trial), corrected=True) for trial in dictated)
         own = self.own_language_models(cache) if dictation else ()
         decoded = map(DecodeJob, [*own, *self.keywords(), *self.alignments(), *self.allphone()])
-        return [*first, *decoded, *self.commands(), *self.values(), *self.texts(), *self.broken_off()]
+        return [
+            *first,
+            *decoded,
+            *self.commands(),
+            *self.values(),
+            *self.names(cache),
+            *self.texts(),
+            *self.broken_off(),
+        ]
 
     def quick(self, trial: Trial) -> Trial:
         """The dictation trial as `transcribe` decodes it for an open second search."""
@@ -152,6 +162,21 @@ class Recipe:
                 is_neighbour = other[place] in self.phrases.neighbours(said[place])
                 grammars += [having, lacking] if is_neighbour or rank(lacking) < LONG_MISSES else [having]
             yield self._under(Trial(utterance.recording), grammars, rng)
+
+    def names(self, cache: Cache) -> Iterator[DecodeJob]:
+        """Names with guessed phones, alone or after a word or two, under a list that has them and one that does not."""
+        names = self.phrases.names
+        if len(names) < FEWEST_NAMES:
+            return
+        lines = "".join(f"{name} {' '.join(phones)}\n" for name, phones in names.items())
+        options = without_words(self._stock(), {name.lower() for name in names}.__contains__, cache, lines)
+        for utterance in self._first([u for u in self._plain() if not names.keys().isdisjoint(u.words)], "name"):
+            rng, words = _rng("name", utterance), utterance.words
+            last = max((i for i, word in enumerate(words) if word in names), key=lambda i: len(names[words[i]]))
+            trial, said = self._piece(utterance, max(last - rng.choice([0, 0, 1, 2]), 0), last)
+            *grammars, listed = GrammarMaker(self.phrases, rng).with_names(said)
+            guessed = (*listed, *filter(names.__contains__, said))
+            yield self._under(replace(trial, options=options, guessed=guessed), grammars, rng)
 
     def broken_off(self) -> Iterator[DecodeJob]:
         """Recordings that stop just after a word, and the same stopping inside it, as texts and as commands."""
@@ -243,7 +268,7 @@ class Recipe:
         """The trial as a command in some condition, under each of the grammars."""
         has_loop = any("+" in grammar for grammar in grammars)
         options = self._stock() if has_lattice and not has_loop else self._stock(**NO_LATTICE)
-        trial = replace(trial, options=options, search=(Mode.GRAMMAR, grammars[0]))
+        trial = replace(trial, options=options | dict(trial.options), search=(Mode.GRAMMAR, grammars[0]))
         return DecodeJob(self._vary(trial, rng, 0.4, LONGEST_PAUSE), tuple(grammars[1:]))
 
     def _softly_begun(self, utterance: Utterance, rng: np.random.Generator) -> DecodeJob:
@@ -268,7 +293,7 @@ class Recipe:
             yield Trial(replace(utterance.recording, text=" ".join((*words[:-1], BROKEN_WORD))), pieces=pieces), words
 
     def _cut_out(self, utterance: Utterance, rng: np.random.Generator) -> tuple[Trial, Phrase] | None:
-        """A phrase between two copies of the recording's first pause. Of a few, the one most set off by pauses."""
+        """Of a few phrases of the recording, the one most set off by pauses."""
         assert utterance.alignment
         spans, words = utterance.alignment.word_spans / self.frame_rate, utterance.words
         paused = np.concatenate([[True], spans[1:, 0] > spans[:-1, 1], [True]]).astype(int)
@@ -282,9 +307,15 @@ class Recipe:
         if not firsts:
             return None
         first = max(firsts, key=lambda i: paused[i] + paused[i + length])
+        return self._piece(utterance, first, first + length - 1)
+
+    def _piece(self, utterance: Utterance, first: int, last: int) -> tuple[Trial, Phrase]:
+        """These words of the recording, between two copies of its first pause."""
+        assert utterance.alignment
+        spans = utterance.alignment.word_spans / self.frame_rate
         pause = (0.0, round(float(np.clip(spans[0, 0] - 0.03, 0, 0.3)), 3))
-        span = round(max(spans[first, 0] - 0.01, 0), 3), round(spans[first + length - 1, 1] + 0.03, 3)
-        said = words[first : first + length]
+        span = round(max(spans[first, 0] - 0.01, 0), 3), round(spans[last, 1] + 0.03, 3)
+        said = utterance.words[first : last + 1]
         return Trial(replace(utterance.recording, text=" ".join(said)), pieces=(pause, span, pause)), said
 
     def _stock(self, **options: Any) -> dict[str, Any]:
