@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from rapidfuzz import process
@@ -10,7 +9,6 @@ from rapidfuzz.distance import Levenshtein
 
 from sphinx_confidence.lexicon.g2p import all_guesses, variants
 from sphinx_confidence.lexicon.text import NUMBERS, OPPOSITES, Lookup, Phrase
-from sphinx_confidence.snapshot import Pronunciation
 from sphinx_confidence.training.forced import UNKNOWN_WORD, Utterance
 
 NEAREST_WORDS = 36
@@ -29,9 +27,6 @@ NEIGHBOURS = [
 
 DIGITS = NUMBERS[:10]
 TAGGED_SHARE = 0.6
-NAME_PHONES = 6  # the fewest of a word that stands for a name
-MOST_NAMES = 4000
-RIGHT_GUESSES = 0.35  # the share of names that are said just as one of their guesses has it
 SHORT_WORD_PHONES = 3  # the variants of such words, as "a" and "an", carry no tag
 
 
@@ -60,18 +55,13 @@ class Phrases:
         """The phrase's phones, as one character each."""
         return "".join(self.sounds[word][0] for word in phrase)
 
-    @cached_property
-    def names(self) -> dict[str, Pronunciation]:
-        """The long words that were said, each with phones as the G2P model might guess them for a name.
+    def guessed_line(self, name: str, rng: np.random.Generator) -> str:
+        """The dictionary's line for a name, or "" under another phone set.
 
-        It has learnt these very words, so its usual errors are among its less likely guesses.
+        Real names are often foreign, and guessed worse than English ones. So any of the G2P model's guesses will do.
         """
-        rng, names = np.random.default_rng(0), {}
-        said = sorted({word for words in self.sentences for word in words if len(self.sound((word,))) >= NAME_PHONES})
-        for word in said[:: len(said) // MOST_NAMES + 1]:
-            if guesses := [phones for phones in all_guesses(word.lower()) if self._phones.issuperset(phones)]:
-                names[word] = guesses[0 if rng.random() < RIGHT_GUESSES else rng.integers(len(guesses))]
-        return names
+        guesses = [phones for phones in all_guesses(name) if self._phones.issuperset(phones)]
+        return f"{name} {' '.join(guesses[rng.integers(len(guesses))])}\n" if guesses else ""
 
     def word(self, rng: np.random.Generator) -> str:
         return self._words[rng.integers(len(self._words))]
@@ -141,6 +131,11 @@ class Phrases:
         return int(rng.choice(len(phrase), p=weights / weights.sum()))
 
 
+def as_name(words: Phrase) -> str:
+    """The words run together, as one that the G2P model has never seen."""
+    return "".join(filter(str.isalpha, "".join(words))).lower()
+
+
 def is_plain(word: str) -> bool:
     return word != UNKNOWN_WORD
 
@@ -170,15 +165,12 @@ class GrammarMaker:
         parts = [self._template(sentence[:place], True), self._slot(sentence[place], True, absent)]
         return _jsgf(" ".join([*parts, self._template(sentence[place + 1 :], True)]))
 
-    def with_names(self, sentence: Phrase) -> tuple[str, str, Phrase]:
-        """JSGF with a list of names in the last word's place, the same without that word, and the names."""
-        rng, (*lead, name) = self.rng, sentence
-        others = rng.choice(list(self.phrases.names), rng.choice([3, 10, 30, 80])).tolist()
-        others += [self.phrases.sound_alike(name, rng)] * (rng.random() < 0.3)
-        names = self.phrases.without_homophones([name], others)
-        tag = " {name}" * (rng.random() < TAGGED_SHARE)
-        having, lacking = (_jsgf(f"{' '.join(lead)} ({' | '.join(sorted(own))}){tag}") for own in (names, names[1:]))
-        return having, lacking, tuple(names)
+    def with_names(self, lead: Phrase, name: str, others: Iterable[str]) -> tuple[str, str]:
+        """JSGF with a list of names after the lead, and the same without this name."""
+        tag = " {name}" * (self.rng.random() < TAGGED_SHARE)
+        lists = {name, *others}, set(others) - {name}
+        having, lacking = (_jsgf(f"{' '.join(lead)} ({' | '.join(sorted(names))}){tag}") for names in lists)
+        return having, lacking
 
     def _words(self, count: int) -> Phrase:
         return tuple(self.phrases.phrase(1, self.rng, self.rng.random() < 0.3)[0] for _ in range(count))

@@ -16,7 +16,7 @@ from sphinx_confidence.lexicon.text import Phrase
 from sphinx_confidence.records import Mode
 from sphinx_confidence.training.examples import DecodeJob
 from sphinx_confidence.training.forced import Utterance, first_seconds
-from sphinx_confidence.training.phrases import SHORT_PHRASE, GrammarMaker, Phrases, is_plain
+from sphinx_confidence.training.phrases import SHORT_PHRASE, GrammarMaker, Phrases, as_name, is_plain
 
 CHUNK_BYTES = 2048
 SENTENCE_WORDS = 5  # sentences this long or more are used first
@@ -44,7 +44,7 @@ MINUTES = {
     "cut": 50,  # of which the phrases that are cut out are a fifth
     "long": 70,
     "value": 50,
-    "name": 80,  # of which the words that are cut out are a sixth
+    "name": 110,  # of which the words that are cut out are a sixth
     "soft": 10,
     "broken": 30,
     "broken command": 10,
@@ -57,7 +57,9 @@ MINUTES = {
 # Outside the tags most near misses do no harm, as "could I get" for "can I get". So few of those grammars have tags.
 TAGGED_MISSES = 0.15
 LONG_MISSES = 0.45  # of the long near misses are kept, so that about a third of the long commands are wrong
+NAME_LETTERS = range(10, 19)
 FEWEST_NAMES = 50  # to draw lists from
+ALIKE_NAMES = 0.35  # of the lists have a name that differs from the spoken one in a sound or two
 BROKEN_WORD = "zzz"  # what a transcript has for the start of a word
 
 
@@ -165,18 +167,25 @@ class Recipe:
 
     def names(self, cache: Cache) -> Iterator[DecodeJob]:
         """Names with guessed phones, alone or after a word or two, under a list that has them and one that does not."""
-        names = self.phrases.names
-        if len(names) < FEWEST_NAMES:
+        places = {u: place for u in self._first(self._plain(), "name") if (place := _name_in(u, _rng("name", u)))}
+        said = {u: u.words[place] for u, place in places.items()}
+        alike = {u: as_name(self.phrases.near_miss(words, _rng("alike", u))) for u, words in said.items()}
+        pool = [as_name(words) for words in said.values()]
+        guessing = np.random.default_rng(0)
+        lines = {name: self.phrases.guessed_line(name, guessing) for name in (*pool, *alike.values())}
+        if len(lines) < FEWEST_NAMES or not all(lines.values()):
             return
-        lines = "".join(f"{name} {' '.join(phones)}\n" for name, phones in names.items())
-        options = without_words(self._stock(), {name.lower() for name in names}.__contains__, cache, lines)
-        for utterance in self._first([u for u in self._plain() if not names.keys().isdisjoint(u.words)], "name"):
-            rng, words = _rng("name", utterance), utterance.words
-            last = max((i for i, word in enumerate(words) if word in names), key=lambda i: len(names[words[i]]))
-            trial, said = self._piece(utterance, max(last - rng.choice([0, 0, 1, 2]), 0), last)
-            *grammars, listed = GrammarMaker(self.phrases, rng).with_names(said)
-            guessed = (*listed, *filter(names.__contains__, said))
-            yield self._under(replace(trial, options=options, guessed=guessed), grammars, rng)
+        options = without_words(self._stock(), lines.__contains__, cache, "".join(lines.values()))
+        for utterance, place in places.items():
+            rng, name = _rng("list", utterance), as_name(said[utterance])
+            others = rng.choice(pool, rng.choice([3, 10, 30, 80])).tolist()
+            others += [alike[utterance]] * (rng.random() < ALIKE_NAMES)
+            first = max(place.start - int(rng.choice([0, 0, 1, 2])), 0)
+            lead = utterance.words[first : place.start]
+            trial, _ = self._piece(utterance, first, place.stop - 1)
+            recording = replace(trial.recording, text=" ".join((*lead, name)))
+            trial = replace(trial, recording=recording, options=options, guessed=(name, *others))
+            yield self._under(trial, GrammarMaker(self.phrases, rng).with_names(lead, name, others), rng)
 
     def broken_off(self) -> Iterator[DecodeJob]:
         """Recordings that stop just after a word, and the same stopping inside it, as texts and as commands."""
@@ -369,6 +378,15 @@ class Recipe:
 def by_decoder(trials: Iterable[Trial]) -> list[Trial]:
     """The trials with those of one decoder together, since a worker keeps only a few decoders started."""
     return sorted(trials, key=lambda trial: str(trial.options))
+
+
+def _name_in(utterance: Utterance, rng: np.random.Generator) -> slice | None:
+    """The place of two words with no pause between them, that are together as long as a name."""
+    assert utterance.alignment
+    spans = utterance.alignment.word_spans
+    places = [slice(i, i + 2) for i in np.flatnonzero(spans[1:, 0] <= spans[:-1, 1]).tolist()]
+    places = [place for place in places if len(as_name(utterance.words[place])) in NAME_LETTERS]
+    return places[rng.integers(len(places))] if places else None
 
 
 def _rng(purpose: str, utterance: Utterance) -> np.random.Generator:
