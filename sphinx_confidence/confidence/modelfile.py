@@ -156,7 +156,7 @@ def read_model(path: Path) -> ConfidenceModel:
 
 def _describe_mode(fitted: ModeModel) -> dict[str, Any]:
     fusions = {target: list(map(describe_sugeno, systems)) for target, systems in fitted.fusions.items()}
-    return {**vars(fitted), "fusions": fusions, "span": asdict(fitted.span)}
+    return asdict(replace(fitted, fusions={})) | {"fusions": fusions}
 
 
 def _model(description: dict[str, Any], archive: Any) -> ConfidenceModel:

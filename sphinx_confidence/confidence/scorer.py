@@ -39,7 +39,7 @@ from sphinx_confidence.snapshot import LanguageScores, Snapshot
 
 if TYPE_CHECKING:
     from sphinx_confidence.acoustics.whisper_decoder import HeardWord
-    from sphinx_confidence.search.transcript import Spelling
+    from sphinx_confidence.search.transcript import Speller
 
 
 LEAST_SPEECH_FRAMES = 6.0  # a grammar would turn even silence into a sentence
@@ -127,15 +127,15 @@ class Scorer:
         return ScoredUtterance(self, snapshot, search, output, second, recognise)
 
     def with_transcript(
-        self, output: NetworkOutput, snapshot: Snapshot, spelling: "Spelling | None", recognise: Recognise
+        self, output: NetworkOutput, snapshot: Snapshot, speller: "Speller | None", recognise: Recognise
     ) -> NetworkOutput:
         """Returns the output with Whisper's words aligned, if the search takes any."""
-        if spelling is None:
+        if speller is None:
             return output
         from sphinx_confidence.search.transcript import align_transcript  # only the large network needs it
 
         heard = recognise(self.whisper_samples(snapshot))
-        transcript = align_transcript(heard, spelling, output.scores, self.acoustic.mdef, self.bank.frate)
+        transcript = align_transcript(heard, speller, output.scores, self.acoustic.mdef, self.bank.frate)
         return replace(output, transcript=transcript)
 
     def _network_for(self, snapshot: Snapshot) -> PhoneNetwork | None:

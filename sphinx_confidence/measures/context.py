@@ -89,13 +89,13 @@ def own_speech(words: Lexical, background: Floats, speech: Floats) -> Floats:
     sure frames then count.
     """
     outside = _outside(words, len(background))
-    return speech ** (1 + SURE_POWER * (1 - _briefness(outside @ background)) * outside)
+    return speech ** (1 + SURE_POWER * (1 - _briefness(float(outside @ background))) * outside)
 
 
 def background_measures(words: Lexical, background: Floats, speech: Floats) -> dict[str, float]:
     """Returns what tells a soft word of the speaker's, outside the command, from another voice's lasting talk."""
     outside = _outside(words, len(background))
-    frames = outside @ background
+    frames = float(outside @ background)
     briefness = _briefness(frames)
     counts = {
         "brief_background": frames * briefness,

@@ -21,11 +21,11 @@ PENALTIES = Penalties(grammar_weight=1.0, word=0.0, other_speech=-30.0)
 SKIP_LOG_PROB = -30.0  # of each word that is left out
 BLOCK_WORDS = 60  # at most; a block's cost grows with the square of its length
 
-Spelling = OpenVocabulary | GrammarSearch  # each has `lookup` and `known_form`
+Speller = OpenVocabulary | GrammarSearch  # each has `lookup` and `known_form`
 
 
 def align_transcript(
-    heard: Sequence[HeardWord], vocabulary: Spelling, scores: FrameScores, mdef: ModelDefinition, frame_rate: int
+    heard: Sequence[HeardWord], vocabulary: Speller, scores: FrameScores, mdef: ModelDefinition, frame_rate: int
 ) -> tuple[TranscriptWord, ...]:
     """Returns the words that the network hears too, in its times."""
     aligned = []
@@ -61,7 +61,7 @@ def _blocks(heard: Sequence[HeardWord]) -> Iterator[slice]:
         first = last
 
 
-def _pronunciations(text: str, vocabulary: Spelling, mdef: ModelDefinition) -> tuple[Pronunciation, ...]:
+def _pronunciations(text: str, vocabulary: Speller, mdef: ModelDefinition) -> tuple[Pronunciation, ...]:
     lookup, form = vocabulary.lookup, vocabulary.known_form(_plain(text))
     found = variants(lookup, form) if form else listed(_plain(text), lookup) or guessed(text, lookup)
     return tuple(phones for phones in found if mdef.ids.keys() >= set(phones))

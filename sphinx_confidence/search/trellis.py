@@ -73,7 +73,8 @@ class StateGraph:
     @cached_property
     def kinds(self) -> tuple[Ints, Ints]:
         """The distinct rows of `columns`, and which of them each state has. A large graph has few for its size."""
-        keys = np.ravel_multi_index(tuple(self.columns.T), self.columns.max(axis=0) + 1)
+        from_zero = self.columns - self.columns.min(axis=0)  # some count from the table's end
+        keys = np.ravel_multi_index(tuple(from_zero.T), from_zero.max(axis=0) + 1)
         _, first, of_state = np.unique(keys, return_index=True, return_inverse=True)
         return self.columns[first], of_state
 

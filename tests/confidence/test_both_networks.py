@@ -62,8 +62,7 @@ KNOWN_MISSES = {  # by the case's name: what the shipped model does
         for kind in ("plain", "tagged")
     },
     **{
-        f"test_thirteen_is_seldom_accepted_as_thirty[{network}-{kind}]": "every take is accepted"
-        for network in ("small", "large")
+        f"test_thirteen_is_seldom_accepted_as_thirty[small-{kind}]": "most takes are accepted"
         for kind in ("plain", "tagged")
     },
 }
