@@ -51,8 +51,16 @@ if HAS_BFLOAT16:  # here, so that the workers do it too when they import this mo
 @click.option("--mode", "modes", type=click.Choice([mode.value for mode in Mode]), multiple=True)
 @click.option("--onto", type=Path, help="A model file that was fitted with the same network.")
 @click.option("--minutes", default=38.0, show_default=True, help="Of dictation; the other modes go in proportion.")
+@click.option("--all-inputs", is_flag=True, help="Keep every measure, under a stronger ridge, and select none.")
 def main(
-    data: Path, work: Path, kind: str, output: Path, modes: tuple[str, ...], onto: Path | None, minutes: float
+    data: Path,
+    work: Path,
+    kind: str,
+    output: Path,
+    modes: tuple[str, ...],
+    onto: Path | None,
+    minutes: float,
+    all_inputs: bool,
 ) -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
     sets = {path.stem: read_manifest(path, require_text=False) for path in sorted(data.glob("held-out/*.jsonl"))}
@@ -65,7 +73,8 @@ def main(
         if not (network and earlier.parts.network and earlier.parts.network.digest == network.digest):
             raise click.UsageError(f"{onto} was fitted with another network. Leave out --onto.")
         plan = replace(plan, trained=None, onto=earlier)
-    model = fit(collect(corpus, {}, plan, Runner(Cache(work / "cache"))), Method())
+    method = Method(selection="all", ridge=30.0) if all_inputs else Method()
+    model = fit(collect(corpus, {}, plan, Runner(Cache(work / "cache"))), method)
     with atomic_write(output, "wb") as file:
         write_model(model, file)
 
