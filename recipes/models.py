@@ -28,6 +28,8 @@ from sphinx_confidence.training.fuzzy import Method
 from sphinx_confidence.training.networks import HAS_BFLOAT16, Module, new_module
 from sphinx_confidence.training.pipeline import Corpus, Plan, collect, fit
 
+LONG_MISSES = {"small": 1.0, "large": 0.45}  # the large network hears a near miss, and so need expect fewer
+
 
 @cache
 def module_of(network: AdaptedWhisper) -> Module:
@@ -68,6 +70,7 @@ def main(
     corpus = Corpus([row for rows in sets.values() for row in rows], foreign, learners=learners)
     network = read_model(work / f"{kind}.npz").parts.network
     plan = Plan(minutes, start_from=work / "large.npz", trained=network, modes=frozenset(map(Mode, modes or Mode)))
+    plan = replace(plan, long_misses=LONG_MISSES[kind])
     if onto:
         earlier = read_model(onto)
         if not (network and earlier.parts.network and earlier.parts.network.digest == network.digest):

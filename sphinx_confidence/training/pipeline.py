@@ -100,6 +100,7 @@ class Plan:
     teacher: Path | None = None  # a model whose network the small one learns from
     trained: PhoneNetwork | None = None  # to take in place of the first model's. It must not have heard the corpus
     modes: frozenset[Mode] = frozenset(Mode)  # that are fitted
+    long_misses: float = 1.0  # as in `Recipe`
     onto: ConfidenceModel | None = None  # gives the network, the tables and the other modes
 
 
@@ -150,7 +151,9 @@ def collect(corpus: Corpus, options: Mapping[str, Any], plan: Plan, runner: Runn
     speech, noise = [u for u in held if u.words], [u for u in held if not u.words]
     can_stream = not decoder.config["varnorm"]
     learners = frozenset(recording.group for recording in corpus.learners)
-    recipe = Recipe(speech, noise, foreign, phrases, options, first.bank.frate, plan.minutes, can_stream, learners)
+    recipe = Recipe(
+        speech, noise, foreign, phrases, options, first.bank.frate, plan.minutes, can_stream, learners, plan.long_misses
+    )
     dictates = Mode.DICTATION in plan.modes and decoder.get_lm() is not None
     if model.parts.network and (model.parts.edit_rates is None or (plan.onto and dictates)):
         model = replace(model, parts=replace(model.parts, lexicon=lexicon))

@@ -56,7 +56,7 @@ MINUTES = {
 }
 # Outside the tags most near misses do no harm, as "could I get" for "can I get". So few of those grammars have tags.
 TAGGED_MISSES = 0.15
-LONG_MISSES = 0.45  # of the long near misses are kept, so that about a third of the long commands are wrong
+ALIKE_VALUES = 0.45  # of the grammars with a mere sound-alike for the value are kept; users seldom write those
 NAME_LETTERS = range(10, 19)
 FEWEST_NAMES = 50  # to draw lists from
 ALIKE_NAMES = 0.35  # of the lists have a name that differs from the spoken one in a sound or two
@@ -76,6 +76,7 @@ class Recipe:
     minutes: float
     can_stream: bool
     learners: frozenset[str] = frozenset()  # speakers
+    long_misses: float = 1.0  # the share of the long commands' wrong grammars that is kept
 
     def jobs(self, cache: Cache, dictation: bool, open_search: bool = False) -> list[DecodeJob]:
         dictated = by_decoder(self.dictation(cache)) if dictation else []
@@ -162,7 +163,7 @@ class Recipe:
                 other, place = self.phrases.without_value(said, rng)
                 having, lacking = maker.with_value(said, place), maker.with_value(other, place, absent=said[place])
                 is_neighbour = other[place] in self.phrases.neighbours(said[place])
-                grammars += [having, lacking] if is_neighbour or rank(lacking) < LONG_MISSES else [having]
+                grammars += [having, lacking] if is_neighbour or rank(lacking) < ALIKE_VALUES else [having]
             yield self._under(Trial(utterance.recording), grammars, rng)
 
     def names(self, cache: Cache) -> Iterator[DecodeJob]:
@@ -269,7 +270,7 @@ class Recipe:
         maker = GrammarMaker(self.phrases, rng)
         grammars = [maker.around(one) if one == said else maker.around(one, TAGGED_MISSES) for one in sentences]
         job = self._under(trial, grammars, rng, has_lattice=is_short and rng.random() < 0.5)
-        return job if is_short or rank(grammars[1]) < LONG_MISSES else replace(job, further=job.further[1:])
+        return job if is_short or rank(grammars[1]) < self.long_misses else replace(job, further=job.further[1:])
 
     def _under(
         self, trial: Trial, grammars: Sequence[str], rng: np.random.Generator, has_lattice: bool = False
