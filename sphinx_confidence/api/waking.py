@@ -57,7 +57,6 @@ DOUBT_WEIGHT = 0.7  # of the best state's log posterior; where the network canno
 PREDICTABLE = 1.0  # of each phone's rarity does not count, as words make some runs of phones common
 AFTER_PAUSE = 4.0  # nearly all calls follow a pause, and few chance likenesses in talk do
 MISSING_SYLLABLE = -5.5  # noise and accents take less from one that was said
-MISSING_END = -3.0  # the same, from the last vowel on; silence passes for a stop before it
 
 
 class Spotter:
@@ -178,8 +177,7 @@ def call_log_odds(step: Step, heard: Posteriors, log_priors: Floats, mdef: Model
     edges = [-1, *(i for i, phone in enumerate(phones) if phone in VOWELS), len(phones)]
     syllables = [evidence[before + 1 : after].sum() for before, after in zip(edges, edges[2:], strict=False)]
     weakest = min(syllables, default=math.inf)  # each is a vowel with all the consonants on both sides
-    end = evidence[max(edges[-2], 0) :].sum()
-    return float(min(evidence.sum() + AFTER_PAUSE * pause - NEEDED, weakest - MISSING_SYLLABLE, end - MISSING_END))
+    return float(min(evidence.sum() + AFTER_PAUSE * pause - NEEDED, weakest - MISSING_SYLLABLE))
 
 
 def _evidence(phones: Pronunciation, heard: Posteriors, log_priors: Floats, mdef: ModelDefinition) -> Floats:
