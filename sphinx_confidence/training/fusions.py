@@ -46,7 +46,7 @@ WEAK_EVIDENCE = {Target.OOV: 3.0, Target.OUT_OF_DOMAIN: 0.04}
 LOWEST_FLAG = 0.2  # of `oov_score`; below it, most flags are false however the rest score
 LONGEST_SPAN = 6
 # Whoever looks at an aligned text's phones has a learner before them, who gets far more wrong than our faulty texts.
-MISREAD_PHONES = 0.15
+MISREAD_PHONES = 0.25
 
 HIDDEN_UNITS = 5
 

@@ -44,7 +44,6 @@ MISHEARD_PAIRS = [
     "small-sink-slt",
     "small-berry-rms",
     "small-berry-slt",
-    "small-berry-awb",
     "small-so-rms",
     "small-so-awb",
     "large-sink-slt",
@@ -57,6 +56,7 @@ KNOWN_MISSES = {  # by the case's name: what the shipped model does
         for test in ("is_not_accepted", "scores_low_and_is_named")
         for case in MISHEARD_PAIRS
     },
+    "test_a_wrong_sound_is_not_accepted[small-berry-awb]": "the phone is doubted, but the word is accepted",
     **{
         f"test_the_speakers_own_soft_dont_is_not_accepted[{kind}-small-rms]": "the command is accepted, at about 0.9"
         for kind in ("plain", "tagged")
@@ -68,7 +68,6 @@ KNOWN_MISSES = {  # by the case's name: what the shipped model does
 }
 CLOSE_CALLS = {  # so near a threshold that another machine's arithmetic may pass them
     "test_a_wrong_sound_is_not_accepted[large-sink-awb]": "the word has 0.64, and is accepted from 0.6",
-    "test_a_text_with_its_short_word_is_mostly_accepted[small]": "two of four takes have 0.49 and 0.57, and need 0.6",
 }
 
 
