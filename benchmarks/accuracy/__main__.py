@@ -19,21 +19,8 @@ from benchmarks.accuracy.dictation import audiobooks, crowd, dictation, foreign,
 from benchmarks.accuracy.disfluency import disfluency
 from benchmarks.common import command
 
-WITH_STOCK = (orders, rooms, talk, absent, letters, pins, nearmiss, grammar, keyword, align, audiobooks, crowd)
-WITH_EITHER_NETWORK = (
-    names,
-    dictation,
-    foreign,
-    unknown,
-    wake,
-    rows,
-    cut,
-    boundaries,
-    sounds,
-    learners,
-    chapter,
-    combination,
-)
+WITH_STOCK = (orders, rooms, talk, absent, letters, names, pins, nearmiss, grammar, keyword, align, audiobooks, crowd)
+WITH_EITHER_NETWORK = (dictation, foreign, unknown, wake, rows, cut, boundaries, sounds, learners, chapter, combination)
 WITH_DEFAULT_ALONE = (paper, disfluency)
 
 main = command(

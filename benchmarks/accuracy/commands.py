@@ -58,7 +58,10 @@ def _hear(run: Run, rate: int, job: tuple[np.ndarray, str]) -> Heard:
         result = transcribed({"jsgf": path, **run.options}, clip, rate)
         return Heard(result.text, result.confidence or 0.0, result.verdict == "accept")
     plain = decoder(True, lm=None, bestpath=False)  # with bestpath, some clips take minutes
-    plain.add_jsgf_file("g", path)
+    try:
+        plain.add_jsgf_file("g", path)
+    except RuntimeError:  # the grammar has a word that the dictionary lacks
+        return Heard("", 0.0, False)
     plain.activate_search("g")
     text = decode(plain, resampled(clip / 32768, rate))["text"]
     return Heard(text, 0.0, bool(text))

@@ -172,7 +172,8 @@ def calibrate_command(
     with atomic_write(output, "wb") as file:
         write_model(model, file)
 
-    fitted, scores = adapter.fusions(model, is_corrected), adapter.decisions(model, is_corrected)
+    fitted = adapter.fusions(model, is_corrected)
+    scores = adapter.decisions(model, options.get("correct", True))  # which checks keyword hits, under the same fusions
     accept, reject = fitted.accept, fitted.reject
     click.echo(f"Wrote {output}. In {adapter.mode} search it accepts from {accept:.4g} and rejects below {reject:.4g}.")
     for name, values in (("Right", scores.right), ("Wrong", scores.wrong)):
