@@ -120,18 +120,17 @@ class Scorer:
         if snapshot.mode in (Mode.GRAMMAR, Mode.KEYWORD):
             posteriors = self.foreground(posteriors)
         output = NetworkOutput.of(posteriors, network.log_priors, mdef)
-        if parts.asks_whisper and snapshot.lattice and isinstance(search, Language) and search.vocabulary:
-            output = self.with_transcript(output, snapshot, search.vocabulary.open, recognise)
+        vocabulary = search.vocabulary if isinstance(search, Language) else None
+        if parts.asks_whisper and snapshot.lattice and vocabulary and vocabulary.open:
+            output = self.with_transcript(output, snapshot, vocabulary.open, recognise)
         output = replace(output, search_result=run_second_search(output, snapshot, search, parts, mdef))
         second = corrected_snapshot(snapshot, search, output, self.bank)
         return ScoredUtterance(self, snapshot, search, output, second, recognise)
 
     def with_transcript(
-        self, output: NetworkOutput, snapshot: Snapshot, speller: "Speller | None", recognise: Recognise
+        self, output: NetworkOutput, snapshot: Snapshot, speller: "Speller", recognise: Recognise
     ) -> NetworkOutput:
-        """Returns the output with Whisper's words aligned, if the search takes any."""
-        if speller is None:
-            return output
+        """Returns the output with Whisper's words aligned."""
         from sphinx_confidence.search.transcript import align_transcript  # only the large network needs it
 
         heard = recognise(self.whisper_samples(snapshot))
@@ -204,23 +203,21 @@ class ScoredUtterance:
         if not fitted or not self.second:
             return None
         scored = self.score(self.second, fitted)
-        if Group.WHISPER in fitted.groups and self._has_rival and scored.confidence >= fitted.reject:
-            scored = self.with_rival().score(self.second, fitted)  # it is slow, and so comes last
+        if Group.WHISPER in fitted.groups and scored.confidence >= fitted.reject and (rivalled := self.with_rival()):
+            scored = rivalled.score(self.second, fitted)  # it is slow, and so comes last
         return replace(scored, words=with_stock_probs(scored.words, self.snapshot, self.scorer.bank.frate))
 
-    @property
-    def _has_rival(self) -> bool:
-        """Whether the corrected words are a command that Whisper could spell. It would object to a user's own word."""
-        names = [base_word(token.word) for token in self.second.words] if self.second else []
-        return isinstance(self.search, GrammarSearch) and bool(names) and self.search.added.isdisjoint(names)
+    def with_rival(self) -> "ScoredUtterance | None":
+        """Returns a command with Whisper's words beside it, which may be those that the grammar lacks.
 
-    def with_rival(self) -> "ScoredUtterance":
-        """Returns a command with Whisper's words beside it, which may be those that the grammar lacks."""
+        None if Whisper cannot judge. It would object to any word of the user's own, which it cannot spell.
+        """
         output, search = self.network_output, self.search
-        if not (
-            output and isinstance(search, GrammarSearch) and self._has_rival and self.scorer.model.parts.asks_whisper
-        ):
-            return self
+        if not (output and self.second and isinstance(search, GrammarSearch) and self.scorer.model.parts.asks_whisper):
+            return None
+        names = [base_word(token.word) for token in self.second.words]
+        if not names or search.added.intersection(names):
+            return None
         return replace(self, network_output=self.scorer.with_transcript(output, self.snapshot, search, self.recognise))
 
     def measure(self, snapshot: Snapshot, groups: frozenset[Group] = ALL_GROUPS) -> Evidence:

@@ -79,7 +79,7 @@ def find_competitors(
     between = masses(units.starts[places] - 7, units.starts[places] + 7)
     between[places - 1, units.phones[places]] = between[places - 1, units.phones[places - 1]] = -1
     added = np.argsort(-between, axis=1)[:, :ADDITIONS]
-    firsts, lasts = own[words.first_phones].tolist(), (own[words.first_phones + words.sizes - 1] + 1).tolist()
+    firsts, lasts = units.of_words(words)
     in_word = masses(words.starts - 5, words.starts + words.lengths + 5)
     entries = [
         _likeliest_similar(lexicon, tuple(units.phones[first:last].tolist()), mass) if lexicon else []
@@ -170,8 +170,7 @@ def contrast_measures(
     scores: FrameScores, names: list[str], words: Lexical, units: Units, lexicon: Lexicon, mdef: ModelDefinition
 ) -> Measures:
     """Returns how each word stands against those that a speaker is likeliest to have said in its place."""
-    firsts = units.of_phone[words.first_phones].tolist()
-    lasts = (units.of_phone[words.first_phones + words.sizes - 1] + 1).tolist()
+    firsts, lasts = units.of_words(words)
     edits: list[Edit] = []
     for name, first, last in zip(names, firsts, lasts, strict=True):
         own = tuple(units.phones[first:last].tolist())

@@ -154,6 +154,11 @@ class Units:
             of_phone=np.arange(len(starts)) + gaps.searchsorted(np.arange(len(starts)), side="right"),
         )
 
+    def of_words(self, words: Lexical) -> tuple[list[int], list[int]]:
+        """Returns each word's first unit, and the one after its last."""
+        last_phones = words.first_phones + words.sizes - 1
+        return self.of_phone[words.first_phones].tolist(), (self.of_phone[last_phones] + 1).tolist()
+
 
 def edit_gains(scores: FrameScores, units: Units, edits: Sequence[Edit], mdef: ModelDefinition) -> Floats:
     """Returns each edit's gain in nats over the sentence as it is. The unit on each side is aligned again with it."""

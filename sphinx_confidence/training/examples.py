@@ -107,8 +107,8 @@ def examples_of(job: DecodeJob, scorer: Scorer, utterance: Utterance | None, cac
             for found in (scored_utterance.snapshot, scored_utterance.second):
                 corrected = found is scored_utterance.second
                 if found and found.words and job.corrected in (None, corrected):
-                    judged = scored_utterance.with_rival() if corrected else scored_utterance
-                    yield _example(judged, found, corrected, one, utterance)
+                    rivalled = scored_utterance.with_rival() if corrected else None
+                    yield _example(rivalled or scored_utterance, found, corrected, one, utterance)
 
 
 def aligned_texts(job: DecodeJob, scorer: Scorer, cache: Cache) -> Iterator[tuple[ScoredUtterance, Snapshot]]:
